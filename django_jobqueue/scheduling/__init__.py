@@ -1,0 +1,8 @@
+"""Pure calendar logic: no database, no clock, no settings."""
+
+from .formula import calc_date, to_english, to_language
+from .formula_parser import DateFormulaError
+from .occurrence import Occurrence
+from .schedule import Schedule
+
+__all__ = ["DateFormulaError", "Occurrence", "Schedule", "calc_date", "to_english", "to_language"]
