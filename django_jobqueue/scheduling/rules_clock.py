@@ -64,7 +64,7 @@ class ClockTimes(Rule):
         zone = self.window.zone
         if not self.every_hour:
             return sorted({instant(day, time_of_day, zone) for time_of_day in self.times})
-        runs = set()
+        runs: set[datetime] = set()
         for time_of_day in self.times:
             local = datetime.combine(day, time_of_day)
             passes = (local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
