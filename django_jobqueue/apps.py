@@ -1,0 +1,24 @@
+import warnings
+
+from django.apps import AppConfig
+from django.conf import settings
+from django.utils.module_loading import autodiscover_modules
+from django.utils.translation import gettext_lazy as _
+
+if not hasattr(settings, "Q_CLUSTER"):
+    # django-q2 warns on import about its own retries and timeouts, which the queue does not use.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Retry and timeout are misconfigured")
+        import django_q.conf  # noqa: F401
+
+
+class JobQueueConfig(AppConfig):
+    name = "django_jobqueue"
+    verbose_name = _("Job Queue")
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from . import checks, notifications  # noqa: F401
+        from .models import guards  # noqa: F401
+
+        autodiscover_modules("jobs")

@@ -1,0 +1,84 @@
+"""System checks: mistakes in the set-up, named at start-up instead of at night."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.core import checks
+from django.core.exceptions import ValidationError
+from django.core.management import get_commands
+from django.db import router
+from django.utils.module_loading import import_string
+
+from . import registry
+from .conf import OPTIONS, setting
+from .models import JobQueueEntry, database, validation
+
+
+def _error(number: int, message: str, hint: str | None = None) -> checks.Error:
+    return checks.Error(message, hint=hint, id=f"django_jobqueue.E{number:03}")
+
+
+@checks.register("django_jobqueue")
+def check_set_up(**kwargs: Any) -> list[checks.CheckMessage]:
+    # The later checks read the settings, so they need sound ones.
+    return [*_settings(), *_apps()] or [*_commands(), *_middleware(), *_one_database(), *_object_defaults()]
+
+
+def _settings() -> Iterator[checks.Error]:
+    given = getattr(settings, "JOBQUEUE", {})
+    if not isinstance(given, dict):
+        yield _error(1, "The JOBQUEUE setting must be a dict.")
+        return
+    for key, value in given.items():
+        if key not in OPTIONS:
+            close = get_close_matches(str(key).upper(), OPTIONS, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(OPTIONS)}."
+            yield _error(2, f"JOBQUEUE has no key {key!r}.", hint)
+        elif not OPTIONS[key].accepts(value):
+            shown = "" if key in ("ALERT_URLS", "MONITOR_TOKEN") else f", not {value!r}"
+            yield _error(3, f"JOBQUEUE[{key!r}] must be {OPTIONS[key].expected}{shown}.")
+
+
+def _apps() -> Iterator[checks.Error]:
+    for name in ("django_q", "django.contrib.auth", "django.contrib.contenttypes"):
+        if not apps.is_installed(name):
+            yield _error(4, f"django_jobqueue needs {name!r} in INSTALLED_APPS.")
+
+
+def _commands() -> Iterator[checks.Error]:
+    for name in setting("COMMANDS"):
+        if name not in get_commands():
+            yield _error(5, f"JOBQUEUE['COMMANDS'] lists {name!r}, which is not a management command.")
+
+
+def _middleware() -> Iterator[checks.Error]:
+    for path in setting("MIDDLEWARE"):
+        try:
+            import_string(path)
+        except ImportError as error:
+            yield _error(6, f"JOBQUEUE['MIDDLEWARE'] lists {path!r}, which cannot be imported: {error}")
+
+
+def _one_database() -> Iterator[checks.Error]:
+    home = database.alias()
+    related = (apps.get_model(settings.AUTH_USER_MODEL), apps.get_model("contenttypes.ContentType"))
+    for model in (*related, *apps.get_app_config("django_jobqueue").get_models()):
+        if (other := router.db_for_write(model)) != home:
+            yield _error(
+                7,
+                f"{model._meta.label} is routed to {other!r}, but the job queue's entries to {home!r}.",
+                "The queue's tables must share one database with users and content types.",
+            )
+
+
+def _object_defaults() -> Iterator[checks.Error]:
+    for obj in registry.all_objects():
+        try:
+            validation.check_settable(obj.defaults)
+            plain = {name: obj.defaults[name] for name in obj.defaults.keys() - validation.REFERENCES}
+            validation.clean_values(JobQueueEntry(**plain), plain)
+        except ValidationError as error:
+            yield _error(8, f"The defaults of {obj.type} {obj.id} are wrong: {validation.as_text(error)}")

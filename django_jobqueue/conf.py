@@ -1,0 +1,75 @@
+"""The `JOBQUEUE` setting: one table of keys, read lazily so that `override_settings` applies."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+
+class Option(NamedTuple):
+    default: Any
+    expected: str
+    accepts: Callable[[Any], bool]
+
+
+def _number(default: float | None, least: float, most: float, *, whole: bool = False) -> Option:
+    kinds = (int,) if whole else (int, float)
+    expected = f"a {'whole ' if whole else ''}number from {least} to {most}"
+    return Option(default, expected, lambda value: type(value) in kinds and least <= value <= most)
+
+
+def _or_none(option: Option) -> Option:
+    return Option(
+        option.default, f"{option.expected}, or None", lambda value: value is None or option.accepts(value)
+    )
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip())
+
+
+def _is_address(value: Any) -> bool:
+    try:
+        validate_email(value)
+    except (ValidationError, TypeError):
+        return False
+    return True
+
+
+def _is_url(value: Any) -> bool:
+    return isinstance(value, str) and "://" in value
+
+
+def _list_of(what: str, accepts: Callable[[Any], bool] = _is_text) -> Option:
+    return Option(
+        (), f"a list of {what}", lambda value: isinstance(value, list | tuple) and all(map(accepts, value))
+    )
+
+
+_YEAR = 365 * 86400
+
+OPTIONS: dict[str, Option] = {
+    "WORKERS": _number(min(max(os.cpu_count() or 2, 2), 8), 0, 256, whole=True),
+    "POLL_SECONDS": _number(1, 0.01, 3600),
+    "LEASE_SECONDS": _number(60, 3, 86400),
+    "SHUTDOWN_GRACE_SECONDS": _number(25, 0, _YEAR),
+    "MAX_JOB_MEMORY_MB": _or_none(_number(512, 1, 10**7)),
+    "COMMANDS": _list_of("management command names"),
+    "MIDDLEWARE": _list_of("dotted paths"),
+    "KEEP_DAYS": _or_none(_number(90, 0, 36500, whole=True)),
+    "ALERT_EMAILS": _list_of("email addresses", _is_address),
+    "ALERT_URLS": _list_of("Apprise URLs", _is_url),
+    "SITE_URL": _or_none(Option(None, "an address such as https://erp.example.com", _is_url)),
+    "LATE_AFTER_SECONDS": _or_none(_number(900, 1, _YEAR)),
+    "MONITOR_TOKEN": _or_none(Option(None, "a text", _is_text)),
+    "ENVIRONMENT": _or_none(
+        Option(None, "a name of at most 100 characters", lambda value: _is_text(value) and len(value) <= 100)
+    ),
+}
+
+
+def setting(key: str) -> Any:
+    return (getattr(settings, "JOBQUEUE", None) or {}).get(key, OPTIONS[key].default)

@@ -1,0 +1,34 @@
+from datetime import timedelta
+
+
+class InvalidTransition(Exception):
+    """The action does not fit the entry's present state."""
+
+
+class EditConflict(InvalidTransition):
+    """Someone else changed the same fields in the meantime."""
+
+    def __init__(self, message: str, fields: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.fields = fields
+
+
+class StopRequested(BaseException):
+    """A stop, timeout or shutdown was asked for. Not an `Exception`, so that jobs do not swallow it."""
+
+
+class GiveUp(Exception):
+    """Raised by a job: this failure is final, whatever attempts are left."""
+
+
+class Retry(Exception):
+    """Raised by a job: an ordinary failure that picks its own delay, in seconds or as a `timedelta`."""
+
+    def __init__(self, message: str = "", *, after: float | timedelta | None = None) -> None:
+        if after is not None and not isinstance(after, timedelta):
+            after = timedelta(seconds=after)
+        if after is not None and after < timedelta():
+            raise ValueError("Retry(after=...) must not be negative.")
+        self.after = after
+        wait = "" if after is None else f" after {after.total_seconds():g} s"
+        super().__init__(message or f"The job asked for a retry{wait}.")

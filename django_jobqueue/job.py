@@ -1,0 +1,63 @@
+"""What a running job is handed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from . import limits
+from .exceptions import StopRequested
+
+if TYPE_CHECKING:
+    from .models import JobQueueEntry
+
+_LARGEST_COUNT = 2**63 - 1
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int | None
+    message: str
+
+
+class Supervision(Protocol):
+    """The job's line to whoever runs it."""
+
+    def report(self, progress: Progress) -> None: ...
+
+    def stop_requested(self) -> bool: ...
+
+
+@dataclass(kw_only=True)
+class Job:
+    entry: JobQueueEntry
+    parameter_string: str
+    #: The cleaned data of the object's form or, without one, the stored JSON object.
+    parameters: dict[str, Any]
+    record: Any
+    #: The owner, or the actor of a Run Once. `None` is the system.
+    user: Any
+    attempt: int
+    scheduled_for: datetime | None
+    _log_entry_id: int = field(repr=False)
+    _supervision: Supervision = field(repr=False)
+    _idle: bool = field(default=False, repr=False)
+
+    def progress(self, done: int, total: int | None = None, message: str = "") -> None:
+        """Show how far the job is. Visible at once, even from inside a transaction."""
+        text = limits.bounded(str(message), limits.PROGRESS_MESSAGE)
+        self._supervision.report(Progress(_count(done), None if total is None else _count(total), text))
+
+    def nothing_to_do(self) -> None:
+        """Let a recurring entry sleep for its inactivity timeout, if this run succeeds."""
+        self._idle = True
+
+    def check_stop(self) -> None:
+        """Raise `StopRequested` once a stop, timeout or shutdown was asked for."""
+        if self._supervision.stop_requested():
+            raise StopRequested
+
+
+def _count(value: int) -> int:
+    return min(max(int(value), 0), _LARGEST_COUNT)

@@ -1,0 +1,69 @@
+"""How much a row may hold, and how text and JSON are made to fit."""
+
+import json
+import re
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+PARAMETER_STRING = 10_000
+JSON_BYTES = 1_000_000
+JSON_DEPTH = 50
+ERROR_MESSAGE = 2_048
+CALL_STACK = 64_000
+OUTPUT = 256_000
+PROGRESS_MESSAGE = 250
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def is_storable(text: str) -> bool:
+    return not _UNSTORABLE.search(text)
+
+
+def cut_marker(count: int, unit: str = "characters") -> str:
+    return f" [... {count:,} {unit} cut ...] "
+
+
+def bounded(text: str, limit: int) -> str:
+    """Text that every database takes, at most `limit` long. A cut keeps the head and the tail."""
+    if len(text) > limit:
+        kept = (limit - len(cut_marker(len(text)))) // 2
+        text = text[:kept] + cut_marker(len(text) - 2 * kept) + text[-kept:]
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def json_problem(value: Any, depth: int = 0) -> str:
+    """Why the value cannot be stored as JSON; blank if it can."""
+    if isinstance(value, str):
+        return "" if is_storable(value) else _("it holds a NUL or an unpaired surrogate character")
+    if value is None or isinstance(value, int):
+        return "" if not value or value.bit_length() < 1024 else _("it holds a number that is too large")
+    if isinstance(value, float):
+        return "" if value - value == 0 else _("it holds NaN or infinity")
+    if not isinstance(value, dict | list | tuple):
+        return _("it holds a value of type %s") % type(value).__name__
+    if depth >= JSON_DEPTH:
+        return _("it is nested deeper than %d levels") % JSON_DEPTH
+    if isinstance(value, dict):
+        if not all(isinstance(key, str | int) for key in value):
+            return _("it has a key that is not text")
+        value = [*value, *value.values()]
+    return next(filter(None, (json_problem(item, depth + 1) for item in value)), "")
+
+
+def json_size(value: Any) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode())
+
+
+def storable_result(value: Any) -> tuple[Any, str]:
+    """A job's return value as plain JSON data, and a note if it could not be kept whole."""
+    if value is None:
+        return None, ""
+    if problem := json_problem(value):
+        return None, f"The return value was dropped because it is not JSON: {problem}."
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text.encode()) > JSON_BYTES:
+        # Escapes and multi-byte characters take up to six bytes each.
+        return bounded(text, JSON_BYTES // 6), "The return value was cut because it is larger than 1 MB."
+    return json.loads(text), ""

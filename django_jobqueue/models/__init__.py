@@ -1,0 +1,27 @@
+from .calendar import JobQueueCalendar
+from .category import JobQueueCategory
+from .choices import Cause, LogStatus, ObjectType, Status, Trigger
+from .entry import JobQueueEntry
+from .event import JobQueueEvent
+from .log_entry import JobQueueLogEntry
+from .notification import JobQueueNotification
+from .queue_state import JobQueueState
+from .report import JobQueueReport
+from .runner import JobQueueRunner
+
+__all__ = [
+    "Cause",
+    "JobQueueCalendar",
+    "JobQueueCategory",
+    "JobQueueEntry",
+    "JobQueueEvent",
+    "JobQueueLogEntry",
+    "JobQueueNotification",
+    "JobQueueReport",
+    "JobQueueRunner",
+    "JobQueueState",
+    "LogStatus",
+    "ObjectType",
+    "Status",
+    "Trigger",
+]

@@ -1,0 +1,42 @@
+from typing import Any
+
+from django.core.validators import MinValueValidator
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from . import database
+
+
+class JobQueueCategory(models.Model):
+    code = models.CharField(_("Code"), primary_key=True, max_length=50)
+    description = models.CharField(_("Description"), max_length=250, blank=True)
+    max_concurrency = models.PositiveIntegerField(
+        _("Maximum Jobs at Once"),
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text=_("Across all machines. Empty means no limit."),
+    )
+    on_hold = models.BooleanField(_("On Hold"), default=False, help_text=_("No entry in it starts."))
+    keep_days = models.PositiveSmallIntegerField(
+        _("Days to Keep"), null=True, blank=True, help_text=_("Empty means the project's setting.")
+    )
+
+    class Meta:
+        verbose_name = _("Job Queue Category")
+        verbose_name_plural = _("Job Queue Categories")
+        ordering = ["code"]
+        constraints = [
+            models.CheckConstraint(
+                name="jobqueue_category_limit", condition=~models.Q(max_concurrency__lt=1)
+            ),
+            models.CheckConstraint(name="jobqueue_category_code", condition=~models.Q(code="")),
+        ]
+
+    def __str__(self) -> str:
+        return self.code
+
+    def save(self, **kwargs: Any) -> None:
+        self.clean_fields()
+        super().save(**kwargs)
+        database.wake_dispatchers()

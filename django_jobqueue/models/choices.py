@@ -1,0 +1,70 @@
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+
+class Status(models.TextChoices):
+    ON_HOLD = "on_hold", _("On Hold")
+    READY = "ready", _("Ready")
+    IN_PROCESS = "in_process", _("In Process")
+    ERROR = "error", _("Error")
+    ON_HOLD_INACTIVE = "on_hold_inactive", _("On Hold with Inactivity Timeout")
+    FINISHED = "finished", _("Finished")
+
+
+class ObjectType(models.TextChoices):
+    CODEUNIT = "codeunit", _("Codeunit")
+    REPORT = "report", _("Report")
+    COMMAND = "command", _("Command")
+    TASK = "task", _("Task")
+
+
+class LogStatus(models.TextChoices):
+    IN_PROCESS = "in_process", _("In Process")
+    SUCCESS = "success", _("Success")
+    ERROR = "error", _("Error")
+
+
+class Cause(models.TextChoices):
+    EXCEPTION = "exception", _("Exception")
+    TIMEOUT = "timeout", _("Timeout")
+    CRASH = "crash", _("Crash")
+    LOST = "lost", _("Lost")
+    STOPPED = "stopped", _("Stopped")
+    SHUTDOWN = "shutdown", _("Shutdown")
+    REFUSED = "refused", _("Refused")
+
+
+class Trigger(models.TextChoices):
+    SCHEDULE = "schedule", _("Schedule")
+    RUN_NOW = "run_now", _("Run Now")
+    RUN_ONCE = "run_once", _("Run Once (Foreground)")
+
+
+class Origin(models.TextChoices):
+    """Where an entry's present cycle comes from."""
+
+    #: `scheduled_for` is an occurrence of the schedule, and the rules for missed runs apply.
+    SCHEDULE = "schedule"
+    #: A restart, a wake-up or a requeue. The schedule goes on from `occurrence`.
+    EXTRA = "extra"
+    RUN_NOW = "run_now"
+    RUN_NOW_FROM_HOLD = "run_now_from_hold"
+
+
+class MissedRuns(models.TextChoices):
+    ONCE = "once", _("Run once")
+    SKIP = "skip", _("Skip")
+    ALL = "all", _("Run each one")
+
+
+class OnClosedDay(models.TextChoices):
+    SKIP = "skip", _("Skip")
+    NEXT = "next", _("Next working day")
+    PREVIOUS = "previous", _("Previous working day")
+
+
+class ReportOutputType(models.TextChoices):
+    PDF = "pdf", _("PDF")
+    XLSX = "xlsx", _("Excel")
+    CSV = "csv", _("CSV")
+    NONE = "none", _("None (processing only)")

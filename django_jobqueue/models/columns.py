@@ -1,0 +1,76 @@
+"""Column and index types that differ by database. Migrations name these classes."""
+
+from __future__ import annotations
+
+import os
+import time
+from copy import copy
+from typing import Any
+from uuid import UUID
+
+from django.db import models
+
+_last_id = 0
+
+
+def time_ordered_id() -> UUID:
+    """A version 7 UUID that rises within a process, so that ties in the queue keep their order."""
+    global _last_id
+    milliseconds, nanoseconds = divmod(time.time_ns(), 1_000_000)
+    # The 12 bits below the millisecond leave room for four million IDs a second.
+    _last_id = stamp = max(milliseconds << 12 | nanoseconds * 4096 // 1_000_000, _last_id + 1)
+    noise = int.from_bytes(os.urandom(8)) >> 2
+    return UUID(int=(stamp >> 12) << 80 | 7 << 76 | (stamp & 0xFFF) << 64 | 2 << 62 | noise)
+
+
+class DeepJSONField(models.JSONField):
+    """MariaDB's JSON type refuses more than 32 levels; underneath it is this text type."""
+
+    def db_type(self, connection: Any) -> str | None:
+        return "longtext" if getattr(connection, "mysql_is_mariadb", False) else super().db_type(connection)
+
+
+class SparseIndex(models.Index):
+    """Covers only the rows that match `where` on PostgreSQL, and all rows elsewhere.
+
+    MySQL has no partial index, and SQLite does not reliably pick one for a query with parameters.
+    """
+
+    def __init__(self, *, fields: list[str], name: str, where: models.Q) -> None:
+        super().__init__(fields=fields, name=name)
+        self.where = where
+
+    def deconstruct(self) -> Any:
+        path, args, kwargs = super().deconstruct()
+        return path, args, {**kwargs, "where": self.where}
+
+    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
+        index = copy(self)
+        if schema_editor.connection.vendor == "postgresql":
+            index.condition = self.where
+        return models.Index.create_sql(index, model, schema_editor, using, **kwargs)
+
+
+class SparseUnique(models.UniqueConstraint):
+    """Unique in one nullable column. PostgreSQL leaves the empty rows out of the index."""
+
+    def _for(self, schema_editor: Any) -> models.UniqueConstraint:
+        sparse = schema_editor.connection.vendor == "postgresql"
+        condition = models.Q((f"{self.fields[0]}__isnull", False)) if sparse else None
+        return models.UniqueConstraint(fields=self.fields, name=self.name, condition=condition)
+
+    def constraint_sql(self, model: Any, schema_editor: Any) -> Any:
+        return self._for(schema_editor).constraint_sql(model, schema_editor)
+
+    def create_sql(self, model: Any, schema_editor: Any) -> Any:
+        return self._for(schema_editor).create_sql(model, schema_editor)
+
+    def remove_sql(self, model: Any, schema_editor: Any) -> Any:
+        return self._for(schema_editor).remove_sql(model, schema_editor)
+
+    def deconstruct(self) -> Any:
+        return f"{__name__}.SparseUnique", *super().deconstruct()[1:]
+
+
+def when_set(field: str, name: str, *more: str) -> SparseIndex:
+    return SparseIndex(fields=[field, *more], name=name, where=models.Q((f"{field}__isnull", False)))

@@ -1,0 +1,167 @@
+"""Finding the next entry to start, however many others wait.
+
+Ready entries form one lane per category and priority. Only the head of each lane is looked at, and the
+lanes of a full or held category not at all.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from .. import processes, registry
+from ..conf import setting
+from . import database, prerequisites
+
+ENTRIES = "django_jobqueue_jobqueueentry"
+LOG = "django_jobqueue_jobqueuelogentry"
+STATE = "django_jobqueue_jobqueuestate"
+
+#: How far ahead the dispatcher looks. It also keeps times that Python cannot hold out of the results.
+HORIZON = timedelta(days=1)
+
+
+def known_objects() -> dict[str, list[str]]:
+    known: dict[str, list[str]] = {}
+    for obj in registry.all_objects():
+        known.setdefault(obj.type, []).append(obj.id)
+    return known
+
+
+@dataclass(frozen=True, kw_only=True)
+class Taker:
+    """Who asks for work, and which work it takes."""
+
+    runner_id: UUID | None = None
+    categories: tuple[str, ...] = ()
+    excluded_categories: tuple[str, ...] = ()
+    objects: dict[str, list[str]] = field(default_factory=known_objects)
+    host: str = field(default_factory=processes.host)
+    holder: str = field(default_factory=processes.identity)
+
+    def serves(self, category: str | None) -> bool:
+        return category not in self.excluded_categories and (
+            not self.categories or category in self.categories
+        )
+
+
+class Lane(NamedTuple):
+    priority: int
+    category: str | None
+    #: The category's limit.
+    limit: int | None
+    #: The earliest start of its first entry.
+    head: datetime
+
+
+def open_sql() -> tuple[str, list[Any]]:
+    """SQL that is true unless the queue is paused or the database is another environment's."""
+    return (
+        f"NOT EXISTS (SELECT 1 FROM {STATE} WHERE paused OR environment NOT IN ('', %s))",
+        [setting("ENVIRONMENT") or ""],
+    )
+
+
+def known_sql(taker: Taker) -> tuple[str, list[Any]]:
+    groups = [
+        f"(e.object_type = %s AND e.object_id IN ({', '.join(['%s'] * len(ids))}))"
+        for ids in taker.objects.values()
+    ]
+    parameters = [value for kind, ids in taker.objects.items() for value in (kind, *ids)]
+    return f"({' OR '.join(groups) or '1 = 0'})", parameters
+
+
+def _startable_sql(taker: Taker, now: datetime) -> tuple[str, list[Any]]:
+    known, parameters = known_sql(taker)
+    # Each OR keeps its subquery a per-row test; as a join it could cost the lane's index order.
+    sql = f"""
+        e.status = 'ready' AND {known}
+        AND (e.status <> 'ready' OR NOT EXISTS (SELECT 1 FROM {LOG} WHERE open_for = e.id))
+        AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
+        AND (e.concurrency_key = '' OR {first_in_line_sql()})
+    """
+    return sql, [*parameters, database.time_parameter(now)]
+
+
+def first_in_line_sql() -> str:
+    """SQL that is true if no entry with e's concurrency key runs or is ahead of it. Takes the time."""
+    return f"""(
+        NOT EXISTS (SELECT 1 FROM {LOG} WHERE key_slot = e.concurrency_key)
+        AND NOT EXISTS (
+            SELECT 1 FROM {ENTRIES} ahead
+            WHERE ahead.concurrency_key = e.concurrency_key AND ahead.concurrency_key <> ''
+            AND ahead.status = 'ready' AND ahead.scheduled_for <= e.scheduled_for
+            AND (ahead.scheduled_for < e.scheduled_for OR ahead.id < e.id)
+            AND (ahead.earliest_start <= %s OR ahead.attempts > 0)
+            AND {prerequisites.met_sql("ahead")}))"""
+
+
+def _entries_by_lane() -> str:
+    hint = " FORCE INDEX (jobqueue_entry_lanes)" if database.connection().vendor == "mysql" else ""
+    return f"{ENTRIES} e{hint}"
+
+
+_LANE_ORDER = "ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT 1"
+
+
+def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[Lane]:
+    """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
+    startable, startable_parameters = _startable_sql(taker, now)
+    is_open, open_parameters = open_sql()
+    db = database.connection()
+    # PostgreSQL can hold '-infinity', which Python cannot.
+    start = "GREATEST(e.earliest_start, '1970-01-02')" if db.vendor == "postgresql" else "e.earliest_start"
+
+    def head(category: str) -> str:
+        return f"""(
+            SELECT {start} FROM {_entries_by_lane()}
+            WHERE {startable} AND e.priority = levels.priority AND e.category_id {category}
+            AND e.earliest_start <= %s {_LANE_ORDER})"""
+
+    def highest(condition: str) -> str:
+        return f"""(
+            SELECT e.priority FROM {_entries_by_lane()} WHERE e.status = 'ready' {condition}
+            ORDER BY e.status DESC, e.priority DESC LIMIT 1)"""
+
+    sql = f"""
+        WITH RECURSIVE levels (priority) AS (
+            SELECT {highest("")} FROM (SELECT 1) one WHERE {is_open}
+            UNION ALL
+            SELECT {highest("AND e.priority < levels.priority")} FROM levels WHERE priority IS NOT NULL)
+        SELECT levels.priority, c.code, c.max_concurrency, {head("= c.code")}
+        FROM levels CROSS JOIN django_jobqueue_jobqueuecategory c
+        WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
+            OR c.max_concurrency > (
+                SELECT COUNT(*) FROM {LOG} WHERE open_for IS NOT NULL AND category_code = c.code))
+        UNION ALL
+        SELECT levels.priority, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
+    """
+    head_parameters = [*startable_parameters, database.time_parameter(now + ahead)]
+    with db.cursor() as cursor:
+        cursor.execute(sql, open_parameters + head_parameters * 2)
+        lanes = [
+            Lane(priority, category, limit, database.time_from_sql(first))
+            for priority, category, limit, first in cursor.fetchall()
+            if first is not None and taker.serves(category)
+        ]
+    return sorted(lanes, key=lambda lane: (-lane.priority, lane.head))
+
+
+def lock_head(taker: Taker, lane: Lane, now: datetime) -> Any:
+    """The ID of the lane's first due entry that nobody else has locked, now locked; or `None`."""
+    db = database.connection()
+    startable, parameters = _startable_sql(taker, now)
+    category = "IS NULL" if lane.category is None else "= %s"
+    parameters += [lane.priority, database.time_parameter(now), *filter(None, [lane.category])]
+    lock = {"postgresql": "FOR NO KEY UPDATE OF e SKIP LOCKED", "mysql": "FOR UPDATE SKIP LOCKED"}
+    with db.cursor() as cursor:
+        cursor.execute(
+            f"""SELECT e.id FROM {_entries_by_lane()}
+            WHERE {startable} AND e.priority = %s AND e.earliest_start <= %s AND e.category_id {category}
+            {_LANE_ORDER} {lock.get(db.vendor, "")}""",
+            parameters,
+        )
+        row = cursor.fetchone()
+    return row[0] if row else None

@@ -1,0 +1,65 @@
+from django.conf import settings
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from .. import clock
+from .columns import when_set
+
+
+class JobQueueNotification(models.Model):
+    """One message to one recipient. The table is the inbox in the admin and the outbox for delivery."""
+
+    class Kind(models.TextChoices):
+        FINAL_FAILURE = "final_failure", _("Final failure")
+        RECOVERED = "recovered", _("Recovered")
+        SUCCESS = "success", _("Success")
+        LATE = "late", _("Late")
+        REPORT = "report", _("Report")
+
+    kind = models.CharField(_("Kind"), max_length=16, choices=Kind)
+    entry = models.ForeignKey(
+        "django_jobqueue.JobQueueEntry",
+        models.SET_NULL,
+        verbose_name=_("Job Queue Entry"),
+        null=True,
+        blank=True,
+        related_name="notifications",
+    )
+    log_entry = models.ForeignKey(
+        "django_jobqueue.JobQueueLogEntry",
+        models.SET_NULL,
+        verbose_name=_("Job Queue Log Entry"),
+        null=True,
+        blank=True,
+        related_name="notifications",
+    )
+    #: The owner that it is for; empty for `ALERT_EMAILS`, `ALERT_URLS` and `email_to`.
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        verbose_name=_("User ID"),
+        null=True,
+        blank=True,
+        related_name="+",
+        db_constraint=False,
+    )
+    #: Where it is sent, fit to show; blank if it only appears in the admin.
+    recipient = models.CharField(_("Recipient"), max_length=320, blank=True)
+    subject = models.CharField(_("Subject"), max_length=300)
+    body = models.TextField(_("Message"))
+    created_at = models.DateTimeField(_("Created"), default=clock.stored_now, db_index=True)
+    read_at = models.DateTimeField(_("Read"), null=True, blank=True)
+    #: The next try; empty once nothing is left to send.
+    deliver_at = models.DateTimeField(_("Next Delivery"), null=True, blank=True)
+    delivered_at = models.DateTimeField(_("Delivered"), null=True, blank=True)
+    delivery_attempts = models.PositiveIntegerField(_("Delivery Attempts"), default=0)
+    delivery_error = models.TextField(_("Delivery Error"), blank=True)
+
+    class Meta:
+        verbose_name = _("Job Queue Notification")
+        verbose_name_plural = _("Job Queue Notifications")
+        default_permissions = ["view"]
+        indexes = [when_set("deliver_at", "jobqueue_notification_outbox")]
+
+    def __str__(self) -> str:
+        return self.subject

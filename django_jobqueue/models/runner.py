@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+from uuid import uuid4
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from .. import clock, processes
+from . import database
+
+HEARTBEAT_SECONDS = 5
+SILENT_AFTER_SECONDS = 4 * HEARTBEAT_SECONDS
+
+
+class JobQueueRunner(models.Model):
+    """One `run_jobqueue`. The row outlives it for a while, to tell which objects were known lately."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
+    host = models.CharField(_("Host"), max_length=255)
+    process = models.CharField(_("Process"), max_length=64)
+    workers = models.PositiveSmallIntegerField(_("Workers"))
+    categories = models.JSONField(_("Categories"), default=list, blank=True)
+    excluded_categories = models.JSONField(_("Excluded Categories"), default=list, blank=True)
+    #: Object IDs by type.
+    known_objects = models.JSONField(default=dict, blank=True)
+    started_at = models.DateTimeField(_("Started"), default=clock.stored_now)
+    stopped_at = models.DateTimeField(_("Stopped"), null=True, blank=True)
+    #: By the database's clock, in seconds since 1970.
+    heartbeat = models.FloatField()
+
+    silent_seconds: float
+
+    class Meta:
+        verbose_name = _("Job Queue Runner")
+        verbose_name_plural = _("Job Queue Runners")
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.process.partition(':')[0]}"
+
+    @classmethod
+    def recent(cls) -> list[JobQueueRunner]:
+        """All runners on record, each with its `silent_seconds`."""
+        silence = database.DatabaseClock() - models.F("heartbeat")
+        return list(database.rows(cls).annotate(silent_seconds=silence).order_by("started_at"))  # type: ignore[no-redef]
+
+    @classmethod
+    def live(cls) -> list[JobQueueRunner]:
+        return [runner for runner in cls.recent() if runner.is_alive()]
+
+    def is_alive(self) -> bool:
+        if self.stopped_at:
+            return False
+        if self.silent_seconds < SILENT_AFTER_SECONDS:
+            return True
+        # On SQLite a job's long transaction keeps heartbeats from being written.
+        return database.connection().vendor == "sqlite" and bool(processes.lives(self.host, self.process))
+
+    def knows(self, object_type: str, object_id: str) -> bool:
+        return object_id in self.known_objects.get(object_type, ())
+
+    def serves(self, category: str | None) -> bool:
+        return category not in self.excluded_categories and (
+            not self.categories or category in self.categories
+        )

@@ -1,0 +1,184 @@
+"""What people and programs can do to an entry. Each action checks the locked row, not the instance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import wraps
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from ... import clock
+from ...exceptions import InvalidTransition
+from ...scheduling import Schedule
+from .. import database, permissions, sqlite_notes, validation
+from ..choices import Origin, Status, Trigger
+from ..entry import JobQueueEntry
+from ..event import JobQueueEvent, record_event
+from ..log_entry import JobQueueLogEntry
+from . import planning, row, unique_keys
+
+Change = Callable[[JobQueueEntry, datetime], bool]
+
+_RESTARTABLE = (Status.ERROR, Status.ON_HOLD, Status.ON_HOLD_INACTIVE)
+
+
+def available(entry: JobQueueEntry, *, running: bool | None = None) -> list[str]:
+    """The names of the actions that would do something now, for showing buttons."""
+    status = entry.status
+    running = status == Status.IN_PROCESS or (entry.is_running if running is None else running)
+    in_time = not planning.is_past_expiration(entry, clock.now())
+    fits = {
+        "set_status_to_ready": entry.hold_requested
+        or (in_time and status not in (Status.READY, Status.IN_PROCESS)),
+        "set_on_hold": status not in (Status.ON_HOLD, Status.FINISHED) and not entry.hold_requested,
+        "restart": in_time and status in _RESTARTABLE,
+        "run_once": not running,
+        "run_now": in_time and not running,
+        "stop": running,
+    }
+    return [name for name, allowed in fits.items() if allowed]
+
+
+def _action(change: Change) -> Callable[[JobQueueEntry, Any], None]:
+    """`change` alters the locked row's instance and says whether it did anything."""
+
+    @wraps(change)
+    def act(instance: JobQueueEntry, actor: Any) -> None:
+        permissions.require(actor, permissions.OPERATE)
+        with database.write_transaction():
+            entry = row.lock(instance.pk)
+            if change(entry, clock.now()):
+                # Webhooks would flood the history.
+                if actor is not None or change.__name__ != JobQueueEvent.Action.WAKE:
+                    record_event(entry.pk, change.__name__, actor)
+                row.store(entry)
+                database.wake_dispatchers()
+            # Read again: a receiver may have acted too.
+            current = row.lock_if_present(instance.pk) or entry
+        instance._adopt(current)
+
+    return act
+
+
+def _refuse(entry: JobQueueEntry, action: JobQueueEvent.Action) -> InvalidTransition:
+    values = {"action": action.label, "status": entry.get_status_display()}
+    return InvalidTransition(_("%(action)s is not possible while the status is %(status)s.") % values)
+
+
+def _begin_cycle(entry: JobQueueEntry, now: datetime) -> Schedule:
+    """The checks and resets that every way of becoming Ready by hand shares."""
+    if planning.is_past_expiration(entry, now):
+        raise InvalidTransition(_("The entry is past its expiration. Change or clear that first."))
+    validation.registered_object(entry)
+    schedule = validation.valid_schedule(entry)
+    permissions.require_owner_may_run(entry)
+    if holder := unique_keys.take(entry):
+        raise InvalidTransition(unique_keys.held_by(holder))
+    entry.attempts = 0
+    row.move(entry, Status.READY, now)
+    return schedule
+
+
+def _never() -> InvalidTransition:
+    return InvalidTransition(_("The schedule has no further start."))
+
+
+@_action
+def set_status_to_ready(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status == Status.READY:
+        return False
+    if entry.status == Status.IN_PROCESS:
+        if not entry.hold_requested:
+            raise _refuse(entry, JobQueueEvent.Action.SET_STATUS_TO_READY)
+        entry.hold_requested = False
+        return True
+    first = _begin_cycle(entry, now).first(now)
+    if first is None:
+        raise _never()
+    planning.plan(entry, first)
+    return True
+
+
+@_action
+def set_on_hold(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status == Status.FINISHED:
+        raise _refuse(entry, JobQueueEvent.Action.SET_ON_HOLD)
+    if entry.status == Status.ON_HOLD or entry.hold_requested:
+        return False
+    if entry.status == Status.IN_PROCESS:
+        entry.hold_requested = True
+    else:
+        row.move(entry, Status.ON_HOLD, now)
+    return True
+
+
+@_action
+def restart(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status not in _RESTARTABLE:
+        raise _refuse(entry, JobQueueEvent.Action.RESTART)
+    schedule = _begin_cycle(entry, now)
+    start = schedule.next_start(max(now, schedule.earliest_start or now))
+    if start is None:
+        raise _never()
+    planning.plan_extra(entry, schedule, start, Origin.EXTRA)
+    if entry.scheduled_for is None or clock.aware(entry.scheduled_for) > start:
+        entry.scheduled_for = entry.earliest_start
+    return True
+
+
+@_action
+def run_now(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status == Status.IN_PROCESS or entry.is_running:
+        raise InvalidTransition(_("The entry is already running."))
+    from_hold = entry.status == Status.ON_HOLD or (
+        entry.status == Status.READY and entry.origin == Origin.RUN_NOW_FROM_HOLD
+    )
+    schedule = _begin_cycle(entry, now)
+    planning.plan_extra(entry, schedule, now, Origin.RUN_NOW_FROM_HOLD if from_hold else Origin.RUN_NOW)
+    entry.scheduled_for = entry.earliest_start = clock.stored(now)
+    return True
+
+
+@_action
+def wake(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status == Status.IN_PROCESS:
+        entry.wake_requested = True
+        return True
+    schedule = planning.usable_schedule(entry)
+    if entry.status not in (Status.READY, Status.ON_HOLD_INACTIVE) or schedule is None:
+        return False
+    start = schedule.next_start(now)
+    if start is None or planning.is_past_expiration(entry, start):
+        return False
+    if entry.status == Status.READY and start >= (clock.aware(entry.earliest_start) or now):
+        return False
+    if entry.attempts:
+        entry.earliest_start = clock.stored_start(start)
+    else:
+        planning.plan_extra(entry, schedule, start, Origin.EXTRA)
+        entry.scheduled_for = entry.earliest_start
+    if entry.status != Status.READY:
+        row.move(entry, Status.READY, now)
+    return True
+
+
+def stop(instance: JobQueueEntry, actor: Any) -> None:
+    permissions.require(actor, permissions.OPERATE)
+    run = database.rows(JobQueueLogEntry).filter(open_for=instance.pk).only("pk").first()
+    # On SQLite the job may hold the write lock, which only its end sets free.
+    noted = run is not None and sqlite_notes.request_stop(run.pk)
+    with database.write_transaction():
+        entry = row.lock(instance.pk)
+        open_run = database.rows(JobQueueLogEntry).filter(open_for=entry.pk)
+        if open_run.update(stop_requested=True):
+            # Should the job end by itself first, the person still wants no further start.
+            entry.hold_requested = open_run.exclude(trigger=Trigger.RUN_ONCE).exists()
+            row.store(entry)
+        elif run is not None and noted:
+            sqlite_notes.discard(run.pk)
+        else:
+            raise InvalidTransition(_("The entry is not running."))
+        record_event(entry.pk, JobQueueEvent.Action.STOP, actor)
+    instance._adopt(entry)

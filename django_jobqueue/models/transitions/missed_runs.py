@@ -1,0 +1,78 @@
+"""What becomes of occurrences that passed while nothing could run them."""
+
+from __future__ import annotations
+
+import logging
+from datetime import datetime, timedelta
+
+from ... import clock
+from ...scheduling import Occurrence, Schedule
+from ..choices import MissedRuns, Origin, Status
+from ..entry import JobQueueEntry
+from ..event import JobQueueEvent, record_event
+from . import planning, row
+
+logger = logging.getLogger("django_jobqueue")
+
+#: How late `skip` lets an occurrence start, unless `start_within` says.
+SKIP_TOLERANCE = timedelta(minutes=5)
+#: How many missed occurrences `all` makes up for: the newest ones.
+CATCH_UP_LIMIT = 100
+
+_TICK = timedelta(microseconds=1)
+
+
+def _due_occurrence(entry: JobQueueEntry, schedule: Schedule) -> Occurrence | None:
+    """The occurrence that is about to start. Retries, restarts and wake-ups are never missed."""
+    if entry.attempts or entry.origin != Origin.SCHEDULE:
+        return None
+    return planning.current_occurrence(entry, schedule)
+
+
+def count_missed(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> int:
+    """How many later occurrences the run that starts now stands in for."""
+    due = _due_occurrence(entry, schedule) if entry.recurring else None
+    return 0 if due is None or entry.missed_runs == MissedRuns.ALL else schedule.count_between(due, now)
+
+
+def skip_late(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
+    """Move past the occurrences that must not run any more, and say whether there were any."""
+    if entry.missed_runs == MissedRuns.ONCE and entry.start_within is None:
+        return False
+    due = _due_occurrence(entry, schedule)
+    if due is None:
+        return False
+    cutoff = _cutoff(entry, schedule, due, now)
+    if cutoff < due.at:
+        return False
+    kept = schedule.following(due, cutoff) if entry.recurring else None
+    count = 1 + schedule.count_between(due, cutoff)
+    detail = f"{count} occurrence(s) too late to start, the first due at {due.at:%Y-%m-%d %H:%M:%S} UTC."
+    record_event(entry.pk, JobQueueEvent.Action.SKIP, detail=detail)
+    logger.warning("Skipped %r: %s", entry.description, detail)
+    if kept:
+        planning.plan(entry, kept)
+    else:
+        entry.held_key = None
+        row.move(entry, Status.FINISHED, now, expired=True)
+    return True
+
+
+def _cutoff(entry: JobQueueEntry, schedule: Schedule, due: Occurrence, now: datetime) -> datetime:
+    """Occurrences up to this moment are skipped."""
+    skips = entry.missed_runs == MissedRuns.SKIP and entry.recurring
+    tolerance = entry.start_within or (SKIP_TOLERANCE if skips else None)
+    cutoff = (now - tolerance if tolerance else due.at) - _TICK
+    keep = 1 if skips else CATCH_UP_LIMIT if entry.missed_runs == MissedRuns.ALL else None
+    if keep and schedule.count_between(due, now) >= keep:
+        cutoff = max(cutoff, _before_the_last(keep, schedule, due, now))
+    return cutoff
+
+
+def _before_the_last(keep: int, schedule: Schedule, due: Occurrence, now: datetime) -> datetime:
+    """The earliest moment after which at most `keep` occurrences fell due."""
+    total, low, high = schedule.count_between(due, now), due.at, clock.aware(now)
+    while high - low > timedelta(seconds=1):
+        middle = low + (high - low) / 2
+        low, high = (low, middle) if total - schedule.count_between(due, middle) <= keep else (middle, high)
+    return high

@@ -1,0 +1,156 @@
+"""Sending `post_save`, and shielding the queue's own transactions from what receivers do."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from asgiref.sync import async_to_sync
+from django.db import DatabaseError, IntegrityError, transaction
+from django.db.models.signals import post_save
+
+from ...signals import job_failed_finally
+from .. import database
+
+if TYPE_CHECKING:
+    from ..entry import JobQueueEntry
+    from ..log_entry import JobQueueLogEntry
+
+logger = logging.getLogger("django_jobqueue")
+
+Result = TypeVar("Result")
+
+TRIES_WITH_RECEIVERS = 3
+
+
+@dataclass
+class Shield:
+    #: Whether the project's receivers are called, beside the package's own.
+    with_project: bool = True
+    called_project: bool = False
+
+
+_shield: ContextVar[Shield | None] = ContextVar("django_jobqueue.shield", default=None)
+
+
+class BrokenTransaction(DatabaseError):
+    """A receiver left the transaction unable to commit."""
+
+
+@contextmanager
+def shielded(shield: Shield) -> Iterator[None]:
+    token = _shield.set(shield)
+    try:
+        yield
+    finally:
+        _shield.reset(token)
+
+
+def commit_despite_receivers(step: Callable[[], Result]) -> Result:
+    """Run `step` in a transaction of its own; as a last resort, without the project's receivers."""
+    failures = 0
+    while True:
+        shield = Shield(with_project=failures < TRIES_WITH_RECEIVERS)
+        try:
+            with shielded(shield), database.write_transaction():
+                return step()
+        except Exception as error:
+            if not shield.called_project or database.is_busy(error):
+                raise
+            # A deadlock or a lost connection may pass; a violated constraint will not.
+            failures += TRIES_WITH_RECEIVERS if isinstance(error, IntegrityError) else 1
+            if failures >= TRIES_WITH_RECEIVERS:
+                logger.exception("Receivers keep a change from committing; it is written without them.")
+            if not database.connection().in_atomic_block:
+                database.connection().close()
+
+
+def receivers(model: type[JobQueueEntry]) -> list[Callable[..., Any]]:
+    plain, asynchronous = post_save._live_receivers(model)
+    return [*plain, *map(async_to_sync, asynchronous)]
+
+
+def is_own(receiver: Callable[..., Any]) -> bool:
+    return getattr(receiver, "__module__", "").startswith("django_jobqueue.")
+
+
+def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None:
+    """Tell the receivers of a write that just happened; without `changed`, of a new row."""
+    model = type(entry)
+    arguments = {"created": changed is None, "update_fields": changed, "raw": False, "using": entry._state.db}
+    shield = _shield.get()
+    if shield is None:
+        post_save.send(model, instance=entry._snapshot(), **arguments)
+        return
+    for receiver in receivers(model):
+        if not is_own(receiver):
+            if not shield.with_project:
+                continue
+            shield.called_project = True
+        # An instance each: an action refreshes its instance, which would hide this save from the others.
+        with _contained(receiver):
+            receiver(signal=post_save, sender=model, instance=entry._snapshot(), **arguments)
+
+
+def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLogEntry) -> None:
+    arguments = {"sender": type(entry), "entry": entry._snapshot(), "log_entry": log_entry}
+
+    def send_to_all() -> None:
+        for receiver, response in job_failed_finally.send_robust(**arguments):
+            if isinstance(response, Exception):
+                logger.error("The job_failed_finally receiver %r failed.", receiver, exc_info=response)
+
+    def send_and_raise() -> None:
+        job_failed_finally.send(**arguments)
+
+    callback = partial(_log_failure, send_to_all) if _shield.get() else send_and_raise
+    transaction.on_commit(callback, entry._state.db)
+
+
+@contextmanager
+def _contained(receiver: Callable[..., Any]) -> Iterator[None]:
+    """Undo and log a receiver's failure. The savepoint is taken at its first query, if it makes one."""
+    db = database.connection()
+    savepoint: list[str] = []
+    callbacks = len(db.run_on_commit)
+
+    def before_query(execute: Callable[..., Any], *arguments: Any) -> Any:
+        if not savepoint:
+            savepoint.append("")
+            savepoint[0] = db.savepoint()
+        return execute(*arguments)
+
+    try:
+        with db.execute_wrapper(before_query):
+            yield
+        if db.needs_rollback:
+            raise BrokenTransaction("The receiver broke the transaction.")
+        if savepoint:
+            db.savepoint_commit(savepoint[0])
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        logger.exception("The post_save receiver %r failed.", receiver)
+        if db.closed_in_transaction:
+            raise BrokenTransaction("The receiver closed the connection.") from error
+        db.needs_rollback = False
+        if savepoint:
+            db.savepoint_rollback(savepoint[0])
+        del db.run_on_commit[callbacks:]
+    else:
+        db.run_on_commit[callbacks:] = [
+            (savepoints, partial(_log_failure, callback), False)
+            for savepoints, callback, _ in db.run_on_commit[callbacks:]
+        ]
+
+
+def _log_failure(callback: Callable[[], Any]) -> None:
+    try:
+        callback()
+    except (Exception, SystemExit):
+        logger.exception("A receiver's after-commit callback failed.")

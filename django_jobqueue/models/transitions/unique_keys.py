@@ -1,0 +1,59 @@
+"""`unique_key`: one entry holds a key at a time. A unique column decides races."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from hashlib import sha256
+
+from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
+
+from ... import clock
+from .. import database
+from ..entry import JobQueueEntry
+
+_TRIES = 5
+
+
+def digest(key: str) -> str | None:
+    """Compares exactly, whatever the database's collation."""
+    return sha256(key.encode()).hexdigest() if key else None
+
+
+def held_by(holder: JobQueueEntry) -> str:
+    values = {"key": holder.unique_key, "entry": holder, "id": holder.pk}
+    return _("The unique key “%(key)s” is held by “%(entry)s” (%(id)s).") % values
+
+
+def _has_lapsed(holder: JobQueueEntry, now: datetime) -> bool:
+    return holder.finished_at is not None and clock.aware(holder.finished_at) + holder.unique_for <= now
+
+
+def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> JobQueueEntry | None:
+    """Take the entry's key through `write`, or return the other entry that holds it."""
+    entry.held_key = digest(entry.unique_key)
+    others = database.rows(JobQueueEntry).filter(held_key=entry.held_key).exclude(pk=entry.pk)
+    for tries_left in reversed(range(_TRIES)):
+        if holder := others.first():
+            if not _has_lapsed(holder, clock.now()):
+                return holder
+            others.filter(pk=holder.pk, finished_at=holder.finished_at).update(held_key=None)
+        try:
+            with transaction.atomic(database.alias()):
+                write()
+        except IntegrityError:
+            if not tries_left:
+                raise
+        else:
+            break
+    return None
+
+
+def take(entry: JobQueueEntry) -> JobQueueEntry | None:
+    """Let a stored entry hold its key again. Returns the entry that is in the way, if any."""
+    if not entry.unique_key or entry.held_key == digest(entry.unique_key):
+        entry.held_key = digest(entry.unique_key)
+        return None
+    own = database.rows(JobQueueEntry).filter(pk=entry.pk)
+    return write_or_find_holder(entry, lambda: own.update(held_key=entry.held_key))

@@ -1,0 +1,1 @@
+"""Who hears of failures, recoveries and late runs."""

@@ -1,0 +1,1 @@
+"""Turning what a report returns into a file in the Report Inbox."""
