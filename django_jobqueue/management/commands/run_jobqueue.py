@@ -1,0 +1,95 @@
+from __future__ import annotations
+
+import logging
+import sys
+from argparse import ArgumentParser
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError
+from django.db import Error
+
+from ...conf import OPTIONS, setting
+from ...models import database, lanes
+from ...runtime import forks
+
+
+class Command(BaseCommand):
+    help = "Runs the job queue until Ctrl-C or SIGTERM."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--workers", type=int, help="Jobs at once. 0 only dispatches, to the project's own qcluster."
+        )
+        for flag, text in (("--category", "Run only"), ("--exclude-category", "Run all but")):
+            parser.add_argument(
+                flag, action="extend", nargs="+", default=[], metavar="CODE", help=f"{text} these categories."
+            )
+        parser.add_argument("--burst", action="store_true", help="Run what is due, then exit.")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        workers = setting("WORKERS") if options["workers"] is None else options["workers"]
+        _check_can_run(workers, options)
+        # These import only where jobs can run.
+        from ...runtime.dispatcher import Dispatcher
+        from ...runtime.pools import ClusterFailed
+        from ...runtime.presence import NotMigrated
+
+        _show_problems_on_stderr()
+        taker = lanes.Taker(
+            runner_id=uuid4(),
+            categories=tuple(options["category"]),
+            excluded_categories=tuple(options["exclude_category"]),
+        )
+        talks = options["verbosity"] > 0
+        if talks and not options["burst"]:
+            self._say(f"Job queue started with {workers} worker{'s' * (workers != 1)}. Ctrl-C stops it.")
+        try:
+            Dispatcher(taker, workers, burst=options["burst"], print_line=self._say if talks else None).run()
+        except (ClusterFailed, NotMigrated, Error) as error:
+            raise CommandError(str(error)) from error
+        if talks and not options["burst"]:
+            self._say("Job queue stopped.")
+
+    def _say(self, text: str) -> None:
+        # A closed or narrow console must not stop the queue.
+        encoding = getattr(self.stdout, "encoding", None) or "utf-8"
+        with suppress(OSError):
+            self.stdout.write(text.encode(encoding, "replace").decode(encoding))
+            self.stdout.flush()
+
+
+def _check_can_run(workers: int, options: dict[str, Any]) -> None:
+    if not forks.can_run_jobs():
+        raise CommandError(forks.UNSUPPORTED)
+    if not OPTIONS["WORKERS"].accepts(workers):
+        raise CommandError(f"--workers must be {OPTIONS['WORKERS'].expected}.")
+    db = database.connection()
+    if db.in_atomic_block or (db.vendor == "sqlite" and db.is_in_memory_db()):
+        raise CommandError(
+            "Workers are other processes: they see neither an open transaction nor an in-memory database. "
+            "In tests, use django_jobqueue.testing.run_due()."
+        )
+    if workers:
+        return
+    if options["category"] or options["exclude_category"]:
+        raise CommandError("The category flags need workers: with --workers 0, any cluster takes any entry.")
+    if options["burst"]:
+        raise CommandError("--burst needs workers: with --workers 0 it cannot tell when the work is done.")
+    if not hasattr(settings, "Q_CLUSTER"):
+        raise CommandError("--workers 0 sends work to the project's own qcluster, and Q_CLUSTER is not set.")
+
+
+def _show_problems_on_stderr() -> None:
+    """Unless the project has handlers of its own. A job's failure already has its line."""
+    logger = logging.getLogger("django_jobqueue")
+    if not logger.hasHandlers():
+        handler = logging.StreamHandler(sys.stderr)
+        handler.setLevel(logging.WARNING)
+        handler.setFormatter(
+            logging.Formatter("%(asctime)s  %(levelname)-8s %(message)s", "%Y-%m-%d %H:%M:%S")
+        )
+        handler.addFilter(lambda record: getattr(record, "jobqueue_cause", "lost") == "lost")
+        logger.addHandler(handler)

@@ -1,0 +1,92 @@
+"""What is due besides claims, read in one statement; and the work that follows from it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from .. import clock
+from ..conf import setting
+from ..models import database, lanes
+from ..models.transitions import upkeep
+from . import connections
+
+logger = logging.getLogger("django_jobqueue")
+
+_BATCH = 500
+
+
+class Agenda(NamedTuple):
+    #: When the next entry resumes or expires.
+    transition_at: datetime | None
+    delivery_at: datetime | None
+    has_lapsed_leases: bool
+    #: The database is another environment's.
+    is_foreign: bool
+
+
+def read_agenda() -> Agenda:
+    def first(column: str, condition: str, table: str = lanes.ENTRIES) -> str:
+        return f"(SELECT MIN({column}) FROM {table} WHERE {condition} AND {column} <= %s)"
+
+    db = database.connection()
+    times = [
+        first("deliver_at", "deliver_at IS NOT NULL", "django_jobqueue_jobqueuenotification"),
+        first("earliest_start", "status = 'error' AND recurring = TRUE"),
+        first("earliest_start", "status = 'on_hold_inactive' AND recurring = TRUE"),
+        first("earliest_start", "status = 'on_hold_inactive' AND recurring = FALSE"),
+        first("expiration", "status = 'ready'"),
+        first("expiration", "status = 'on_hold_inactive'"),
+    ]
+    sql = f"""SELECT
+        EXISTS (SELECT 1 FROM {lanes.LOG}
+            WHERE open_for IS NOT NULL AND lease_until < {database.EPOCH_SQL[db.vendor]}),
+        EXISTS (SELECT 1 FROM django_jobqueue_jobqueuestate WHERE environment NOT IN ('', %s)),
+        {", ".join(times)}"""
+    horizon = database.time_parameter(clock.now() + lanes.HORIZON)
+    with db.cursor() as cursor:
+        cursor.execute(sql, [setting("ENVIRONMENT") or "", *[horizon] * len(times)])
+        lapsed, foreign, delivery, *transitions = cursor.fetchone()
+    return Agenda(
+        transition_at=min((database.time_from_sql(at) for at in transitions if at is not None), default=None),
+        delivery_at=None if delivery is None else database.time_from_sql(delivery),
+        has_lapsed_leases=bool(lapsed),
+        is_foreign=bool(foreign),
+    )
+
+
+def _each(transition: Callable[[Any], None], keys: Iterable[Any]) -> None:
+    """One transaction per row, so that one bad row holds up no other."""
+    for key in keys:
+        try:
+            connections.transact(partial(transition, key))
+        except connections.PASSING:
+            raise
+        except Exception:
+            logger.exception("The %s of %s failed.", transition.__name__, key)
+
+
+def _keys(rows: QuerySet[Any]) -> list[Any]:
+    return list(rows.values_list("pk", flat=True)[:_BATCH])
+
+
+def make_timed_transitions() -> None:
+    _each(upkeep.expire, _keys(upkeep.due_to_expire(clock.now())))
+    _each(upkeep.resume, _keys(upkeep.due_to_resume(clock.now())))
+
+
+def recover(log_ids: Iterable[int]) -> None:
+    _each(upkeep.recover, log_ids)
+
+
+def refuse_unknown_objects() -> None:
+    _each(upkeep.refuse_unknown, _keys(upkeep.unknown_for_too_long(clock.now())))
+
+
+def recover_entries_without_a_run() -> None:
+    _each(upkeep.recover_without_a_run, _keys(upkeep.without_a_run()))

@@ -1,0 +1,221 @@
+"""The `run_jobqueue` process: it sleeps until something is due, then hands it to a worker or a duty."""
+
+from __future__ import annotations
+
+import logging
+import os
+import select
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from functools import partial
+from types import FrameType
+
+from django.db import Error
+
+from .. import clock
+from ..conf import setting
+from ..models import JobQueueState, database, lanes
+from . import chores, connections, forks
+from .board import NEVER
+from .duties import Duties
+from .pools import OwnPool, Pool, ProjectPool
+from .presence import Presence
+from .wakeups import Wakeups
+
+logger = logging.getLogger("django_jobqueue")
+
+AGENDA_SECONDS = 2.0
+#: After the grace, workers get this long to record their outcomes.
+RECORDING_SECONDS = 5
+#: A burst ends after this many turns in a row found nothing that they could claim.
+BURST_FRUITLESS_TURNS = 4
+
+
+class _OutOfTime(BaseException):
+    """The shutdown's last deadline passed while this process was stuck in a call."""
+
+
+class Dispatcher:
+    def __init__(
+        self, taker: lanes.Taker, workers: int, *, burst: bool, print_line: Callable[[str], None] | None
+    ) -> None:
+        self._taker, self._workers, self._burst, self._print_line = taker, workers, burst, print_line
+        self._presence = Presence(taker, workers, brief=burst)
+        self._duties, self._wakeups = Duties(), Wakeups()
+        self._pool: Pool | None = None
+        self._grace_ends = NEVER
+        self._look_at = self._agenda_at = self._ticket_at = 0.0
+        self._work_is_due = self._chores_are_due = True
+        self._warned_foreign = False
+
+    def run(self) -> None:
+        with suppress(_OutOfTime), ExitStack() as stack:
+            signals = stack.enter_context(self._handling_signals())
+            stack.callback(self._presence.sign_off)
+            stack.callback(self._wakeups.close)
+            stack.callback(self._duties.close)
+            pool = self._pool = (
+                OwnPool(self._workers, self._taker, self._print_line)
+                if self._workers
+                else ProjectPool(self._taker)
+            )
+            stack.callback(pool.close)
+            if self._grace_ends != NEVER:
+                pool.stop_by(self._grace_ends)
+            self._step(pool)
+            while not self._is_done(pool):
+                self._sleep([signals, *pool.descriptors, *self._wakeups.descriptors], signals)
+                self._step(pool)
+
+    def _is_done(self, pool: Pool) -> bool:
+        if self._grace_ends != NEVER:
+            return pool.is_idle() or time.monotonic() > self._grace_ends + RECORDING_SECONDS
+        nothing_due = not self._work_is_due or pool.fruitless >= BURST_FRUITLESS_TURNS
+        return (
+            self._burst
+            and nothing_due
+            and not self._chores_are_due
+            and pool.is_idle()
+            and self._duties.is_idle()
+        )
+
+    def _step(self, pool: Pool) -> None:
+        woken, turn_changed, duty_ended = self._wakeups.heard(), pool.tend(), self._duties.tend()
+        now = time.monotonic()
+        if woken or turn_changed or duty_ended:
+            self._look_at, self._work_is_due = 0, True
+            # Soon, not now: news can come thousands of times a second.
+            self._agenda_at = min(self._agenda_at, now + (0 if self._burst or duty_ended else 0.2))
+        if woken or duty_ended:
+            pool.fruitless = 0
+        try:
+            with connections.impatient(200):
+                self._attend(pool, now)
+        except Error as error:
+            self._chores_are_due = True
+            self._look_at = self._agenda_at = time.monotonic() + 0.25
+            if not database.is_busy(error):
+                if self._burst and not self._presence.has_had_contact:
+                    raise
+                self._presence.note_outage(error)
+
+    def _attend(self, pool: Pool, now: float) -> None:
+        stopping = self._grace_ends != NEVER
+        if now >= self._look_at and not stopping:
+            self._offer_work(pool, now)
+        if now >= self._agenda_at:
+            self._agenda_at = now + AGENDA_SECONDS
+            self._presence.beat()
+            if not stopping:
+                self._wakeups.connect()
+                self._see_to_chores()
+
+    def _offer_work(self, pool: Pool, now: float) -> None:
+        poll = setting("POLL_SECONDS")
+        self._look_at = now + poll
+        if not self._presence.has_had_contact:
+            self._presence.beat()
+            self._wakeups.connect()
+        if not pool.has_room():
+            if not self._workers:
+                self._look_at = now + ProjectPool.PACE_SECONDS
+            return
+        heads = [lane.head for lane in lanes.survey(self._taker, clock.now(), lanes.HORIZON)]
+        wait = _seconds_until(min(heads, default=None))
+        self._work_is_due = wait <= 0
+        if not self._work_is_due:
+            pool.fruitless = 0
+            self._look_at = now + min(poll, wait + time.monotonic() - now)
+            return
+        # What is due but cannot be claimed, such as a row that someone has locked, must not make us spin.
+        rested_at = self._ticket_at + (
+            min(0.01 * 2 ** min(pool.fruitless, 12), poll) if pool.fruitless else 0
+        )
+        if now < rested_at:
+            self._look_at = rested_at
+            return
+        self._ticket_at = now
+        pool.send_ticket()
+        if not self._workers:
+            self._look_at = now + ProjectPool.PACE_SECONDS
+
+    def _see_to_chores(self) -> None:
+        agenda = chores.read_agenda()
+        self._presence.note_contact()
+        self._chores_are_due = False
+        if agenda.is_foreign:
+            if not self._warned_foreign:
+                logger.error("%s", JobQueueState.current().environment_mismatch())
+            self._warned_foreign = True
+            return
+        self._warned_foreign = False
+        if agenda.has_lapsed_leases and (lost := self._presence.lost_runs()):
+            self._chores_are_due |= self._duties.start("recovery", partial(chores.recover, lost), lost)
+        self._at(agenda.transition_at, "transitions", chores.make_timed_transitions)
+        self._duties.start_rounds()
+        if self._chores_are_due or agenda.has_lapsed_leases:
+            self._agenda_at = min(self._agenda_at, time.monotonic() + 0.5)
+
+    def _at(self, due: datetime | None, name: str, work: Callable[[], object]) -> None:
+        if (wait := _seconds_until(due)) <= 0:
+            self._chores_are_due |= self._duties.start(name, work, due)
+        else:
+            self._agenda_at = min(self._agenda_at, time.monotonic() + wait)
+
+    def _sleep(self, descriptors: list[int], signals: int) -> None:
+        stopping = self._grace_ends != NEVER
+        until = time.monotonic() + 0.1 if stopping else min(self._look_at, self._agenda_at)
+        poller = select.poll()
+        for descriptor in descriptors:
+            poller.register(descriptor, select.POLLIN)
+        poller.poll(min(max(until - time.monotonic(), 0), 1) * 1000)
+        with suppress(BlockingIOError):
+            os.read(signals, 4096)
+
+    @contextmanager
+    def _handling_signals(self) -> Iterator[int]:
+        """Yields a descriptor that becomes readable when a signal arrives."""
+        arrived, notify = map(forks.private, os.pipe())
+        os.set_blocking(arrived, False)
+        os.set_blocking(notify, False)
+        handlers = {
+            signal.SIGTERM: self._shut_down,
+            signal.SIGINT: self._shut_down,
+            signal.SIGCHLD: lambda number, frame: None,
+        }
+        before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+        before[signal.SIGALRM] = signal.getsignal(signal.SIGALRM)
+        wakeup_before = signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
+        try:
+            yield arrived
+        finally:
+            if self._grace_ends != NEVER:
+                signal.alarm(0)
+            signal.set_wakeup_fd(wakeup_before)
+            for number, handler in before.items():
+                signal.signal(number, handler)
+            forks.close(arrived)
+            forks.close(notify)
+
+    def _shut_down(self, number: int, frame: FrameType | None) -> None:
+        now, grace = time.monotonic(), setting("SHUTDOWN_GRACE_SECONDS")
+        if self._grace_ends == NEVER:
+            self._grace_ends = now + grace
+        elif number == signal.SIGINT and now > self._grace_ends - grace + 0.5:
+            # A second Ctrl-C ends the grace; one that a wrapper merely passed on comes sooner than this.
+            self._grace_ends = min(self._grace_ends, now)
+        if self._pool:
+            self._pool.stop_by(self._grace_ends)
+        signal.signal(signal.SIGALRM, _run_out_of_time)
+        signal.alarm(int(max(self._grace_ends - now, 0)) + RECORDING_SECONDS + 2)
+
+
+def _run_out_of_time(number: int, frame: FrameType | None) -> None:
+    raise _OutOfTime
+
+
+def _seconds_until(moment: datetime | None) -> float:
+    return NEVER if moment is None else (moment - clock.now()).total_seconds()

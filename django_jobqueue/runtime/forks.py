@@ -1,0 +1,133 @@
+"""Starting and ending processes without sharing what must not be shared."""
+
+from __future__ import annotations
+
+import ctypes
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+import psutil
+
+from . import connections
+
+UNSUPPORTED = "Jobs cannot run on Windows. Run them in WSL (Windows Subsystem for Linux), or on Linux."
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+#: Descriptors that children must not keep, mostly because their closing is a signal to someone.
+_private: set[int] = set()
+
+
+def can_run_jobs() -> bool:
+    return hasattr(os, "fork")
+
+
+def private(descriptor: int) -> int:
+    _private.add(descriptor)
+    return descriptor
+
+
+def forget(descriptor: int) -> None:
+    _private.discard(descriptor)
+
+
+def close(descriptor: int) -> None:
+    forget(descriptor)
+    os.close(descriptor)
+
+
+def start(main: Callable[[], object]) -> int:
+    """Fork a child that runs `main` and ignores SIGTERM and SIGINT, which may be sent to a whole group."""
+    connections.close_all()
+    flush_streams()
+    ending = {signal.SIGTERM, signal.SIGINT}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ending)
+    pid = os.fork()
+    if not pid:
+        _be_the_child(main, ending)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return pid
+
+
+def _be_the_child(main: Callable[[], object], ending: set[signal.Signals]) -> NoReturn:
+    try:
+        signal.set_wakeup_fd(-1)
+        for number in ending:
+            signal.signal(number, signal.SIG_IGN)
+        for number in (signal.SIGCHLD, signal.SIGALRM):
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, ending)
+        _drop_private()
+        main()
+    except BaseException:
+        traceback.print_exc()
+        leave(1)
+    leave(0)
+
+
+def _drop_private() -> None:
+    # Overwritten, not closed: an inherited object may still close that number one day.
+    null = os.open(os.devnull, os.O_RDWR)
+    while _private:
+        os.dup2(null, _private.pop(), inheritable=False)
+    os.close(null)
+
+
+def leave(code: int) -> NoReturn:
+    """End this process without the exit handlers that it inherited."""
+    with suppress(BaseException):
+        if sentry := sys.modules.get("sentry_sdk"):
+            sentry.flush(timeout=2)
+        for handler in logging.getLogger().handlers:
+            handler.flush()
+        flush_streams()
+    os._exit(code)
+
+
+def flush_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """On Linux, descendants that lose their parent stay descendants of this process."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def kill(pid: int, number: int | None = None) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number or signal.SIGKILL)
+
+
+def state(pid: int) -> str:
+    """psutil's status of the process, with "dead" for one that is gone or only waits to be reaped."""
+    try:
+        status = psutil.Process(pid).status()
+    except psutil.NoSuchProcess:
+        return "dead"
+    return "dead" if status == psutil.STATUS_ZOMBIE else status
+
+
+def has_ended(child: int) -> bool:
+    """Reaps the child if it has."""
+    try:
+        return os.waitpid(child, os.WNOHANG)[0] != 0
+    except ChildProcessError:
+        return True

@@ -1,0 +1,159 @@
+"""The process in which the project's code runs: one job after another, until it is replaced."""
+
+from __future__ import annotations
+
+import faulthandler
+import multiprocessing
+import os
+import resource
+import signal
+import socket
+import sys
+import threading
+import time
+from types import FrameType
+from typing import Any, NamedTuple
+
+from django.db import connections as databases
+from django.db import reset_queries
+from django.db.backends.signals import connection_created
+from django.utils import timezone, translation
+
+from ..conf import setting
+from ..exceptions import StopRequested
+from ..job import Progress
+from ..models import Cause, JobQueueEntry, database
+from ..models.transitions import finishing
+from ..models.transitions.finishing import Outcome
+from ..models.transitions.starting import Order
+from . import connections, invocation
+from .board import Board
+from .channel import Channel
+from .output import Capture
+
+INTERRUPT = signal.SIGUSR1
+
+_POSTGRESQL_IDLE = 0
+_LONGEST_SQLITE_WAIT = 2**31 - 1
+
+
+class Report(NamedTuple):
+    """The last message of a run."""
+
+    outcome: Outcome
+    #: Whether the process should be replaced.
+    spent: bool
+
+
+class JobProcess:
+    def __init__(self, connection: socket.socket, output: int, board: Board) -> None:
+        self._channel, self._board, self._pid = Channel(connection), board, os.getpid()
+        self._sending = threading.Lock()
+        self._interruptible = self._interrupted = False
+        self._capture = Capture(output)
+        self._directory = os.getcwd()
+
+    def serve(self) -> None:
+        self._settle_in()
+        while not self._channel.closed:
+            for values, order in self._channel.receive():
+                report = self._run(JobQueueEntry._from_values(values, database.alias()), order)
+                with self._sending:
+                    self._channel.send(report)
+        connections.close_all()
+
+    def report(self, progress: Progress) -> None:
+        if os.getpid() == self._pid:
+            with self._sending:
+                self._channel.send(progress)
+
+    def stop_requested(self) -> bool:
+        return bool(self._board.stop)
+
+    def _settle_in(self) -> None:
+        connections.keep_open()
+        connection_created.connect(_wait_for_sqlite)
+        faulthandler.enable(2)
+        # django-q2's workers are daemonic, which would keep jobs from using multiprocessing.
+        multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
+        os.register_at_fork(after_in_child=_default_signals)
+
+    def _run(self, entry: JobQueueEntry, order: Order) -> Report:
+        # Set for each run, because a job may have installed handlers of its own.
+        signal.signal(INTERRUPT, self._interrupt)
+        signal.signal(signal.SIGTERM, self._note_signal)
+        signal.signal(signal.SIGINT, self._note_signal)
+        for db in databases.all(initialized_only=True):
+            # The server may have restarted since the last job; this pings it before the first query.
+            vars(db).update(health_check_enabled=True, health_check_done=False)
+        self._capture.begin()
+        self._interruptible = True
+        try:
+            outcome, error = invocation.perform(entry, order, self)
+            self._interruptible = False
+        except StopRequested as late:
+            outcome, error = Outcome(cause=Cause.STOPPED), late
+        if os.getpid() != self._pid:
+            os._exit(1 if outcome.cause else 0)
+        self._capture.end()
+        left_open = self._tidy_up()
+        if self._interrupted:
+            outcome = Outcome(cause=Cause.STOPPED, call_stack=outcome.call_stack)
+        elif left_open and not outcome.cause:
+            message = "The job left a transaction open, so its writes were rolled back."
+            outcome = Outcome(cause=Cause.EXCEPTION, message=message)
+        if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
+            finishing.log_failure(entry, order.attempt, outcome, error)
+        return Report(outcome, spent=left_open or _is_too_large())
+
+    def _tidy_up(self) -> bool:
+        """Undo what the next job must not inherit. Says whether a transaction was left open."""
+        left_open = False
+        for db in databases.all(initialized_only=True):
+            left_open |= _in_transaction(db)
+            if left_open or db.errors_occurred or db.autocommit != db.settings_dict["AUTOCOMMIT"]:
+                connections.discard(db)
+        reset_queries()
+        timezone.deactivate()
+        translation.deactivate()
+        if os.path.isdir(self._directory):
+            os.chdir(self._directory)
+        return left_open
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        if self._interruptible and self._board.stop and not self._sending.locked():
+            self._interruptible, self._interrupted = False, True
+            raise StopRequested
+
+    def _note_signal(self, number: int, frame: FrameType | None) -> None:
+        """The worker decides: it may be a shutdown that was sent to every process."""
+        self._board.signal_number, self._board.signalled_at = number, time.monotonic()
+
+
+def _default_signals() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _wait_for_sqlite(connection: Any, **kwargs: Any) -> None:
+    """A job waits for SQLite's write lock until its own timeout."""
+    if connection.vendor == "sqlite" and connection.alias == database.alias():
+        connection.connection.execute(f"PRAGMA busy_timeout = {_LONGEST_SQLITE_WAIT}")
+
+
+def _in_transaction(db: Any) -> bool:
+    if db.in_atomic_block:
+        return True
+    if db.connection is None:
+        return False
+    if db.vendor == "sqlite":
+        return bool(db.connection.in_transaction)
+    if db.vendor == "postgresql":
+        return not db.connection.closed and db.connection.info.transaction_status != _POSTGRESQL_IDLE
+    return not db.autocommit and db.settings_dict["AUTOCOMMIT"]
+
+
+def _is_too_large() -> bool:
+    limit = setting("MAX_JOB_MEMORY_MB")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return limit is not None and peak > limit * 2**20

@@ -1,0 +1,84 @@
+"""A run's open log row while the job runs: renewing its lease, showing progress, hearing of a Stop."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from django.db import Error
+
+from ..conf import setting
+from ..job import Progress
+from ..models import JobQueueLogEntry, LogStatus, database, sqlite_notes
+from ..models.transitions.finishing import trace_columns
+from . import connections
+from .board import NEVER
+from .output import OutputBuffer
+
+_CHECK_SECONDS = 0.5
+_PROGRESS_SECONDS = 0.1
+_OUTPUT_SECONDS = 1.0
+
+
+class Lease:
+    def __init__(self, log_id: int, granted_after: float) -> None:
+        """`granted_after` is a monotonic time from before the database granted the lease."""
+        self.stop_requested = False
+        #: Someone else closed the row.
+        self.revoked = False
+        self._log_id, self._length = log_id, float(setting("LEASE_SECONDS"))
+        self._renewed = self._checked = self._output_shown_at = granted_after
+        self._progress_shown: Progress | None = None
+        self._output_shown = 0
+        # On SQLite a job may keep everyone from writing, so a run lasts while its worker lives.
+        self._endless = database.connection().vendor == "sqlite"
+
+    @property
+    def deadline(self) -> float:
+        """When the job must be dead: shortly before anyone else may start it."""
+        return NEVER if self._endless else self._renewed + self._length - min(self._length / 6, 2)
+
+    def is_fresh(self, now: float) -> bool:
+        return now - self._renewed < self._length / 4
+
+    def tend(self, progress: Progress | None, output: OutputBuffer) -> bool:
+        """Do what is due, without raising. Says whether anything new was shown."""
+        now = time.monotonic()
+        progressed = progress != self._progress_shown
+        if now - self._checked < (_PROGRESS_SECONDS if progressed else _CHECK_SECONDS):
+            return False
+        self._checked = now
+        printed = output.size != self._output_shown and now - self._output_shown_at >= _OUTPUT_SECONDS
+        if progress and progressed:
+            sqlite_notes.write_progress(self._log_id, progress)
+        self.stop_requested |= sqlite_notes.stop_requested(self._log_id)
+        try:
+            with connections.impatient():
+                self._look()
+                if progressed or printed or not self.is_fresh(now):
+                    self.renew(trace_columns(output.text() if printed else None, progress))
+        except Error as error:
+            if not database.is_busy(error):
+                connections.discard(database.connection())
+                return False
+            printed = False
+        self._progress_shown = progress
+        if printed:
+            self._output_shown, self._output_shown_at = output.size, now
+        return progressed or printed
+
+    def renew(self, columns: dict[str, Any]) -> None:
+        asked = time.monotonic()
+        row = database.rows(JobQueueLogEntry).filter(pk=self._log_id, open_for__isnull=False)
+        if row.update(lease_until=database.DatabaseClock() + self._length, **columns):
+            self._renewed = asked
+        else:
+            self._look()
+
+    def _look(self) -> None:
+        row = database.rows(JobQueueLogEntry).filter(pk=self._log_id)
+        status, stop_requested = row.values_list("status", "stop_requested").first() or (None, False)
+        self.stop_requested |= stop_requested
+        self.revoked = status not in (LogStatus.IN_PROCESS, LogStatus.SUCCESS)
+        # An atomic job has recorded its own success, and is in its after-commit callbacks.
+        self._endless |= status == LogStatus.SUCCESS

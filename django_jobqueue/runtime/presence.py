@@ -1,0 +1,111 @@
+"""The dispatcher's contact with the database: its heartbeat, and what an outage means for recovery."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import Error
+from django.db.models import F
+
+from .. import clock, processes
+from ..conf import setting
+from ..models import JobQueueRunner, JobQueueState, database, lanes
+from ..models.runner import HEARTBEAT_SECONDS
+from ..models.transitions import upkeep
+from . import connections
+
+logger = logging.getLogger("django_jobqueue")
+
+_REMEMBERED = timedelta(hours=1)
+
+
+class NotMigrated(Exception):
+    pass
+
+
+class Presence:
+    def __init__(self, taker: lanes.Taker, workers: int, *, brief: bool) -> None:
+        """A `brief` dispatcher will not stay for a whole lease."""
+        self._taker, self._workers, self._brief = taker, workers, brief
+        self._started_at = clock.stored_now()
+        self._beaten_at = -float("inf")
+        self._registered = False
+        self._away = False
+        self._contact_since: float | None = None
+        self._last_contact = 0.0
+
+    @property
+    def has_had_contact(self) -> bool:
+        return bool(self._last_contact)
+
+    def beat(self) -> None:
+        if time.monotonic() - self._beaten_at < HEARTBEAT_SECONDS:
+            return
+        runners = database.rows(JobQueueRunner)
+        try:
+            own = runners.filter(pk=self._taker.runner_id)  # type: ignore[misc]
+            if not (self._registered and own.update(heartbeat=database.DatabaseClock())):
+                self._register()
+            self._beaten_at = time.monotonic()
+        except Error as error:
+            if not database.is_busy(error):
+                raise
+
+    def _register(self) -> None:
+        db, runners, taker = database.connection(), database.rows(JobQueueRunner), self._taker
+        if JobQueueRunner._meta.db_table not in db.introspection.table_names():
+            raise NotMigrated("The job queue's tables are missing. Run: manage.py migrate")
+        runners.filter(heartbeat__lt=database.DatabaseClock() - _REMEMBERED.total_seconds()).delete()
+        JobQueueRunner(
+            id=taker.runner_id,
+            host=taker.host,
+            process=taker.holder,
+            workers=self._workers,
+            categories=list(taker.categories),
+            excluded_categories=list(taker.excluded_categories),
+            known_objects=taker.objects,
+            started_at=self._started_at,
+            heartbeat=database.DatabaseClock(),
+        ).save(using=db.alias)
+        JobQueueState.remember_environment()
+        self._registered = True
+
+    def sign_off(self) -> None:
+        if self._registered and not self._away:
+            with suppress(Error), connections.impatient(2000):
+                own = database.rows(JobQueueRunner).filter(pk=self._taker.runner_id)  # type: ignore[misc]
+                own.update(stopped_at=clock.stored_now(), heartbeat=database.DatabaseClock())
+
+    def note_contact(self) -> None:
+        now = time.monotonic()
+        if self._away:
+            logger.warning("The database is back.")
+        # A long silence may have been an outage in which a query merely hung.
+        silent = now - self._last_contact > max(setting("LEASE_SECONDS") / 2, 2.5)
+        if self._contact_since is None or silent:
+            self._contact_since = now
+        self._away, self._last_contact = False, now
+
+    def note_outage(self, error: Exception) -> None:
+        if not self._away:
+            logger.error("The database is away; waiting for it: %s", str(error).strip())
+        self._away, self._contact_since = True, None
+        connections.discard(database.connection())
+
+    def lost_runs(self) -> tuple[int, ...]:
+        """The lapsed runs whose workers are dead, or have had a whole lease to report since an outage."""
+        lease = setting("LEASE_SECONDS")
+        waited = self._contact_since is not None and time.monotonic() - self._contact_since >= lease
+        one_machine = database.connection().vendor == "sqlite"
+        lapsed = upkeep.lapsed_runs().annotate(overdue=database.DatabaseClock() - F("lease_until"))
+        lost = []
+        for pk, host, holder, overdue in lapsed.values_list("pk", "host", "holder", "overdue"):
+            lives = processes.lives(host, holder)
+            if lives and one_machine:
+                continue
+            if lives is False or waited or (self._brief and overdue > lease):
+                lost.append(pk)
+        return tuple(sorted(lost))
