@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .declarations import schedule
 from .exceptions import EditConflict, GiveUp, InvalidTransition, Retry, StopRequested
 from .job import Job
 from .registry import ObjectReference, codeunit, report
@@ -26,6 +27,7 @@ __all__ = [
     "enqueue",
     "enqueue_many",
     "report",
+    "schedule",
 ]
 
 

@@ -43,7 +43,7 @@ def fresh_user(user_id: Any) -> Any:
 
 def why_user_may_not_run(user: Any, remembered_name: str, obj: registry.RegisteredObject | None) -> str:
     if user is None:
-        return remembered_name and _("The owner “%s” no longer exists.") % remembered_name
+        return str(_("The owner “%s” no longer exists.") % remembered_name) if remembered_name else ""
     name = user.get_username()
     if not user.is_active:
         return _("The user “%s” is inactive.") % name

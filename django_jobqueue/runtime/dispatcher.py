@@ -15,7 +15,7 @@ from types import FrameType
 
 from django.db import Error
 
-from .. import clock
+from .. import clock, notifications
 from ..conf import setting
 from ..models import JobQueueState, database, lanes
 from . import chores, connections, forks
@@ -155,6 +155,7 @@ class Dispatcher:
         if agenda.has_lapsed_leases and (lost := self._presence.lost_runs()):
             self._chores_are_due |= self._duties.start("recovery", partial(chores.recover, lost), lost)
         self._at(agenda.transition_at, "transitions", chores.make_timed_transitions)
+        self._at(agenda.delivery_at, "delivery", notifications.deliver_due)
         self._duties.start_rounds()
         if self._chores_are_due or agenda.has_lapsed_leases:
             self._agenda_at = min(self._agenda_at, time.monotonic() + 0.5)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from .. import notifications, retention
 from ..models import database
 from . import chores, connections, forks
 
@@ -21,10 +22,12 @@ _LONGEST_PAUSE = 30.0
 
 def patrol() -> None:
     chores.refuse_unknown_objects()
+    notifications.alert_late_runs()
 
 
 def tidy() -> None:
     chores.recover_entries_without_a_run()
+    retention.prune()
 
 
 #: Duties that run when a dispatcher starts, and then every so many seconds.

@@ -14,7 +14,7 @@ from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.utils.module_loading import import_string
 
-from .. import limits, registry
+from .. import limits, registry, reports
 from ..conf import setting
 from ..exceptions import GiveUp, Retry, StopRequested
 from ..job import Job, Supervision
@@ -120,7 +120,9 @@ def _run_object(job: Job) -> Any:
         if leaving.code not in (0, None):
             raise
         return None
-    if obj.type == "codeunit" and (inspect.isgenerator(result) or inspect.isasyncgen(result)):
+    if obj.type == "report":
+        return reports.produce(job, result)
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
         raise TypeError("The job is a generator, so none of its code ran. Remove its `yield`.")
     return result
 

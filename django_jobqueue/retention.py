@@ -1,0 +1,3 @@
+def prune() -> object:
+    """Not built yet."""
+    return None
