@@ -1,0 +1,82 @@
+from __future__ import annotations
+
+import io
+import os
+import sys
+from argparse import SUPPRESS, ArgumentParser
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
+from typing import Any
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.management import CommandError
+from django.db import InterfaceError, OperationalError, ProgrammingError
+from django.utils.translation import gettext as _
+
+from ...exceptions import InvalidTransition
+from ...models import validation
+from .. import subcommands
+from ..subcommands import _exit_codes as exit_codes
+from ..subcommands._terminal import TerminalCommand, printable
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def _subcommands() -> dict[str, ModuleType]:
+    names = [module.name for module in iter_modules(subcommands.__path__) if module.name[0] != "_"]
+    return {name.removesuffix("_"): import_module(f"{subcommands.__name__}.{name}") for name in names}
+
+
+def _repeat_django_options(parser: ArgumentParser) -> None:
+    """So that they work after the subcommand too, where people type them."""
+    hidden: dict[str, Any] = {"default": SUPPRESS, "help": SUPPRESS}
+    parser.add_argument("-v", "--verbosity", type=int, choices=range(4), **hidden)
+    for flag in ("--settings", "--pythonpath"):
+        parser.add_argument(flag, **hidden)
+    for flag in ("--traceback", "--no-color", "--force-color", "--skip-checks"):
+        parser.add_argument(flag, action="store_true", **hidden)
+
+
+class Command(TerminalCommand):
+    help = "Shows and operates the job queue. `jobqueue SUBCOMMAND --help` tells more."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        choices = parser.add_subparsers(dest="subcommand", required=True, metavar="SUBCOMMAND")
+        for name, module in _subcommands().items():
+            subparser = choices.add_parser(name, help=str(module.HELP), description=str(module.HELP))
+            module.add_arguments(subparser)
+            subparser.add_argument("--json", action="store_true", help="Write JSON, for scripts.")
+            _repeat_django_options(subparser)
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            super().run_from_argv(argv)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            # As after `| head`. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(_PIPE_CLOSED)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.use_colour = True if options["force_color"] else False if options["no_color"] else None
+        try:
+            _subcommands()[options["subcommand"]].handle(self, options)
+        except CommandError as error:
+            error.args = (printable(error),)
+            raise
+        except ValidationError as error:
+            raise _failure(validation.as_text(error), exit_codes.REFUSED) from error
+        except (InvalidTransition, PermissionDenied) as error:
+            raise _failure(error, exit_codes.REFUSED) from error
+        except (InterfaceError, OperationalError, ProgrammingError) as error:
+            message = _("The database cannot be used. Is it running, and migrated? %s") % error
+            raise _failure(message, exit_codes.NO_DATABASE) from error
+
+
+def _failure(message: object, code: int) -> CommandError:
+    return CommandError(printable(message), returncode=code)
