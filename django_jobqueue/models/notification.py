@@ -14,9 +14,11 @@ class JobQueueNotification(models.Model):
         RECOVERED = "recovered", _("Recovered")
         SUCCESS = "success", _("Success")
         LATE = "late", _("Late")
+        BACKLOG = "backlog", _("Backlog")
         REPORT = "report", _("Report")
 
     kind = models.CharField(_("Kind"), max_length=16, choices=Kind)
+    # No foreign key constraints: checking one would wait for a job's locks on the other row.
     entry = models.ForeignKey(
         "django_jobqueue.JobQueueEntry",
         models.SET_NULL,
@@ -24,6 +26,8 @@ class JobQueueNotification(models.Model):
         null=True,
         blank=True,
         related_name="notifications",
+        db_index=False,
+        db_constraint=False,
     )
     log_entry = models.ForeignKey(
         "django_jobqueue.JobQueueLogEntry",
@@ -32,6 +36,17 @@ class JobQueueNotification(models.Model):
         null=True,
         blank=True,
         related_name="notifications",
+        db_constraint=False,
+    )
+    #: The attachment.
+    report = models.ForeignKey(
+        "django_jobqueue.JobQueueReport",
+        models.SET_NULL,
+        verbose_name=_("Report"),
+        null=True,
+        blank=True,
+        related_name="notifications",
+        db_constraint=False,
     )
     #: The owner that it is for; empty for `ALERT_EMAILS`, `ALERT_URLS` and `email_to`.
     user = models.ForeignKey(
@@ -45,6 +60,10 @@ class JobQueueNotification(models.Model):
     )
     #: Where it is sent, fit to show; blank if it only appears in the admin.
     recipient = models.CharField(_("Recipient"), max_length=320, blank=True)
+    #: The recipient, for the outbox: `email:` and an address, or `url:` and a keyed digest of the URL.
+    destination = models.CharField(max_length=330, blank=True, editable=False)
+    #: Of a late start: the occurrence. Of a backlog: the due time up to which it speaks for all entries.
+    late_for = models.DateTimeField(null=True, blank=True, editable=False)
     subject = models.CharField(_("Subject"), max_length=300)
     body = models.TextField(_("Message"))
     created_at = models.DateTimeField(_("Created"), default=clock.stored_now, db_index=True)
@@ -54,12 +73,19 @@ class JobQueueNotification(models.Model):
     delivered_at = models.DateTimeField(_("Delivered"), null=True, blank=True)
     delivery_attempts = models.PositiveIntegerField(_("Delivery Attempts"), default=0)
     delivery_error = models.TextField(_("Delivery Error"), blank=True)
+    #: Set while a process is sending it. `deliver_at` is then the end of that claim.
+    claim = models.UUIDField(null=True, blank=True, editable=False)
 
     class Meta:
         verbose_name = _("Job Queue Notification")
         verbose_name_plural = _("Job Queue Notifications")
         default_permissions = ["view"]
-        indexes = [when_set("deliver_at", "jobqueue_notification_outbox")]
+        indexes = [
+            when_set("deliver_at", "jobqueue_notification_outbox"),
+            when_set("delivered_at", "jobqueue_notification_sent"),
+            models.Index(name="jobqueue_notification_kind", fields=["kind", "created_at"]),
+            models.Index(name="jobqueue_notification_recent", fields=["entry", "created_at"]),
+        ]
 
     def __str__(self) -> str:
         return self.subject

@@ -1,13 +1,21 @@
+import logging
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
 from django.conf import settings
-from django.core.files.storage import Storage, default_storage, storages
-from django.db import models
+from django.db import models, transaction
+from django.dispatch import receiver
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock
+from . import database
+from .notification import JobQueueNotification
+from .report_storage import ReportStorage
 
-
-def report_storage() -> Storage:
-    return storages["jobqueue"] if "jobqueue" in settings.STORAGES else default_storage
+logger = logging.getLogger("django_jobqueue")
 
 
 class JobQueueReport(models.Model):
@@ -31,7 +39,7 @@ class JobQueueReport(models.Model):
         related_name="+",
     )
     description = models.CharField(_("Description"), max_length=250)
-    file = models.FileField(_("File"), storage=report_storage, max_length=400)
+    file = models.FileField(_("File"), storage=ReportStorage(), max_length=400)
     file_name = models.CharField(_("File Name"), max_length=255)
     content_type = models.CharField(_("Content Type"), max_length=255)
     size = models.PositiveBigIntegerField(_("Size"))
@@ -45,3 +53,30 @@ class JobQueueReport(models.Model):
 
     def __str__(self) -> str:
         return self.description
+
+
+def scratch_prefix(entry_id: Any) -> str:
+    """Names a run's temporary directory, so that it can be found after the job was killed."""
+    return f"jobqueue-report-{entry_id}-"
+
+
+def discard_report_of(log_entry: Any) -> None:
+    """For the transaction that closes a report's run as failed: its row, mails and files go."""
+    mails = database.rows(JobQueueNotification).filter(log_entry=log_entry.pk)
+    mails.filter(kind=JobQueueNotification.Kind.REPORT).delete()
+    database.rows(JobQueueReport).filter(log_entry=log_entry.pk).delete()
+    for directory in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(log_entry.entry_id)}*"):
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+@receiver(models.signals.post_delete, sender=JobQueueReport)
+def delete_file_with_row(instance: JobQueueReport, using: str, **kwargs: Any) -> None:
+    if instance.file:
+        transaction.on_commit(partial(_delete_file, str(instance.file.name)), using)
+
+
+def _delete_file(name: str) -> None:
+    try:
+        ReportStorage().delete(name)
+    except Exception:
+        logger.exception("The report file %s could not be deleted.", name)

@@ -1,9 +1,6 @@
 """Turning what a report returns into a file in the Report Inbox."""
 
-from typing import Any
+from .inbox import download_response, readable_by
+from .production import produce
 
-from ..job import Job
-
-
-def produce(job: Job, returned: Any) -> Any:
-    raise NotImplementedError("Reports are not built yet.")
+__all__ = ["download_response", "produce", "readable_by"]

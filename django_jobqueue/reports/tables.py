@@ -1,0 +1,142 @@
+"""The spellings of a table, brought to one: column names, and a single pass over rows of cells."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import chain
+from typing import Any
+
+from django.db import models
+from django.utils.functional import Promise
+from django.utils.translation import gettext as _
+
+from ..job import Job
+from . import cells, querysets
+from .errors import ReportError
+
+_NOTHING: Any = object()
+
+
+class Table:
+    def __init__(self, returned: Any, job: Job, made_at: datetime) -> None:
+        self.title, self.made_at, self.count = str(job.entry), made_at, 0
+        self._job = job
+        columns, self._rows = _columns_and_rows(returned)
+        self._keys = list(columns)
+        captions = columns.values() if isinstance(columns, Mapping) else self._keys
+        self.columns = [cells.as_text(cells.plain(caption, None)) for caption in captions]
+
+    def __iter__(self) -> Iterator[list[cells.Cell]]:
+        zone, width = self.made_at.tzinfo, len(self._keys)
+        for row in self._rows:
+            self.count += 1
+            if self.count % 1000 == 0:
+                self._job.check_stop()
+            values = [cells.plain(value, zone) for value in self._values(row)]
+            if len(values) > width:
+                message = _("Row %(row)d has %(cells)d cells, but the table has %(columns)d columns.")
+                raise ReportError(message % {"row": self.count, "cells": len(values), "columns": width})
+            yield values + [None] * (width - len(values))
+
+    def _values(self, row: Any) -> Iterable[Any]:
+        if isinstance(row, list | tuple):
+            return row
+        try:
+            if isinstance(row, Mapping):
+                if row and not any(key in row for key in self._keys):
+                    # The columns are captions, not keys.
+                    return row.values()
+                return [row.get(key) for key in self._keys]
+            if _has_attributes(row):
+                return [getattr(row, key) for key in self._keys]
+        except AttributeError as error:
+            raise ReportError(_("Row %(row)d: %(error)s") % {"row": self.count, "error": error}) from error
+        return row if _is_collection(row) else [row]
+
+    def close(self) -> None:
+        """Frees the cursor of a queryset that was not read to its end."""
+        if isinstance(self._rows, Generator):
+            self._rows.close()
+
+
+def _columns_and_rows(returned: Any) -> tuple[Iterable[Any], Iterable[Any]]:
+    if isinstance(returned, models.Manager | models.QuerySet):
+        return querysets.as_table(returned)
+    if hasattr(returned, "itertuples"):  # a pandas DataFrame
+        return returned.columns, returned.itertuples(index=False, name=None)
+    if isinstance(returned, Mapping) and returned.keys() == {"columns", "rows"}:
+        returned = (returned["columns"], returned["rows"])
+    if _is_pair(returned):
+        columns, rows = returned
+        if isinstance(rows, models.Manager | models.QuerySet):
+            rows = querysets.rows_for(rows)
+        return columns, rows
+    if isinstance(returned, Mapping) or not _is_collection(returned) or hasattr(returned, "read"):
+        raise _not_a_table(returned)
+    rest = iter(returned)
+    first = next(rest, _NOTHING)
+    if first is _NOTHING:
+        return [], []
+    if (names := _own_names(first)) is not None:
+        return names, _same_keys(names, chain([first], rest))
+    if _are_names(first):
+        return first, rest
+    raise _not_a_table(returned)
+
+
+def _same_keys(names: list[Any], rows: Iterable[Any]) -> Iterator[Any]:
+    """The first row gave the columns, so a later key would silently be lost."""
+    known = set(names)
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, Mapping) and (unknown := row.keys() - known):
+            message = _("Row %(row)d has the key “%(key)s”, which the first row lacks.")
+            raise ReportError(message % {"row": number, "key": unknown.pop()})
+        yield row
+
+
+def _is_pair(value: Any) -> bool:
+    if not isinstance(value, list | tuple) or len(value) != 2 or not _is_collection(value[1]):
+        return False
+    columns, rows = value
+    if isinstance(rows, Mapping) or hasattr(columns, "_fields") or not _is_collection(columns):
+        return False
+    if isinstance(rows, list | tuple) and rows and not any(map(_is_row, rows)):
+        # A header and one row, unless it is one column and its bare values.
+        return isinstance(value, tuple) and isinstance(columns, list | tuple) and len(columns) == 1
+    return True
+
+
+def _own_names(row: Any) -> list[Any] | None:
+    if isinstance(row, Mapping):
+        return list(row)
+    if isinstance(row, models.Model):
+        return [field.attname for field in row._meta.concrete_fields]
+    if dataclasses.is_dataclass(row):
+        return [field.name for field in dataclasses.fields(row)]
+    return list(row._fields) if hasattr(row, "_fields") else None
+
+
+def _are_names(row: Any) -> bool:
+    return isinstance(row, list | tuple) and all(isinstance(name, str | Promise) for name in row)
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable | models.Manager) and not isinstance(value, str | bytes | Promise)
+
+
+def _has_attributes(row: Any) -> bool:
+    return isinstance(row, models.Model) or dataclasses.is_dataclass(row)
+
+
+def _is_row(value: Any) -> bool:
+    return _is_collection(value) or _has_attributes(value)
+
+
+def _not_a_table(returned: Any) -> ReportError:
+    message = _(
+        "A report returns (column names, rows), a queryset, a django.core.files.File or None. "
+        "This one returned a value of type %s."
+    )
+    return ReportError(message % type(returned).__name__)
