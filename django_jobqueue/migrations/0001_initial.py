@@ -9,7 +9,7 @@ from django.db import migrations, models
 import django_jobqueue.clock
 import django_jobqueue.models.calendar
 import django_jobqueue.models.columns
-import django_jobqueue.models.report
+import django_jobqueue.models.report_storage
 
 
 class Migration(migrations.Migration):
@@ -726,87 +726,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="JobQueueNotification",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[
-                            ("final_failure", "Final failure"),
-                            ("recovered", "Recovered"),
-                            ("success", "Success"),
-                            ("late", "Late"),
-                            ("report", "Report"),
-                        ],
-                        max_length=16,
-                        verbose_name="Kind",
-                    ),
-                ),
-                ("recipient", models.CharField(blank=True, max_length=320, verbose_name="Recipient")),
-                ("subject", models.CharField(max_length=300, verbose_name="Subject")),
-                ("body", models.TextField(verbose_name="Message")),
-                (
-                    "created_at",
-                    models.DateTimeField(
-                        db_index=True, default=django_jobqueue.clock.stored_now, verbose_name="Created"
-                    ),
-                ),
-                ("read_at", models.DateTimeField(blank=True, null=True, verbose_name="Read")),
-                ("deliver_at", models.DateTimeField(blank=True, null=True, verbose_name="Next Delivery")),
-                ("delivered_at", models.DateTimeField(blank=True, null=True, verbose_name="Delivered")),
-                (
-                    "delivery_attempts",
-                    models.PositiveIntegerField(default=0, verbose_name="Delivery Attempts"),
-                ),
-                ("delivery_error", models.TextField(blank=True, verbose_name="Delivery Error")),
-                (
-                    "entry",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="notifications",
-                        to="django_jobqueue.jobqueueentry",
-                        verbose_name="Job Queue Entry",
-                    ),
-                ),
-                (
-                    "log_entry",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="notifications",
-                        to="django_jobqueue.jobqueuelogentry",
-                        verbose_name="Job Queue Log Entry",
-                    ),
-                ),
-                (
-                    "user",
-                    models.ForeignKey(
-                        blank=True,
-                        db_constraint=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                        verbose_name="User ID",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "Job Queue Notification",
-                "verbose_name_plural": "Job Queue Notifications",
-                "default_permissions": ["view"],
-            },
-        ),
-        migrations.CreateModel(
             name="JobQueueReport",
             fields=[
                 (
@@ -820,7 +739,7 @@ class Migration(migrations.Migration):
                     "file",
                     models.FileField(
                         max_length=400,
-                        storage=django_jobqueue.models.report.report_storage,
+                        storage=django_jobqueue.models.report_storage.ReportStorage(),
                         upload_to="",
                         verbose_name="File",
                     ),
@@ -863,6 +782,106 @@ class Migration(migrations.Migration):
                 "verbose_name": "Report",
                 "verbose_name_plural": "Report Inbox",
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="JobQueueNotification",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("final_failure", "Final failure"),
+                            ("recovered", "Recovered"),
+                            ("success", "Success"),
+                            ("late", "Late"),
+                            ("backlog", "Backlog"),
+                            ("report", "Report"),
+                        ],
+                        max_length=16,
+                        verbose_name="Kind",
+                    ),
+                ),
+                ("recipient", models.CharField(blank=True, max_length=320, verbose_name="Recipient")),
+                ("destination", models.CharField(blank=True, editable=False, max_length=330)),
+                ("late_for", models.DateTimeField(blank=True, editable=False, null=True)),
+                ("subject", models.CharField(max_length=300, verbose_name="Subject")),
+                ("body", models.TextField(verbose_name="Message")),
+                (
+                    "created_at",
+                    models.DateTimeField(
+                        db_index=True, default=django_jobqueue.clock.stored_now, verbose_name="Created"
+                    ),
+                ),
+                ("read_at", models.DateTimeField(blank=True, null=True, verbose_name="Read")),
+                ("deliver_at", models.DateTimeField(blank=True, null=True, verbose_name="Next Delivery")),
+                ("delivered_at", models.DateTimeField(blank=True, null=True, verbose_name="Delivered")),
+                (
+                    "delivery_attempts",
+                    models.PositiveIntegerField(default=0, verbose_name="Delivery Attempts"),
+                ),
+                ("delivery_error", models.TextField(blank=True, verbose_name="Delivery Error")),
+                ("claim", models.UUIDField(blank=True, editable=False, null=True)),
+                (
+                    "entry",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="notifications",
+                        to="django_jobqueue.jobqueueentry",
+                        verbose_name="Job Queue Entry",
+                    ),
+                ),
+                (
+                    "log_entry",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="notifications",
+                        to="django_jobqueue.jobqueuelogentry",
+                        verbose_name="Job Queue Log Entry",
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                        verbose_name="User ID",
+                    ),
+                ),
+                (
+                    "report",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="notifications",
+                        to="django_jobqueue.jobqueuereport",
+                        verbose_name="Report",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "Job Queue Notification",
+                "verbose_name_plural": "Job Queue Notifications",
+                "default_permissions": ["view"],
             },
         ),
         migrations.CreateModel(
@@ -1061,5 +1080,21 @@ class Migration(migrations.Migration):
                 name="jobqueue_notification_outbox",
                 where=models.Q(("deliver_at__isnull", False)),
             ),
+        ),
+        migrations.AddIndex(
+            model_name="jobqueuenotification",
+            index=django_jobqueue.models.columns.SparseIndex(
+                fields=["delivered_at"],
+                name="jobqueue_notification_sent",
+                where=models.Q(("delivered_at__isnull", False)),
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="jobqueuenotification",
+            index=models.Index(fields=["kind", "created_at"], name="jobqueue_notification_kind"),
+        ),
+        migrations.AddIndex(
+            model_name="jobqueuenotification",
+            index=models.Index(fields=["entry", "created_at"], name="jobqueue_notification_recent"),
         ),
     ]
