@@ -1,0 +1,130 @@
+"""An entry's set-up as JSON: what a declaration asks for, what an entry has, and writing one to the other.
+
+The `declaration` column holds `{"fields": set-up}` as last applied, and `sync`'s notes beside it.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from datetime import datetime, time, timedelta
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
+from django.utils.duration import duration_string
+from django.utils.translation import gettext as _
+
+from .. import clock
+from ..exceptions import InvalidTransition
+from ..models import JobQueueEntry, database, permissions, validation
+from ..models.event import JobQueueEvent, record_event
+from ..models.transitions import row
+
+SetUp = dict[str, Any]
+
+#: Where the value that a person gave is kept, if not in the field's own column.
+_COLUMNS = {"earliest_start": "not_before", "user": "owner_name"}
+
+
+def of_columns(entry: JobQueueEntry) -> SetUp:
+    fields = (field for field in JobQueueEntry._meta.concrete_fields if field.editable)
+    return {f.name: _encoded(getattr(entry, _COLUMNS.get(f.name, f.attname))) for f in fields}
+
+
+def of_entry(entry: JobQueueEntry) -> SetUp:
+    needed = database.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("key", "pk")
+    return of_columns(entry) | {"run_after": sorted(key or str(pk) for key, pk in needed)}
+
+
+def notes(entry: JobQueueEntry) -> dict[str, Any]:
+    return entry.declaration if isinstance(entry.declaration, dict) else {}
+
+
+def last_applied(entry: JobQueueEntry) -> SetUp | None:
+    if not isinstance(fields := notes(entry).get("fields"), dict):
+        return None
+    # A field that a later version added was declared with its default.
+    defaults = of_columns(JobQueueEntry()) | {"run_after": []}
+    return {name: fields.get(name, default) for name, default in defaults.items()}
+
+
+def differing(one: SetUp, other: SetUp) -> list[str]:
+    return [name for name in one if _comparable(one[name]) != _comparable(other[name])]
+
+
+def differences(entry: JobQueueEntry) -> dict[str, tuple[Any, Any]]:
+    declared = last_applied(entry)
+    if declared is None or notes(entry).get("removed"):
+        return {}
+    actual = of_entry(entry)
+    return {
+        name: (_decoded(name, declared[name]), _decoded(name, actual[name]))
+        for name in differing(declared, actual)
+    }
+
+
+def reset(instance: JobQueueEntry, actor: Any) -> None:
+    permissions.require(actor, permissions.CHANGE)
+    with database.write_transaction():
+        entry = row.lock(instance.pk)
+        declared = last_applied(entry)
+        if declared is None or notes(entry).get("removed"):
+            raise InvalidTransition(_("The entry is not declared in code."))
+        names = differing(declared, of_entry(entry))
+        if actor is not None and not permissions.is_superuser(actor):
+            names = [name for name in names if name != "user"]
+        if names:
+            write(entry, {name: declared[name] for name in names}, actor)
+    instance._adopt(entry)
+
+
+def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Any = None) -> None:
+    """Save the values, inside the caller's transaction."""
+    is_new = entry._state.adding
+    for name, value in values.items():
+        if name == "user":
+            entry.user, entry.owner_name = _user_named(value), value
+        elif name != "run_after":
+            setattr(entry, validation.fields_by_name()[name].attname, _decoded(name, value))
+    if "earliest_start" in values and not is_new:
+        # It may equal the time that the queue planned, and must still count as typed.
+        entry._loaded = {name: v for name, v in entry._loaded.items() if name != "earliest_start"}
+    entry.save(user=actor)
+    if "run_after" in values:
+        entry.run_after.set(database.rows(JobQueueEntry).filter(key__in=values["run_after"]))
+        if not is_new:
+            record_event(entry.pk, JobQueueEvent.Action.EDIT, actor, "run_after")
+
+
+def _user_named(name: str) -> Any:
+    if not name:
+        return None
+    model = get_user_model()
+    if user := database.rows(model).filter(**{model.USERNAME_FIELD: name}).first():
+        return user
+    raise ValidationError({"user": _("The user “%s” does not exist.") % name})
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return clock.aware(value).isoformat()
+    if isinstance(value, time):
+        return value.isoformat()
+    return duration_string(value) if isinstance(value, timedelta) else value
+
+
+def _decoded(name: str, value: Any) -> Any:
+    if name in ("user", "run_after", "parameters") or value is None:
+        return value
+    value = validation.fields_by_name()[name].to_python(value)
+    return clock.stored(value) if isinstance(value, datetime) else value
+
+
+def _comparable(value: Any) -> str:
+    """In Python True equals 1, and a database may hand 1e20 back as a whole number."""
+
+    def number(text: str) -> float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    return json.dumps(json.loads(json.dumps(value), parse_float=number), sort_keys=True)

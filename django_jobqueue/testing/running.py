@@ -1,0 +1,105 @@
+"""`run_due`: the dispatcher's and the worker's steps, taken one after another."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import TypeVar
+
+from .. import clock, notifications
+from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueState, Status, database, lanes
+from ..models.transitions import starting, upkeep
+from ..runtime import chores
+from . import inline_job, time_travel, transactions
+
+logger = logging.getLogger("django_jobqueue")
+
+Result = TypeVar("Result")
+
+#: Runs at one point in time, beyond one for each entry that was Ready, before it counts as a loop.
+MOST_EXTRA_RUNS = 1000
+
+_INSTANT = timedelta(microseconds=1)
+
+
+def run_due(advance: timedelta | float | None = None) -> list[JobQueueLogEntry]:
+    """Run what is due, and what falls due within `advance`. Returns the new log rows, oldest first.
+
+    A job's failure is recorded as usual; a receiver's error is raised. The time stays advanced until the
+    test ends.
+    """
+    left = _as_duration(advance)
+    logs = database.rows(JobQueueLogEntry).order_by("pk")
+    last_before = logs.values_list("pk", flat=True).last() or 0
+    if mismatch := JobQueueState.current().environment_mismatch():
+        logger.error("%s", mismatch)
+        return []
+    taker = lanes.Taker()
+    _settle(taker)
+    while left:
+        # Only the jumps count, so that the time which the test itself takes never cuts off the last run.
+        jump = min(_until_next_event(taker), left)
+        time_travel.move_forward(jump)
+        left -= jump
+        _settle(taker)
+    return list(logs.filter(pk__gt=last_before))
+
+
+def _as_duration(advance: timedelta | float | None) -> timedelta:
+    if isinstance(advance, bool) or not isinstance(advance, timedelta | int | float | None):
+        raise TypeError(f"advance must be a timedelta or a number of seconds, not {advance!r}.")
+    duration = advance if isinstance(advance, timedelta) else timedelta(seconds=advance or 0)
+    if duration < timedelta():
+        raise ValueError("advance must not be negative.")
+    return duration
+
+
+def _settle(taker: lanes.Taker) -> None:
+    """Do all that there is to do without moving the time."""
+    most = database.rows(JobQueueEntry).filter(status=Status.READY).count() + MOST_EXTRA_RUNS
+    for _ in range(most):
+        _make_timed_transitions()
+        if not _take_one(taker):
+            break
+    else:
+        last = database.rows(JobQueueLogEntry).order_by("pk").last()
+        raise AssertionError(
+            f"run_due() gave up after {most} runs with work still due; the last was {last}. "
+            "Does a job or a receiver enqueue or restart work without end?"
+        )
+    with transactions.running_commit_callbacks():
+        for entry_id in list(upkeep.unknown_for_too_long(clock.now()).values_list("pk", flat=True)):
+            _commit(partial(upkeep.refuse_unknown, entry_id))
+        notifications.alert_late_runs()
+        notifications.deliver_due()
+
+
+def _make_timed_transitions() -> None:
+    for due, transition in ((upkeep.due_to_expire, upkeep.expire), (upkeep.due_to_resume, upkeep.resume)):
+        for entry_id in list(due(clock.now()).values_list("pk", flat=True)):
+            _commit(partial(transition, entry_id))
+
+
+def _take_one(taker: lanes.Taker) -> bool:
+    for lane in lanes.survey(taker, clock.now()):
+        claimed = _commit(partial(starting.claim, taker, lane))
+        if isinstance(claimed, starting.Run):
+            inline_job.run(claimed)
+        if claimed:
+            return True
+    return False
+
+
+def _commit(step: Callable[[], Result]) -> Result:
+    with transactions.running_commit_callbacks(), database.write_transaction():
+        return step()
+
+
+def _until_next_event(taker: lanes.Taker) -> timedelta:
+    now, agenda = clock.now(), chores.read_agenda()
+    heads = [lane.head for lane in lanes.survey(taker, now, lanes.HORIZON)]
+    waits = [at - now for at in (*heads, agenda.transition_at, agenda.delivery_at) if at is not None]
+    # What fell due a moment ago is next. For what is stuck, the steps double, so that it stalls nothing.
+    return min([lanes.HORIZON, *map(abs, waits)]) or _INSTANT
