@@ -6,17 +6,20 @@ lanes of a full or held category not at all.
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from .. import processes, registry
 from ..conf import setting
-from . import database, prerequisites
+from . import database, prepared, prerequisites
 
 ENTRIES = "django_jobqueue_jobqueueentry"
 LOG = "django_jobqueue_jobqueuelogentry"
+CATEGORIES = "django_jobqueue_jobqueuecategory"
 STATE = "django_jobqueue_jobqueuestate"
 
 #: How far ahead the dispatcher looks. It also keeps times that Python cannot hold out of the results.
@@ -41,6 +44,12 @@ class Taker:
     host: str = field(default_factory=processes.host)
     holder: str = field(default_factory=processes.identity)
 
+    @cached_property
+    def objects_as_array(self) -> str:
+        """One parameter, however many objects there are."""
+        names = (f"{kind}:{object_id}" for kind, ids in self.objects.items() for object_id in ids)
+        return "{" + ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"' for name in names) + "}"
+
     def serves(self, category: str | None) -> bool:
         return category not in self.excluded_categories and (
             not self.categories or category in self.categories
@@ -54,6 +63,8 @@ class Lane(NamedTuple):
     limit: int | None
     #: The earliest start of its first entry.
     head: datetime
+    #: Of all Ready entries, due or not, when the lane was seen.
+    highest_priority: int
 
 
 def open_sql() -> tuple[str, list[Any]]:
@@ -65,6 +76,8 @@ def open_sql() -> tuple[str, list[Any]]:
 
 
 def known_sql(taker: Taker) -> tuple[str, list[Any]]:
+    if database.connection().vendor == "postgresql":
+        return "e.object_type || ':' || e.object_id = ANY (%s::text[])", [taker.objects_as_array]
     groups = [
         f"(e.object_type = %s AND e.object_id IN ({', '.join(['%s'] * len(ids))}))"
         for ids in taker.objects.values()
@@ -73,7 +86,7 @@ def known_sql(taker: Taker) -> tuple[str, list[Any]]:
     return f"({' OR '.join(groups) or '1 = 0'})", parameters
 
 
-def _startable_sql(taker: Taker, now: datetime) -> tuple[str, list[Any]]:
+def startable_sql(taker: Taker, now: datetime) -> tuple[str, list[Any]]:
     known, parameters = known_sql(taker)
     # Each OR keeps its subquery a per-row test; as a join it could cost the lane's index order.
     sql = f"""
@@ -103,12 +116,18 @@ def _entries_by_lane() -> str:
     return f"{ENTRIES} e{hint}"
 
 
-_LANE_ORDER = "ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT 1"
+LANE_ORDER = "ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT 1"
+
+
+def highest_priority_sql(condition: str) -> str:
+    return f"""(
+        SELECT e.priority FROM {_entries_by_lane()} WHERE e.status = 'ready' {condition}
+        ORDER BY e.status DESC, e.priority DESC LIMIT 1)"""
 
 
 def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[Lane]:
     """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
-    startable, startable_parameters = _startable_sql(taker, now)
+    startable, startable_parameters = startable_sql(taker, now)
     is_open, open_parameters = open_sql()
     db = database.connection()
     # PostgreSQL can hold '-infinity', which Python cannot.
@@ -118,20 +137,16 @@ def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[
         return f"""(
             SELECT {start} FROM {_entries_by_lane()}
             WHERE {startable} AND e.priority = levels.priority AND e.category_id {category}
-            AND e.earliest_start <= %s {_LANE_ORDER})"""
-
-    def highest(condition: str) -> str:
-        return f"""(
-            SELECT e.priority FROM {_entries_by_lane()} WHERE e.status = 'ready' {condition}
-            ORDER BY e.status DESC, e.priority DESC LIMIT 1)"""
+            AND e.earliest_start <= %s {LANE_ORDER})"""
 
     sql = f"""
         WITH RECURSIVE levels (priority) AS (
-            SELECT {highest("")} FROM (SELECT 1) one WHERE {is_open}
+            SELECT {highest_priority_sql("")} FROM (SELECT 1) one WHERE {is_open}
             UNION ALL
-            SELECT {highest("AND e.priority < levels.priority")} FROM levels WHERE priority IS NOT NULL)
+            SELECT {highest_priority_sql("AND e.priority < levels.priority")}
+            FROM levels WHERE priority IS NOT NULL)
         SELECT levels.priority, c.code, c.max_concurrency, {head("= c.code")}
-        FROM levels CROSS JOIN django_jobqueue_jobqueuecategory c
+        FROM levels CROSS JOIN {CATEGORIES} c
         WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
             OR c.max_concurrency > (
                 SELECT COUNT(*) FROM {LOG} WHERE open_for IS NOT NULL AND category_code = c.code))
@@ -139,20 +154,20 @@ def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[
         SELECT levels.priority, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
     """
     head_parameters = [*startable_parameters, database.time_parameter(now + ahead)]
-    with db.cursor() as cursor:
-        cursor.execute(sql, open_parameters + head_parameters * 2)
-        lanes = [
-            Lane(priority, category, limit, database.time_from_sql(first))
-            for priority, category, limit, first in cursor.fetchall()
-            if first is not None and taker.serves(category)
-        ]
+    found = prepared.fetch(db, sql, open_parameters + head_parameters * 2)
+    highest = max((priority for priority, *_ in found), default=0)
+    lanes = [
+        Lane(priority, category, limit, database.time_from_sql(first), highest)
+        for priority, category, limit, first in found
+        if first is not None and taker.serves(category)
+    ]
     return sorted(lanes, key=lambda lane: (-lane.priority, lane.head))
 
 
 def lock_head(taker: Taker, lane: Lane, now: datetime) -> Any:
     """The ID of the lane's first due entry that nobody else has locked, now locked; or `None`."""
     db = database.connection()
-    startable, parameters = _startable_sql(taker, now)
+    startable, parameters = startable_sql(taker, now)
     category = "IS NULL" if lane.category is None else "= %s"
     parameters += [lane.priority, database.time_parameter(now), *filter(None, [lane.category])]
     lock = {"postgresql": "FOR NO KEY UPDATE OF e SKIP LOCKED", "mysql": "FOR UPDATE SKIP LOCKED"}
@@ -160,7 +175,7 @@ def lock_head(taker: Taker, lane: Lane, now: datetime) -> Any:
         cursor.execute(
             f"""SELECT e.id FROM {_entries_by_lane()}
             WHERE {startable} AND e.priority = %s AND e.earliest_start <= %s AND e.category_id {category}
-            {_LANE_ORDER} {lock.get(db.vendor, "")}""",
+            {LANE_ORDER} {lock.get(db.vendor, "")}""",
             parameters,
         )
         row = cursor.fetchone()

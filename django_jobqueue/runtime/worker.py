@@ -8,14 +8,13 @@ import time
 from typing import Any
 from uuid import UUID
 
-from .. import clock
 from ..models import JobQueueEntry, database, lanes
-from ..models.transitions import starting
 from ..models.transitions.finishing import Outcome
 from ..models.transitions.starting import Run
 from . import connections, supervision
 from .board import NEVER
 from .executor import Executor
+from .ledger import Ledger
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -27,7 +26,7 @@ class Worker:
     """A guest in the project's own cluster. `run_jobqueue`'s cluster overrides the hooks."""
 
     def __init__(self, taker: lanes.Taker) -> None:
-        self.taker = taker
+        self.ledger = Ledger(taker, self.may_start)
         self._executor: Executor | None = None
         self._turn_ends = NEVER
 
@@ -50,15 +49,14 @@ class Worker:
         """Says whether it got anything done."""
         self._turn_ends, worked = time.monotonic() + seconds, False
         try:
-            while self.may_start():
-                executor = self._ready_executor()
-                leased_after = time.monotonic()
-                claimed = self._claim()
+            while self.may_start() or self.ledger.in_doubt:
+                self._ready_executor()
+                claimed = self.ledger.claim()
                 if not claimed:
                     break
                 worked = True
                 if isinstance(claimed, Run):
-                    self._see_through(executor, claimed, leased_after)
+                    self._see_through(claimed)
         except Exception:
             logger.exception("A worker's turn failed.")
             self.close()
@@ -76,35 +74,23 @@ class Worker:
             self._executor = Executor()
         return self._executor
 
-    def _claim(self) -> Run | bool:
-        tried = False
-
-        def claim_in(lane: lanes.Lane) -> Run | bool:
-            nonlocal tried
-            # An earlier try may have committed just as its connection broke.
-            if tried and (run := starting.open_run_of(self.taker)):
-                return run
-            tried = True
-            return self.may_start() and starting.claim(self.taker, lane)
-
-        def claim_anywhere() -> Run | bool:
-            if tried and (run := starting.open_run_of(self.taker)):
-                return run
-            for lane in lanes.survey(self.taker, clock.now()) if self.may_start() else ():
-                if claimed := connections.transact(lambda: claim_in(lane)):  # noqa: B023
-                    return claimed
-            return False
-
-        return connections.until_it_works(claim_anywhere, "claim work")
-
-    def _see_through(self, executor: Executor, run: Run, leased_after: float) -> None:
-        self.on_start()
-        started = time.monotonic()
-        outcome = supervision.Supervisor(
-            executor, run, leased_after, shutdown_deadline=self.shutdown_deadline, on_tick=self.on_tick
-        ).watch()
-        seconds = time.monotonic() - started
-        self.on_end(run, outcome, supervision.record(run, outcome), seconds)
+    def _see_through(self, run: Run | None) -> None:
+        """Run the job, and each one that is claimed together with the outcome of the last."""
+        while run and (executor := self._executor):
+            self.on_start()
+            started = time.monotonic()
+            outcome = supervision.Supervisor(
+                executor,
+                run,
+                self.ledger.leased_after,
+                shutdown_deadline=self.shutdown_deadline,
+                on_tick=self.on_tick,
+            ).watch()
+            seconds = time.monotonic() - started
+            goes_on = self.may_start() and executor.is_usable()
+            entry, following = self.ledger.record(run, outcome, and_claim=goes_on)
+            self.on_end(run, outcome, entry, seconds)
+            run = following
 
 
 _guests: dict[int, Worker] = {}
@@ -113,5 +99,5 @@ _guests: dict[int, Worker] = {}
 def take_ticket(runner_id: str | None = None, **later_options: Any) -> None:
     """The django-q2 task behind `--workers 0`. Tickets outlive deploys, so this name must stay."""
     worker = _guests.get(os.getpid()) or _guests.setdefault(os.getpid(), Worker(lanes.Taker()))
-    worker.taker = lanes.Taker(runner_id=UUID(runner_id) if runner_id else None)
+    worker.ledger.taker = lanes.Taker(runner_id=UUID(runner_id) if runner_id else None)
     worker.take_turn(GUEST_TURN_SECONDS)

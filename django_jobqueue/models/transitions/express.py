@@ -1,0 +1,217 @@
+"""On PostgreSQL: a success and the next claim in one statement.
+
+The rules stay in `finishing` and `starting`; only the writing differs. Whatever is out of the ordinary
+is left to them, untouched.
+"""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db import transaction
+
+from ... import clock
+from ...conf import setting
+from .. import database, lanes, prepared
+from ..choices import MissedRuns
+from ..entry import JobQueueEntry
+from . import finishing, missed_runs, modify_event, planning, row
+from .finishing import Outcome
+from .starting import Order, Run
+
+_JSON_COLUMNS = ("parameters", "declaration")
+
+
+class Place(NamedTuple):
+    """Where in a lane the next claim looks."""
+
+    lane: lanes.Lane
+    #: Later entries would overtake another lane's.
+    until: datetime | None
+    #: The entry claimed last. Starting there spares the index its dead entries.
+    after: tuple[datetime, UUID] | None = None
+
+
+class Claim(NamedTuple):
+    run: Run
+    #: The row's `xmin`, which any write to the entry changes.
+    version: str
+    started_at: datetime
+    place: Place
+
+
+class _NotOrdinary(Exception):
+    """Rolls back a claim that the general rules must decide."""
+
+
+def is_possible() -> bool:
+    return bool(database.connection().vendor == "postgresql")
+
+
+def project_listens() -> bool:
+    return not all(map(modify_event.is_own, modify_event.receivers(JobQueueEntry)))
+
+
+def hand_over(
+    taker: lanes.Taker, ended: tuple[Claim, Outcome] | None, place: Place | None
+) -> tuple[JobQueueEntry | None, Claim | None]:
+    """Record the success and claim at the place, in one transaction. Returns what it did of each."""
+    db = database.connection()
+    try:
+        with modify_event.shielded(modify_event.Shield()), transaction.atomic(db.alias):
+            if not (ended and place and project_listens()):
+                return _write(db, taker, ended, place)
+            # What a receiver does about the success may change what starts next,
+            # and its after-commit work must not keep a claimed job waiting.
+            finished, _ = _write(db, taker, ended, None)
+            return finished, _write(db, taker, None, place)[1] if finished and not db.run_on_commit else None
+    except _NotOrdinary:
+        return hand_over(taker, ended, None) if ended else (None, None)
+
+
+def _write(
+    db: Any, taker: lanes.Taker, ended: tuple[Claim, Outcome] | None, place: Place | None
+) -> tuple[JobQueueEntry | None, Claim | None]:
+    now = clock.now()
+    lease = float(setting("LEASE_SECONDS"))
+    parameters: list[Any] = []
+    finished, changes, closing, claim_sql = None, {}, {}, ""
+    if ended:
+        claim, outcome = ended
+        finished = claim.run.entry._snapshot()
+        finishing.succeed(finished, outcome, claim.started_at, now)
+        changes = finished._changes()
+        closing = finishing.closing_columns(outcome, now)
+        # An open row has these blank already, and each parameter costs.
+        del closing["cause"], closing["error_message"], closing["call_stack"]
+        closing["result"] = None if outcome.result is None else json.dumps(outcome.result)
+        log_id = claim.run.order.log_id
+        parameters += [*changes.values(), finished.pk, claim.version, log_id, *closing.values(), log_id]
+    if place:
+        claim_sql, claim_parameters = _claim_sql(taker, place, now, lease, after_success=bool(ended))
+        parameters += claim_parameters
+    # A machine that dies or freezes before its commit must not keep its row locks.
+    parameters.append(f"{max(lease, 30):.0f}s")
+    sql = _statement(tuple(changes), tuple(closing), claim_sql)
+    ((_, recorded, log_id, version, *values),) = prepared.fetch(db, sql, parameters)
+
+    claimed = _claimed(db.alias, values, now) if log_id else None
+    if finished and recorded:
+        row.written(finished, changes)
+    if claimed is None or place is None:
+        return finished if recorded else None, None
+    claimed.status = "in_process"
+    row.written(claimed, {"status": claimed.status})
+    order = Order(log_id, claimed.attempts + 1, claimed.scheduled_for, claimed.user_id, claimed.owner_name)
+    position = (claimed._loaded["earliest_start"], claimed.pk)
+    return finished, Claim(Run(claimed, order), version, clock.stored(now), place._replace(after=position))
+
+
+def _claimed(alias: str, values: list[Any], now: datetime) -> JobQueueEntry:
+    """The entry as it was before the claim, if `starting.claim` would simply have started it."""
+    columns = dict(zip(_columns(), values, strict=True), status="ready")
+    for name in _JSON_COLUMNS:
+        if columns[name] is not None:
+            columns[name] = json.loads(columns[name])
+    entry = JobQueueEntry._from_values(columns, alias)
+    schedule = planning.usable_schedule(entry)
+    if (
+        schedule is None
+        or planning.is_past_expiration(entry, now)
+        or not schedule.may_start(clock.aware(columns["earliest_start"]), now)
+        or missed_runs.count_missed(entry, schedule, now)
+        or planning.is_forced(entry)
+    ):
+        raise _NotOrdinary
+    return entry
+
+
+@cache
+def _columns() -> tuple[str, ...]:
+    return tuple(field.attname for field in JobQueueEntry._meta.concrete_fields)
+
+
+def _claim_sql(
+    taker: lanes.Taker, place: Place, now: datetime, lease: float, *, after_success: bool
+) -> tuple[str, list[Any]]:
+    lane, started_at = place.lane, clock.stored(now)
+    is_open, parameters = lanes.open_sql()
+    startable, startable_parameters = lanes.startable_sql(taker, now)
+    parameters += [*startable_parameters, lane.priority, clock.stored(min(now, place.until or now))]
+    conditions = f"{is_open} AND {startable} AND e.priority = %s AND e.earliest_start <= %s"
+    if lane.category is None:
+        conditions += " AND e.category_id IS NULL"
+    else:
+        conditions += f""" AND e.category_id = %s AND NOT EXISTS (
+            SELECT 1 FROM {lanes.CATEGORIES} WHERE code = %s AND (on_hold OR max_concurrency IS NOT NULL))"""
+        parameters += [lane.category, lane.category]
+    if place.after:
+        conditions += f" AND (e.earliest_start, e.id) > (%s, %s) AND {lanes.highest_priority_sql('')} <= %s"
+        parameters += [*place.after, lane.highest_priority]
+    if after_success:
+        conditions += " AND EXISTS (SELECT 1 FROM closed)"
+    return conditions, [*parameters, lease, started_at, taker.host, taker.holder, taker.runner_id]
+
+
+@lru_cache(maxsize=256)
+def _statement(entry_columns: tuple[str, ...], log_columns: tuple[str, ...], claim_conditions: str) -> str:
+    def assignments(columns: tuple[str, ...]) -> str:
+        return ", ".join(f'"{name}" = %s' for name in columns)
+
+    steps = []
+    if entry_columns:
+        steps.append(f"""
+            finished AS (
+                UPDATE {lanes.ENTRIES} SET {assignments(entry_columns)}
+                WHERE id = %s AND xmin = %s::xid
+                AND EXISTS (SELECT 1 FROM {lanes.LOG} WHERE id = %s AND status = 'in_process')
+                RETURNING id),
+            closed AS (
+                UPDATE {lanes.LOG} SET {assignments(log_columns)}
+                WHERE id = %s AND EXISTS (SELECT 1 FROM finished) RETURNING id)""")
+    recorded = "EXISTS (SELECT 1 FROM closed)" if entry_columns else "FALSE"
+    head = f"SELECT set_config('idle_in_transaction_session_timeout', %s, TRUE), {recorded}"
+    if not claim_conditions:
+        return f"WITH {steps[0]} {head}, NULL, NULL"
+    selected = ", ".join(f'e."{name}"' + "::text" * (name in _JSON_COLUMNS) for name in _columns())
+    steps.append(f"""
+        claimed AS (
+            UPDATE {lanes.ENTRIES} e SET status = 'in_process'
+            WHERE id = (
+                SELECT e.id FROM {lanes.ENTRIES} e WHERE {claim_conditions}
+                {lanes.LANE_ORDER} FOR NO KEY UPDATE OF e SKIP LOCKED)
+            AND concurrency_key = '' AND start_within IS NULL AND missed_runs = '{MissedRuns.ONCE}'
+            AND NOT wake_requested
+            RETURNING e.xmin::text AS version, e.*),
+        opened AS (
+            INSERT INTO {lanes.LOG} ({", ".join(f'"{name}"' for name in _new_log())})
+            SELECT {", ".join(_new_log().values())} FROM claimed e RETURNING id)""")
+    return f"""WITH {", ".join(steps)} {head}, opened.id, e.version, {selected}
+        FROM (SELECT 1) one LEFT JOIN opened ON TRUE LEFT JOIN claimed e ON TRUE"""
+
+
+def _new_log() -> dict[str, str]:
+    """`starting.new_log`, column by column."""
+    copied = ("scheduled_for", "object_type", "object_id", "description", "parameter_string", "parameters")
+    return {
+        "lease_until": f"{database.EPOCH_SQL['postgresql']} + %s::float",
+        "started_at": "%s::timestamptz",
+        "host": "%s::text",
+        "holder": "%s::text",
+        "runner_id": "%s::uuid",
+        **{name: f"e.{name}" for name in (*copied, "user_id", "owner_name")},
+        "entry_id": "e.id",
+        "open_for": "e.id",
+        "attempt": "e.attempts + 1",
+        "due_at": "e.earliest_start",
+        "category_code": "COALESCE(e.category_id, '')",
+        "status": "'in_process'",
+        "trigger": "'schedule'",
+        "missed_occurrences": "0",
+        "stop_requested": "FALSE",
+        **dict.fromkeys(("cause", "error_message", "call_stack", "output", "progress_message"), "''"),
+    }

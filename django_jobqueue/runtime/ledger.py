@@ -1,0 +1,91 @@
+"""A worker's bookkeeping: claiming runs and recording their outcomes, by the fastest way that is safe."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+
+from .. import clock
+from ..models import JobQueueEntry, database, lanes
+from ..models.transitions import express, starting
+from ..models.transitions.finishing import Outcome
+from ..models.transitions.starting import Run
+from . import connections, supervision
+
+logger = logging.getLogger("django_jobqueue")
+
+#: For this long a worker goes on in the same lane without comparing it with the others again.
+SURVEY_LASTS_SECONDS = 0.025
+
+
+class Ledger:
+    def __init__(self, taker: lanes.Taker, may_start: Callable[[], bool]) -> None:
+        self.taker, self._may_start = taker, may_start
+        self._express = express.is_possible()
+        self._express_claim: express.Claim | None = None
+        self._surveyed_at = 0.0
+        #: A claim may have committed just as its connection broke.
+        self.in_doubt = False
+        #: A monotonic time from before the lease of the last claim was granted.
+        self.leased_after = 0.0
+
+    def claim(self) -> Run | bool:
+        """`True` means that an entry was dealt with in another way, `False` that nothing can start."""
+        self._express_claim = None
+        return connections.until_it_works(self._claim_anywhere, "claim work")
+
+    def record(
+        self, run: Run, outcome: Outcome, *, and_claim: bool
+    ) -> tuple[JobQueueEntry | None, Run | None]:
+        """Returns the entry as the outcome left it, and the next run if one came with the same commit."""
+        claim, self._express_claim = self._express_claim, None
+        if claim and not outcome.cause:
+            goes_on = and_claim and time.monotonic() - self._surveyed_at < SURVEY_LASTS_SECONDS
+            self.leased_after = time.monotonic()
+            finished, following = self._hand_over((claim, outcome), claim.place if goes_on else None)
+            if finished:
+                return finished, following
+        return supervision.record(run, outcome), None
+
+    def _claim_anywhere(self) -> Run | bool:
+        if run := self._settle_doubt():
+            return run
+        if not self._may_start():
+            return False
+        self._surveyed_at = self.leased_after = time.monotonic()
+        due = lanes.survey(self.taker, clock.now())
+        for lane, rival in zip(due, [*due[1:], None], strict=False):
+            if self._express and lane.limit is None:
+                until = rival.head if rival and rival.priority == lane.priority else None
+                if run := self._hand_over(None, express.Place(lane, until))[1]:
+                    return run
+            claimed = connections.transact(partial(self._claim_in, lane))
+            self.in_doubt = False
+            if claimed:
+                return claimed
+        return False
+
+    def _claim_in(self, lane: lanes.Lane) -> Run | bool:
+        run = self._settle_doubt()
+        self.in_doubt = True
+        return run or (self._may_start() and starting.claim(self.taker, lane))
+
+    def _settle_doubt(self) -> Run | None:
+        run = starting.open_run_of(self.taker) if self.in_doubt else None
+        self.in_doubt = False
+        return run
+
+    def _hand_over(
+        self, ended: tuple[express.Claim, Outcome] | None, place: express.Place | None
+    ) -> tuple[JobQueueEntry | None, Run | None]:
+        try:
+            finished, self._express_claim = express.hand_over(self.taker, ended, place)
+        except Exception:
+            # The general way does it again, and knows what to do about outages, receivers and broken rows.
+            logger.debug("The one-statement path gave way.", exc_info=True)
+            self.in_doubt = True
+            connections.discard(database.connection())
+            return None, None
+        return finished, self._express_claim.run if self._express_claim else None

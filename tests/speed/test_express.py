@@ -1,0 +1,210 @@
+"""PostgreSQL's one-statement path gives what the general path gives."""
+
+from datetime import UTC, datetime, time, timedelta
+
+import pytest
+import time_machine
+from django.db import connection
+from django.db.models.signals import post_save
+from django.test.utils import CaptureQueriesContext
+
+from django_jobqueue import enqueue, enqueue_many
+from django_jobqueue.job import Progress
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState, lanes
+from django_jobqueue.models.transitions import express, modify_event
+from django_jobqueue.models.transitions.finishing import Outcome
+from django_jobqueue.runtime import ledger as ledger_module
+from django_jobqueue.runtime.ledger import Ledger
+from tests.testapp.objects.basic import noop
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+MONDAY = datetime(2027, 1, 4, 9, tzinfo=UTC)
+
+
+@pytest.fixture(autouse=True)
+def _survey_never_ages(monkeypatch):
+    monkeypatch.setattr(ledger_module, "SURVEY_LASTS_SECONDS", 3600)
+
+
+@pytest.fixture
+def no_project_receivers(monkeypatch):
+    everyone = modify_event.receivers
+    monkeypatch.setattr(
+        modify_event, "receivers", lambda model: list(filter(modify_event.is_own, everyone(model)))
+    )
+
+
+def new_ledger():
+    return Ledger(lanes.Taker(), lambda: True)
+
+
+def drain(outcome=None, during=lambda run: None):
+    ledger, order = new_ledger(), []
+    while run := ledger.claim():
+        while isinstance(run, tuple):
+            order.append(run.entry.description)
+            during(run)
+            run = ledger.record(run, outcome or Outcome(output=""), and_claim=True)[1]
+    return order
+
+
+def comparable(values):
+    return {name: value for name, value in values.items() if name not in ("id", "entry_id", "open_for")}
+
+
+def everything_stored(fields, outcome, late, between):
+    saves, open_rows = [], []
+
+    def note(instance, **kwargs):
+        before = instance.previous and comparable(instance.previous._values())
+        saves.append((before, comparable(instance._values()), kwargs["created"], kwargs["update_fields"]))
+
+    def during(run):
+        row = JobQueueLogEntry.objects.values().get(open_for=run.entry.pk)
+        assert row.pop("lease_until") > 0
+        open_rows.append((comparable(row), run.order[1:], comparable(run.entry._values())))
+        between(JobQueueEntry.objects.get(pk=run.entry.pk))
+
+    post_save.connect(note, JobQueueEntry)
+    try:
+        with time_machine.travel(MONDAY, tick=False) as traveller:
+            enqueue_many(noop, [fields, fields])
+            traveller.shift(late)
+            drain(outcome, during)
+    finally:
+        post_save.disconnect(note, JobQueueEntry)
+    rows = [
+        list(map(comparable, m.objects.order_by("pk").values())) for m in (JobQueueEntry, JobQueueLogEntry)
+    ]
+    JobQueueLogEntry.objects.all().delete()
+    JobQueueEntry.objects.all().delete()
+    return rows, open_rows, saves
+
+
+def nothing(entry):
+    pass
+
+
+def rename(entry):
+    entry.description = "Renamed during the run"
+    entry.save()
+
+
+RICH = Outcome(result={"a": [1, "é", None]}, output="100% 'done'\n", progress=Progress(2, 3, "two"))
+PLAIN, IDLE, AT_ONCE = Outcome(output=""), Outcome(output="", nothing_to_do=True), timedelta()
+EVERY_HOUR = {"recurring": True, "minutes_between_runs": 60}
+
+CASES = {
+    "one-off": ({}, PLAIN, AT_ONCE, nothing),
+    "parameters and result": (
+        {"parameters": {"a": 1.5}, "parameter_string": "%s ' \\"},
+        RICH,
+        AT_ONCE,
+        nothing,
+    ),
+    "category and owner": ({"category": "FREE", "priority": 7, "user_id": 77}, PLAIN, AT_ONCE, nothing),
+    "limited category": ({"category": "ONE"}, PLAIN, AT_ONCE, nothing),
+    "keys": ({"concurrency_key": "k", "unique_key": "u"}, PLAIN, AT_ONCE, nothing),
+    "unique key": ({"unique_key": "u"}, PLAIN, AT_ONCE, nothing),
+    "recurring": (EVERY_HOUR, PLAIN, AT_ONCE, nothing),
+    "idle": (EVERY_HOUR, IDLE, AT_ONCE, nothing),
+    "after an outage": (EVERY_HOUR, PLAIN, timedelta(hours=3), nothing),
+    "catching up": ({**EVERY_HOUR, "missed_runs": "all"}, PLAIN, timedelta(hours=2), nothing),
+    "window closed": ({"ending_time": time(10)}, PLAIN, timedelta(hours=3), nothing),
+    "expired": ({"expiration": MONDAY + timedelta(hours=1)}, PLAIN, timedelta(hours=3), nothing),
+    "failure": ({"max_attempts": 2}, Outcome(cause="exception", message="No."), AT_ONCE, nothing),
+    "held during the run": (EVERY_HOUR, PLAIN, AT_ONCE, JobQueueEntry.set_on_hold),
+    "edited during the run": ({}, PLAIN, AT_ONCE, rename),
+}
+
+if connection.vendor == "postgresql":
+
+    @pytest.mark.parametrize("case", CASES)
+    @pytest.mark.parametrize("heard", [True, False])
+    def test_both_paths_store_and_send_the_same(case, heard, monkeypatch, django_user_model):
+        django_user_model.objects.create(pk=77, username="ann")
+        JobQueueCategory.objects.create(code="FREE")
+        JobQueueCategory.objects.create(code="ONE", max_concurrency=1)
+        monkeypatch.setattr(express, "project_listens", lambda: heard)
+        fast = everything_stored(*CASES[case])
+        monkeypatch.setattr(express, "is_possible", lambda: False)
+        assert fast == everything_stored(*CASES[case])
+
+    @pytest.mark.parametrize("fields", [{}, EVERY_HOUR, {"category": "FREE"}])
+    def test_a_job_costs_one_statement(no_project_receivers, fields):
+        JobQueueCategory.objects.create(code="FREE")
+
+        def statements(jobs):
+            enqueue_many(noop, [fields] * jobs)
+            with CaptureQueriesContext(connection) as queries:
+                assert len(drain()) == jobs
+            return len([query for query in queries if query["sql"].startswith("EXECUTE")])
+
+        assert statements(30) - statements(10) == 20
+
+    def test_enqueue_costs_one_statement(no_project_receivers, django_assert_num_queries):
+        with django_assert_num_queries(1):
+            enqueue(noop, parameters={"a": 1})
+
+
+def test_order_holds_across_lanes(no_project_receivers):
+    for code in "AB":
+        JobQueueCategory.objects.create(code=code)
+    for name, category, priority in [
+        ("2", "A", 0),
+        ("3", "B", 0),
+        ("4", "A", 0),
+        ("6", None, -1),
+        ("1", "B", 5),
+    ]:
+        enqueue(noop, description=name, category=category, priority=priority)
+    enqueue(noop, description="5")
+    assert drain() == list("123456")
+
+
+def test_a_higher_priority_overtakes_in_the_middle_of_a_lane(no_project_receivers):
+    enqueue_many(noop, [{"description": name} for name in "abc"])
+
+    def during(run):
+        if run.entry.description == "a":
+            enqueue(noop, description="urgent", priority=1)
+
+    assert drain(during=during) == ["a", "urgent", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "halt",
+    [lambda: JobQueueState.change(paused=True), lambda: JobQueueCategory.objects.update(on_hold=True)],
+    ids=["pause", "category hold"],
+)
+def test_a_halt_applies_in_the_middle_of_a_lane(no_project_receivers, halt):
+    JobQueueCategory.objects.create(code="A")
+    enqueue_many(noop, [{"description": name, "category": "A"} for name in "abc"])
+    assert drain(during=lambda run: halt()) == ["a"]
+
+
+def test_an_outcome_cannot_overwrite_a_recovered_run(no_project_receivers):
+    entry, ledger = enqueue(noop), new_ledger()
+    run = ledger.claim()
+    new_ledger().record(run, Outcome(cause="lost"), and_claim=False)
+    assert ledger.record(run, Outcome(), and_claim=True) == (None, None)
+    entry.refresh_from_db()
+    assert (entry.status, entry.last_run.cause) == ("error", "lost")
+
+
+def test_a_claim_whose_commit_was_not_heard_of_is_taken_up(monkeypatch):
+    entry, ledger = enqueue(noop), new_ledger()
+    commit = type(connection._connections["default"])._commit
+    broken = []
+
+    def commit_and_break(self):
+        commit(self)
+        if not broken:
+            broken.append(True)
+            raise ledger_module.connections.OperationalError("The connection was lost.")
+
+    monkeypatch.setattr(type(connection._connections["default"]), "_commit", commit_and_break)
+    run = ledger.claim()
+    assert broken
+    assert run.order.log_id == entry.log_entries.get().pk
