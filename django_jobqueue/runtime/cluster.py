@@ -193,8 +193,8 @@ class OwnSentinel(Sentinel):  # type: ignore[misc]
             if not all(member.is_alive() for member in members):
                 events.send("broken")
                 break
-        while any([member.is_alive() for member in members]):  # noqa: C419 - reaps each of them
-            time.sleep(0.02)
+        for member in members:
+            member.join()
 
 
 def run(wiring: Wiring) -> None:

@@ -21,8 +21,10 @@ from ..models import JobQueueState, database, lanes
 from . import chores, connections, forks
 from .board import NEVER
 from .duties import Duties
-from .pools import OwnPool, Pool, ProjectPool
+from .own_pool import OwnPool
+from .pool import Pool
 from .presence import Presence
+from .project_pool import ProjectPool
 from .wakeups import Wakeups
 
 logger = logging.getLogger("django_jobqueue")

@@ -79,14 +79,21 @@ def _watch(job: int, worker: int, control: socket.socket, board: Board) -> Death
 def _kill_descendants(job: int) -> None:
     while True:
         # Listed before the first kill: without Linux's adoption, an orphan could not be found afterwards.
-        descendants = psutil.Process().children(recursive=True)
+        descendants = psutil.Process().children(recursive=True) if _has_children() else []
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(job, signal.SIGKILL)
+        if not descendants and not _has_children():
+            return
         for process in descendants:
             forks.kill(process.pid)
-        try:
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-        except ChildProcessError:
-            return
         time.sleep(0.005)
+
+
+def _has_children() -> bool:
+    """Reaps those that have ended."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True

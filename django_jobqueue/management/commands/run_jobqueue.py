@@ -34,7 +34,7 @@ class Command(BaseCommand):
         _check_can_run(workers, options)
         # These import only where jobs can run.
         from ...runtime.dispatcher import Dispatcher
-        from ...runtime.pools import ClusterFailed
+        from ...runtime.pool import ClusterFailed
         from ...runtime.presence import NotMigrated
 
         _show_problems_on_stderr()

@@ -1,24 +1,22 @@
-"""Where the dispatcher's tickets go: to a cluster of its own, or to the project's."""
+"""`run_jobqueue`'s own workers: counting the busy ones, and replacing a cluster that is broken."""
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Protocol
+from functools import partial
 
 import psutil
-from django_q.brokers import get_broker
-from django_q.tasks import async_task
 
 from ..conf import setting
 from ..models import lanes
 from . import cluster, forks
 from .board import Board
+from .cluster_handle import ClusterHandle
+from .pool import ClusterFailed
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -28,41 +26,6 @@ ANSWER_SECONDS = 5.0
 START_SECONDS = 15.0
 #: This many clusters in a row that never answered end `run_jobqueue`.
 FAILED_STARTS = 5
-
-
-class ClusterFailed(Exception):
-    pass
-
-
-class Pool(Protocol):
-    descriptors: list[int]
-    #: Turns in a row that found nothing to claim.
-    fruitless: int
-
-    def tend(self) -> bool:
-        """Look after the workers. Says whether it is worth looking for work now."""
-
-    def has_room(self) -> bool: ...
-
-    def is_idle(self) -> bool: ...
-
-    def send_ticket(self) -> None: ...
-
-    def stop_by(self, deadline: float) -> None:
-        """Start nothing more, and end running jobs by then. Safe in a signal handler."""
-
-    def close(self) -> None: ...
-
-
-@dataclass
-class _Cluster:
-    sentinel: int
-    tickets: int
-    lifeline: int
-    started_at: float = field(default_factory=time.monotonic)
-    retired_at: float = 0
-    answered: bool = False
-    members: list[psutil.Process] = field(default_factory=list)
 
 
 class OwnPool:
@@ -84,7 +47,7 @@ class OwnPool:
         self._frozen: set[int] = set()
         self._ticket_sent_at: float | None = None
         self._claiming: int | None = None
-        self._retired: list[_Cluster] = []
+        self._retired: list[ClusterHandle] = []
         self._stopping, self._inspected_at = False, 0.0
         self._cluster = self._start()
 
@@ -96,8 +59,7 @@ class OwnPool:
 
     def send_ticket(self) -> None:
         self._ticket_sent_at = time.monotonic()
-        with suppress(BrokenPipeError):
-            os.write(self._cluster.tickets, b"t")
+        self._cluster.send_ticket()
 
     def stop_by(self, deadline: float) -> None:
         self._stopping, self._board.deadline = True, deadline
@@ -116,9 +78,9 @@ class OwnPool:
         while self._retired and time.monotonic() < patience:
             self._read_events()
             self._bury(time.monotonic())
-            time.sleep(0.01)
+            time.sleep(0.003)
         for old in self._retired:
-            self._kill(old, spare=set())
+            old.kill()
             with suppress(ChildProcessError):
                 os.waitpid(old.sentinel, 0)
         self._read_events()
@@ -126,32 +88,21 @@ class OwnPool:
             forks.close(descriptor)
         self._board.close()
 
-    def _start(self) -> _Cluster:
-        far_tickets, tickets = os.pipe()
-        far_lifeline, lifeline = os.pipe()
-        wiring = cluster.Wiring(
-            tickets=far_tickets,
-            events=self._far_events,
-            cluster_lifeline=far_lifeline,
-            dispatcher_lifeline=self._far_lifeline,
-            board=self._board,
-            taker=self._taker,
-            size=self._size,
-            prints_runs=self._print_line is not None,
+    def _start(self) -> ClusterHandle:
+        return ClusterHandle(
+            partial(
+                cluster.Wiring,
+                events=self._far_events,
+                dispatcher_lifeline=self._far_lifeline,
+                board=self._board,
+                taker=self._taker,
+                size=self._size,
+                prints_runs=self._print_line is not None,
+            )
         )
-        forks.private(tickets)
-        forks.private(lifeline)
-        # A collection in a child would touch, and so copy, every page that it shares with this process.
-        gc.freeze()
-        sentinel = forks.start(lambda: cluster.run(wiring))
-        os.close(far_tickets)
-        os.close(far_lifeline)
-        return _Cluster(sentinel, tickets, lifeline)
 
     def _retire(self) -> None:
-        forks.close(self._cluster.lifeline)
-        forks.close(self._cluster.tickets)
-        self._cluster.retired_at = time.monotonic()
+        self._cluster.retire()
         self._retired.append(self._cluster)
         self._ticket_sent_at = self._claiming = None
 
@@ -185,8 +136,7 @@ class OwnPool:
         if kind == "member":
             for each in (self._cluster, *self._retired):
                 if each.sentinel == pid:
-                    with suppress(psutil.NoSuchProcess):
-                        each.members.append(psutil.Process(int(text)))
+                    each.add_member(int(text))
             return False
         if kind == "busy":
             self._busy[pid], self._claiming = None, pid
@@ -225,66 +175,7 @@ class OwnPool:
 
     def _bury(self, now: float) -> None:
         for old in list(self._retired):
-            if forks.has_ended(old.sentinel) and not any(map(_lives, old.members)):
+            if old.is_gone():
                 self._retired.remove(old)
             elif now - old.retired_at > ANSWER_SECONDS:
-                self._kill(old, spare=self._busy.keys() | self._frozen)
-
-    def _kill(self, old: _Cluster, spare: set[int]) -> None:
-        for member in old.members:
-            if member.pid not in spare:
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
-        if not any(member.pid in spare for member in old.members) and not forks.has_ended(old.sentinel):
-            forks.kill(old.sentinel)
-
-
-def _lives(process: psutil.Process) -> bool:
-    return process.is_running() and forks.state(process.pid) != "dead"
-
-
-class ProjectPool:
-    """The project's own clusters. They never answer, so tickets are paced instead."""
-
-    #: Tickets that may wait in the broker.
-    BACKLOG = 8
-    PACE_SECONDS = 0.1
-
-    def __init__(self, taker: lanes.Taker) -> None:
-        self.descriptors: list[int] = []
-        self.fruitless = 0
-        self._runner_id, self._sent_at, self._failing = str(taker.runner_id), 0.0, False
-        self._next_regardless = 0.0
-        logging.getLogger("django-q").setLevel(logging.WARNING)
-
-    def tend(self) -> bool:
-        return False
-
-    def has_room(self) -> bool:
-        return time.monotonic() - self._sent_at >= self.PACE_SECONDS
-
-    def is_idle(self) -> bool:
-        return True
-
-    def send_ticket(self) -> None:
-        self._sent_at = time.monotonic()
-        try:
-            broker = get_broker()
-            if (broker.queue_size() or 0) < self.BACKLOG or time.monotonic() > self._next_regardless:
-                # The backlog may be the project's own tasks, behind which a ticket must still line up.
-                self._next_regardless = time.monotonic() + ANSWER_SECONDS * 6
-                options = {"timeout": -1, "save": False, "ack_failure": True, "sync": False, "cached": False}
-                task = "django_jobqueue.runtime.worker.take_ticket"
-                async_task(task, self._runner_id, q_options={**options, "broker": broker})
-        except Exception as error:
-            if not self._failing:
-                logger.error("The django-q2 broker takes no tickets: %s", error)
-            self._failing, self._sent_at = True, time.monotonic() + 1
-        else:
-            self._failing = False
-
-    def stop_by(self, deadline: float) -> None:
-        """The clusters' shutdown is their own business."""
-
-    def close(self) -> None:
-        """Nothing was started."""
+                old.kill(spare=self._busy.keys() | self._frozen)
