@@ -3,6 +3,7 @@
 import os
 import socket
 from contextlib import suppress
+from functools import cache
 
 import psutil
 
@@ -37,7 +38,9 @@ def _start(pid: int) -> str:
     return f"{psutil.Process(pid).create_time():.0f}"
 
 
+@cache
 def _namespace() -> str:
-    with suppress(OSError):
-        return str(os.stat("/proc/self/ns/pid").st_ino)
+    # Machines may share a host name too, and the first namespace has the same number on all of them.
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        return f"{os.stat('/proc/self/ns/pid').st_ino}-{boot.read(8)}"
     return ""

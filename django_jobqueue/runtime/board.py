@@ -14,14 +14,23 @@ class Cell:
     def __init__(self, index: int) -> None:
         self._index = index
 
-    def __get__(self, board: Board, owner: type) -> float:
-        return board.cells[self._index]
+    def __get__(self, numbers: SharedNumbers, owner: type) -> float:
+        return numbers.cells[self._index]
 
-    def __set__(self, board: Board, value: float) -> None:
-        board.cells[self._index] = value
+    def __set__(self, numbers: SharedNumbers, value: float) -> None:
+        numbers.cells[self._index] = value
 
 
-class Board:
+class SharedNumbers:
+    def __init__(self, descriptor: int | None = None) -> None:
+        self.descriptor = _memory_file() if descriptor is None else descriptor
+        self.cells = memoryview(mmap.mmap(self.descriptor, mmap.PAGESIZE)).cast("d")
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+class Board(SharedNumbers):
     """Times are by `time.monotonic()`, which all processes of a machine share."""
 
     #: When whatever runs must be dead.
@@ -33,13 +42,9 @@ class Board:
     signal_number = Cell(3)
 
     def __init__(self, descriptor: int | None = None) -> None:
-        self.descriptor = _memory_file() if descriptor is None else descriptor
-        self.cells = memoryview(mmap.mmap(self.descriptor, mmap.PAGESIZE)).cast("d")
+        super().__init__(descriptor)
         if descriptor is None:
             self.deadline = NEVER
-
-    def close(self) -> None:
-        os.close(self.descriptor)
 
 
 def _memory_file() -> int:

@@ -31,10 +31,15 @@ class Agenda(NamedTuple):
 
 
 def read_agenda() -> Agenda:
-    def first(column: str, condition: str, table: str = lanes.ENTRIES) -> str:
-        return f"(SELECT MIN({column}) FROM {table} WHERE {condition} AND {column} <= %s)"
-
     db = database.connection()
+
+    def first(column: str, condition: str, table: str = lanes.ENTRIES) -> str:
+        # PostgreSQL can hold '-infinity', which Python cannot.
+        time = f"MIN({column})"
+        if db.vendor == "postgresql":
+            time = f"CASE WHEN {time} < '1970-01-02' THEN '1970-01-02' ELSE {time} END"
+        return f"(SELECT {time} FROM {table} WHERE {condition} AND {column} <= %s)"
+
     times = [
         first("deliver_at", "deliver_at IS NOT NULL", "django_jobqueue_jobqueuenotification"),
         first("earliest_start", "status = 'error' AND recurring = TRUE"),
@@ -65,9 +70,9 @@ def _each(transition: Callable[[Any], None], keys: Iterable[Any]) -> None:
     for key in keys:
         try:
             connections.transact(partial(transition, key))
-        except connections.PASSING:
-            raise
-        except Exception:
+        except Exception as error:
+            if connections.is_passing(error):
+                raise
             logger.exception("The %s of %s failed.", transition.__name__, key)
 
 

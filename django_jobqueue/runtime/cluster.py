@@ -200,6 +200,8 @@ class OwnSentinel(Sentinel):  # type: ignore[misc]
 def run(wiring: Wiring) -> None:
     """The sentinel process."""
     connections.keep_open()
+    # Longer than MySQL waits for a lock.
+    connections.bound_silence(60)
     logging.getLogger("django-q").setLevel(logging.WARNING)
     Conf.WORKERS, Conf.QUEUE_LIMIT = wiring.size, 0
     Conf.RECYCLE = Conf.MAX_RSS = Conf.CPU_AFFINITY = 0

@@ -5,57 +5,68 @@ from __future__ import annotations
 import logging
 import os
 import select
-import signal
+import socket
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import partial
-from types import FrameType
 
 from django.db import Error
 
 from .. import clock, notifications
 from ..conf import setting
 from ..models import JobQueueState, database, lanes
-from . import chores, connections, forks
+from . import chores, connections
 from .board import NEVER
 from .duties import Duties
+from .health import HealthServer, Vitals
 from .own_pool import OwnPool
 from .pool import Pool
 from .presence import Presence
 from .project_pool import ProjectPool
+from .signal_handling import Shutdown
 from .wakeups import Wakeups
 
 logger = logging.getLogger("django_jobqueue")
 
 AGENDA_SECONDS = 2.0
-#: After the grace, workers get this long to record their outcomes.
-RECORDING_SECONDS = 5
 #: A burst ends after this many turns in a row found nothing that they could claim.
 BURST_FRUITLESS_TURNS = 4
-
-
-class _OutOfTime(BaseException):
-    """The shutdown's last deadline passed while this process was stuck in a call."""
+#: `/live` fails once the dispatcher has been stuck this long; far later if it waits for the database.
+STUCK_SECONDS, STUCK_IN_DATABASE_SECONDS = 30, 600
+#: `/ready` fails once the database has not answered for this long.
+READY_SECONDS = 8
 
 
 class Dispatcher:
     def __init__(
-        self, taker: lanes.Taker, workers: int, *, burst: bool, print_line: Callable[[str], None] | None
+        self,
+        taker: lanes.Taker,
+        workers: int,
+        *,
+        burst: bool,
+        print_line: Callable[[str], None] | None,
+        health_listener: socket.socket | None = None,
     ) -> None:
         self._taker, self._workers, self._burst, self._print_line = taker, workers, burst, print_line
         self._presence = Presence(taker, workers, brief=burst)
         self._duties, self._wakeups = Duties(), Wakeups()
         self._pool: Pool | None = None
-        self._grace_ends = NEVER
+        self._shutdown, self._vitals = Shutdown(self._stop_by), Vitals()
+        self._health = HealthServer(health_listener, self._vitals) if health_listener else None
         self._look_at = self._agenda_at = self._ticket_at = 0.0
         self._work_is_due = self._chores_are_due = True
         self._warned_foreign = False
 
     def run(self) -> None:
-        with suppress(_OutOfTime), ExitStack() as stack:
-            signals = stack.enter_context(self._handling_signals())
+        with ExitStack() as stack:
+            signals = stack.enter_context(self._shutdown.handling_signals())
+            stack.enter_context(connections.kept_open())
+            connections.bound_silence(10)
+            stack.callback(self._vitals.close)
+            if self._health:
+                stack.callback(self._health.close)
             stack.callback(self._presence.sign_off)
             stack.callback(self._wakeups.close)
             stack.callback(self._duties.close)
@@ -65,16 +76,16 @@ class Dispatcher:
                 else ProjectPool(self._taker)
             )
             stack.callback(pool.close)
-            if self._grace_ends != NEVER:
-                pool.stop_by(self._grace_ends)
+            if self._shutdown.has_begun:
+                pool.stop_by(self._shutdown.grace_ends)
             self._step(pool)
             while not self._is_done(pool):
                 self._sleep([signals, *pool.descriptors, *self._wakeups.descriptors], signals)
                 self._step(pool)
 
     def _is_done(self, pool: Pool) -> bool:
-        if self._grace_ends != NEVER:
-            return pool.is_idle() or time.monotonic() > self._grace_ends + RECORDING_SECONDS
+        if self._shutdown.has_begun:
+            return pool.is_idle() or self._shutdown.is_overdue()
         nothing_due = not self._work_is_due or pool.fruitless >= BURST_FRUITLESS_TURNS
         return (
             self._burst
@@ -93,19 +104,34 @@ class Dispatcher:
             self._agenda_at = min(self._agenda_at, now + (0 if self._burst or duty_ended else 0.2))
         if woken or duty_ended:
             pool.fruitless = 0
+        self._vitals.live_until = now + STUCK_IN_DATABASE_SECONDS
+        if self._health:
+            self._health.tend()
         try:
             with connections.impatient(200):
                 self._attend(pool, now)
         except Error as error:
-            self._chores_are_due = True
-            self._look_at = self._agenda_at = time.monotonic() + 0.25
-            if not database.is_busy(error):
-                if self._burst and not self._presence.has_had_contact:
-                    raise
-                self._presence.note_outage(error)
+            self._look_again_after(error)
+        self._vitals.live_until = time.monotonic() + STUCK_SECONDS
+
+    def _look_again_after(self, error: Error) -> None:
+        self._chores_are_due = True
+        self._look_at = self._agenda_at = time.monotonic() + 0.25
+        if database.is_busy(error):
+            self._be_ready()
+        elif self._burst and not self._presence.has_had_contact:
+            raise error
+        else:
+            self._vitals.ready_until = 0
+            self._presence.note_outage(error)
+
+    def _be_ready(self) -> None:
+        self._vitals.ready_until = time.monotonic() + READY_SECONDS
+        if self._shutdown.has_begun:
+            self._vitals.ready_until = 0
 
     def _attend(self, pool: Pool, now: float) -> None:
-        stopping = self._grace_ends != NEVER
+        stopping = self._shutdown.has_begun
         if now >= self._look_at and not stopping:
             self._offer_work(pool, now)
         if now >= self._agenda_at:
@@ -147,6 +173,7 @@ class Dispatcher:
     def _see_to_chores(self) -> None:
         agenda = chores.read_agenda()
         self._presence.note_contact()
+        self._be_ready()
         self._chores_are_due = False
         if agenda.is_foreign:
             if not self._warned_foreign:
@@ -169,7 +196,7 @@ class Dispatcher:
             self._agenda_at = min(self._agenda_at, time.monotonic() + wait)
 
     def _sleep(self, descriptors: list[int], signals: int) -> None:
-        stopping = self._grace_ends != NEVER
+        stopping = self._shutdown.has_begun
         until = time.monotonic() + 0.1 if stopping else min(self._look_at, self._agenda_at)
         poller = select.poll()
         for descriptor in descriptors:
@@ -178,46 +205,10 @@ class Dispatcher:
         with suppress(BlockingIOError):
             os.read(signals, 4096)
 
-    @contextmanager
-    def _handling_signals(self) -> Iterator[int]:
-        """Yields a descriptor that becomes readable when a signal arrives."""
-        arrived, notify = map(forks.private, os.pipe())
-        os.set_blocking(arrived, False)
-        os.set_blocking(notify, False)
-        handlers = {
-            signal.SIGTERM: self._shut_down,
-            signal.SIGINT: self._shut_down,
-            signal.SIGCHLD: lambda number, frame: None,
-        }
-        before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-        before[signal.SIGALRM] = signal.getsignal(signal.SIGALRM)
-        wakeup_before = signal.set_wakeup_fd(notify, warn_on_full_buffer=False)
-        try:
-            yield arrived
-        finally:
-            if self._grace_ends != NEVER:
-                signal.alarm(0)
-            signal.set_wakeup_fd(wakeup_before)
-            for number, handler in before.items():
-                signal.signal(number, handler)
-            forks.close(arrived)
-            forks.close(notify)
-
-    def _shut_down(self, number: int, frame: FrameType | None) -> None:
-        now, grace = time.monotonic(), setting("SHUTDOWN_GRACE_SECONDS")
-        if self._grace_ends == NEVER:
-            self._grace_ends = now + grace
-        elif number == signal.SIGINT and now > self._grace_ends - grace + 0.5:
-            # A second Ctrl-C ends the grace; one that a wrapper merely passed on comes sooner than this.
-            self._grace_ends = min(self._grace_ends, now)
+    def _stop_by(self, deadline: float) -> None:
+        self._vitals.ready_until = 0
         if self._pool:
-            self._pool.stop_by(self._grace_ends)
-        signal.signal(signal.SIGALRM, _run_out_of_time)
-        signal.alarm(int(max(self._grace_ends - now, 0)) + RECORDING_SECONDS + 2)
-
-
-def _run_out_of_time(number: int, frame: FrameType | None) -> None:
-    raise _OutOfTime
+            self._pool.stop_by(deadline)
 
 
 def _seconds_until(moment: datetime | None) -> float:

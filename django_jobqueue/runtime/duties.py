@@ -91,6 +91,7 @@ class Duties:
 def _perform(name: str, work: Callable[[], object]) -> None:
     forks.die_with_parent()
     connections.keep_open()
+    connections.bound_silence(LONGEST_SECONDS)
     try:
         work()
     except connections.PASSING as error:

@@ -134,7 +134,7 @@ class Executor:
             if self._job_pid:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._job_pid, signal.SIGKILL)
-            self.death = Death(-signal.SIGKILL)
+            self.death = Death(-signal.SIGKILL, had_started=self._job_pid is not None)
 
 
 def _is_readable(connection: socket.socket) -> bool:

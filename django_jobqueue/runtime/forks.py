@@ -49,10 +49,11 @@ def start(main: Callable[[], object]) -> int:
     flush_streams()
     ending = {signal.SIGTERM, signal.SIGINT}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ending)
-    pid = os.fork()
-    if not pid:
-        _be_the_child(main, ending)
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    try:
+        if not (pid := os.fork()):
+            _be_the_child(main, ending)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return pid
 
 
@@ -82,13 +83,19 @@ def _drop_private() -> None:
 
 def leave(code: int) -> NoReturn:
     """End this process without the exit handlers that it inherited."""
+    flush_reports()
+    os._exit(code)
+
+
+def flush_reports() -> None:
+    """Before this process ends: send off what error trackers and log handlers still hold."""
     with suppress(BaseException):
         if sentry := sys.modules.get("sentry_sdk"):
             sentry.flush(timeout=2)
-        for handler in logging.getLogger().handlers:
-            handler.flush()
+        for name in (None, "django_jobqueue"):
+            for handler in logging.getLogger(name).handlers:
+                handler.flush()
         flush_streams()
-    os._exit(code)
 
 
 def flush_streams() -> None:
@@ -102,8 +109,14 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def die_with_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def die_with_parent(number: int | None = None) -> None:
+    _prctl(_PR_SET_PDEATHSIG, number or signal.SIGKILL)
+
+
+def be_first_out_of_memory() -> None:
+    """Linux then kills this process before its worker or dispatcher."""
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
 
 
 def adopt_orphans() -> None:

@@ -22,6 +22,7 @@ from ..models import Cause, JobQueueEntry, database, permissions, request_page, 
 from ..models.transitions import finishing, modify_event
 from ..models.transitions.finishing import Outcome
 from ..models.transitions.starting import Order
+from . import connections
 
 
 class Refused(Exception):
@@ -44,9 +45,8 @@ def perform(
             outcome = _call(obj, job)
             if database.connection().needs_rollback:
                 raise RuntimeError("The job left its transaction broken, so its writes were rolled back.")
-            with modify_event.shielded(modify_event.Shield()):
-                if finishing.finish(entry.pk, order.log_id, outcome) is None:
-                    raise _Fenced
+            connections.limit_idle_transaction()
+            modify_event.end_despite_receivers(lambda: _finish_atomic(entry, order, outcome))
         return outcome, None
     except Refused as refusal:
         return Outcome(cause=Cause.REFUSED, message=str(refusal)), None
@@ -59,6 +59,11 @@ def perform(
         outcome.give_up = isinstance(error, GiveUp)
         outcome.retry_after = error.after if isinstance(error, Retry) else None
         return outcome, error
+
+
+def _finish_atomic(entry: JobQueueEntry, order: Order, outcome: Outcome) -> None:
+    if finishing.finish(entry.pk, order.log_id, outcome) is None:
+        raise _Fenced
 
 
 def _prepare(

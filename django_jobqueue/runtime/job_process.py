@@ -11,12 +11,10 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from django.db import connections as databases
-from django.db import reset_queries
-from django.db.backends.signals import connection_created
 from django.utils import timezone, translation
 
 from ..conf import setting
@@ -26,15 +24,12 @@ from ..models import Cause, JobQueueEntry, database
 from ..models.transitions import finishing
 from ..models.transitions.finishing import Outcome
 from ..models.transitions.starting import Order
-from . import connections, invocation
+from . import connections, forks, invocation, job_connections
 from .board import Board
 from .channel import Channel
 from .output import Capture
 
 INTERRUPT = signal.SIGUSR1
-
-_POSTGRESQL_IDLE = 0
-_LONGEST_SQLITE_WAIT = 2**31 - 1
 
 
 class Report(NamedTuple):
@@ -71,8 +66,8 @@ class JobProcess:
         return bool(self._board.stop)
 
     def _settle_in(self) -> None:
-        connections.keep_open()
-        connection_created.connect(_wait_for_sqlite)
+        job_connections.set_up()
+        forks.be_first_out_of_memory()
         faulthandler.enable(2)
         # django-q2's workers are daemonic, which would keep jobs from using multiprocessing.
         multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
@@ -83,9 +78,7 @@ class JobProcess:
         signal.signal(INTERRUPT, self._interrupt)
         signal.signal(signal.SIGTERM, self._note_signal)
         signal.signal(signal.SIGINT, self._note_signal)
-        for db in databases.all(initialized_only=True):
-            # The server may have restarted since the last job; this pings it before the first query.
-            vars(db).update(health_check_enabled=True, health_check_done=False)
+        job_connections.before_job()
         self._capture.begin()
         self._interruptible = True
         try:
@@ -104,19 +97,17 @@ class JobProcess:
             outcome = Outcome(cause=Cause.EXCEPTION, message=message)
         if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
             finishing.log_failure(entry, order.attempt, outcome, error)
-        return Report(outcome, spent=left_open or _is_too_large())
+        spent = left_open or _is_too_large()
+        if spent or self._board.stop:
+            forks.flush_reports()
+        return Report(outcome, spent)
 
     def _tidy_up(self) -> bool:
         """Undo what the next job must not inherit. Says whether a transaction was left open."""
-        left_open = False
-        for db in databases.all(initialized_only=True):
-            left_open |= _in_transaction(db)
-            if left_open or db.errors_occurred or db.autocommit != db.settings_dict["AUTOCOMMIT"]:
-                connections.discard(db)
-        reset_queries()
+        left_open = job_connections.after_job()
         timezone.deactivate()
         translation.deactivate()
-        if os.path.isdir(self._directory):
+        with suppress(OSError):
             os.chdir(self._directory)
         return left_open
 
@@ -133,24 +124,6 @@ class JobProcess:
 def _default_signals() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def _wait_for_sqlite(connection: Any, **kwargs: Any) -> None:
-    """A job waits for SQLite's write lock until its own timeout."""
-    if connection.vendor == "sqlite" and connection.alias == database.alias():
-        connection.connection.execute(f"PRAGMA busy_timeout = {_LONGEST_SQLITE_WAIT}")
-
-
-def _in_transaction(db: Any) -> bool:
-    if db.in_atomic_block:
-        return True
-    if db.connection is None:
-        return False
-    if db.vendor == "sqlite":
-        return bool(db.connection.in_transaction)
-    if db.vendor == "postgresql":
-        return not db.connection.closed and db.connection.info.transaction_status != _POSTGRESQL_IDLE
-    return not db.autocommit and db.settings_dict["AUTOCOMMIT"]
 
 
 def _is_too_large() -> bool:

@@ -29,6 +29,7 @@ class Death(NamedTuple):
     exit_code: int | None
     #: The deadline at which the keeper killed the job, if it did.
     deadline: float | None = None
+    had_started: bool = True
 
 
 def keep(control: socket.socket, board: Board, job_main: Callable[[], object], job_only: list[int]) -> None:

@@ -29,7 +29,8 @@ class Lease:
         self._log_id, self._length = log_id, float(setting("LEASE_SECONDS"))
         self._renewed = self._checked = self._output_shown_at = granted_after
         self._progress_shown: Progress | None = None
-        self._output_shown = 0
+        self._output_shown, self._shows_output = 0, True
+        self._unwritten: Progress | None = None
         # On SQLite a job may keep everyone from writing, so a run lasts while its worker lives.
         self._endless = database.connection().vendor == "sqlite"
 
@@ -49,17 +50,23 @@ class Lease:
             return False
         self._checked = now
         printed = output.size != self._output_shown and now - self._output_shown_at >= _OUTPUT_SECONDS
+        printed &= self._shows_output
         if progress and progressed:
             sqlite_notes.write_progress(self._log_id, progress)
+            self._unwritten = progress
         self.stop_requested |= sqlite_notes.stop_requested(self._log_id)
         try:
             with connections.impatient():
                 self._look()
                 if progressed or printed or not self.is_fresh(now):
-                    self.renew(trace_columns(output.text() if printed else None, progress))
+                    self.renew(trace_columns(output.text() if printed else None, self._unwritten))
+                    self._unwritten = None
         except Error as error:
             if not database.is_busy(error):
                 connections.discard(database.connection())
+                if not connections.is_passing(error):
+                    # What cannot be stored must not hold up the next renewal.
+                    self._progress_shown, self._unwritten, self._shows_output = progress, None, False
                 return False
             printed = False
         self._progress_shown = progress

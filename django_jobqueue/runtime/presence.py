@@ -12,7 +12,7 @@ from django.db.models import F
 
 from .. import clock, processes
 from ..conf import setting
-from ..models import JobQueueRunner, JobQueueState, database, lanes
+from ..models import JobQueueCategory, JobQueueRunner, JobQueueState, database, lanes
 from ..models.runner import HEARTBEAT_SECONDS
 from ..models.transitions import upkeep
 from . import connections
@@ -71,6 +71,9 @@ class Presence:
             heartbeat=database.DatabaseClock(),
         ).save(using=db.alias)
         JobQueueState.remember_environment()
+        existing = database.rows(JobQueueCategory).values_list("pk", flat=True)
+        if unknown := {*taker.categories, *taker.excluded_categories}.difference(existing):
+            logger.warning("No such category, so far: %s.", ", ".join(sorted(unknown)))
         self._registered = True
 
     def sign_off(self) -> None:

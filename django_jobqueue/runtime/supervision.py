@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 import signal
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from .. import registry
 from ..job import Progress
-from ..models import Cause, JobQueueEntry, JobQueueLogEntry, LogStatus, database
-from ..models.transitions import finishing
+from ..models import Cause
 from ..models.transitions.finishing import Outcome
 from ..models.transitions.starting import Run
 from . import connections
@@ -21,8 +19,9 @@ from .executor import Executor
 from .job_process import Report
 from .keeper import Death
 from .lease import Lease
+from .recording import disown, record
 
-logger = logging.getLogger("django_jobqueue")
+__all__ = ["Supervisor", "record"]
 
 TICK_SECONDS = 0.1
 #: How long a job gets to unwind after it is interrupted.
@@ -63,6 +62,14 @@ class Supervisor:
 
     def watch(self) -> Outcome:
         """Run the job. When this returns, it is over, and dead if it had to be ended."""
+        try:
+            return self._watch()
+        except Exception:
+            self._executor.kill()
+            disown(self._run)
+            raise
+
+    def _watch(self) -> Outcome:
         executor, lease = self._executor, self._lease
         if not lease.is_fresh(time.monotonic()):
             connections.until_it_works(lambda: lease.renew({}), "renew a lease")
@@ -153,6 +160,8 @@ class Supervisor:
             return Outcome(cause=Cause.TIMEOUT, message=self._timeout_message())
         if death.deadline is not None:
             return Outcome(cause=Cause.LOST, message=_LEASE_ENDED)
+        if not death.had_started:
+            return Outcome(cause=Cause.CRASH, message="The job's process did not start. See the console.")
         return Outcome(cause=Cause.CRASH, message=_crash_message(death.exit_code))
 
     def _is_atomic(self) -> bool:
@@ -166,40 +175,3 @@ def _crash_message(exit_code: int | None) -> str:
     known = {int(each): each.name for each in signal.Signals}
     hint = " It may have run out of memory." if -exit_code == signal.SIGKILL else ""
     return f"The job's process was killed by {known.get(-exit_code, f'signal {-exit_code}')}.{hint}"
-
-
-def record(run: Run, outcome: Outcome) -> JobQueueEntry | None:
-    """Write the outcome, however long the database is away. `None` if the run was already closed."""
-
-    def write(outcome: Outcome) -> JobQueueEntry | None:
-        return connections.until_it_works(
-            lambda: connections.transact(lambda: _finish(run, outcome)), "record an outcome"
-        )
-
-    try:
-        entry = write(outcome)
-    except Exception:
-        logger.exception("The outcome of %r could not be stored whole.", run.entry.description)
-        message = outcome.message.encode("ascii", "backslashreplace").decode()
-        note = "The output, call stack and result could not be stored."
-        entry = write(
-            replace(outcome, message=message, call_stack="", output=note, result=None, progress=None)
-        )
-    # The job process has logged the failures that it saw itself.
-    if (
-        entry
-        and outcome.cause not in ("", Cause.EXCEPTION, Cause.REFUSED, Cause.STOPPED)
-        and not outcome.requeue
-    ):
-        finishing.log_failure(run.entry, run.order.attempt, outcome)
-    return entry
-
-
-def _finish(run: Run, outcome: Outcome) -> JobQueueEntry | None:
-    entry = finishing.finish(run.entry.pk, run.order.log_id, outcome)
-    if entry is None:
-        # An atomic job recorded its own success, but only the worker has its output.
-        own = database.rows(JobQueueLogEntry).filter(pk=run.order.log_id, status=LogStatus.SUCCESS)
-        if own.update(**finishing.trace_columns(outcome.output or "", outcome.progress)):
-            outcome.cause = outcome.message = ""
-    return entry

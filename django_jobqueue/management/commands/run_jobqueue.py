@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import logging
+import socket
 import sys
 from argparse import ArgumentParser
 from contextlib import suppress
@@ -28,11 +29,30 @@ class Command(BaseCommand):
                 flag, action="extend", nargs="+", default=[], metavar="CODE", help=f"{text} these categories."
             )
         parser.add_argument("--burst", action="store_true", help="Run what is due, then exit.")
+        parser.add_argument(
+            "--reload", action="store_true", help="Restart on a code change, for development."
+        )
+        parser.add_argument(
+            "--health-port",
+            metavar="[HOST:]PORT",
+            help="Answer /live and /ready over HTTP, on loopback unless a host is given.",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         workers = setting("WORKERS") if options["workers"] is None else options["workers"]
         _check_can_run(workers, options)
         # These import only where jobs can run.
+        from ...runtime import reloading
+
+        if options["reload"] and not reloading.join_parent():
+            reloading.Reloader(self._say).run()
+        elif options["health_port"] is None:
+            self._dispatch(workers, options, None)
+        else:
+            with _listen(str(options["health_port"])) as listener:
+                self._dispatch(workers, options, listener)
+
+    def _dispatch(self, workers: int, options: dict[str, Any], listener: socket.socket | None) -> None:
         from ...runtime.dispatcher import Dispatcher
         from ...runtime.pool import ClusterFailed
         from ...runtime.presence import NotMigrated
@@ -47,7 +67,8 @@ class Command(BaseCommand):
         if talks and not options["burst"]:
             self._say(f"Job queue started with {workers} worker{'s' * (workers != 1)}. Ctrl-C stops it.")
         try:
-            Dispatcher(taker, workers, burst=options["burst"], print_line=self._say if talks else None).run()
+            say = self._say if talks else None
+            Dispatcher(taker, workers, burst=options["burst"], print_line=say, health_listener=listener).run()
         except (ClusterFailed, NotMigrated, Error) as error:
             raise CommandError(str(error)) from error
         if talks and not options["burst"]:
@@ -72,6 +93,12 @@ def _check_can_run(workers: int, options: dict[str, Any]) -> None:
             "Workers are other processes: they see neither an open transaction nor an in-memory database. "
             "In tests, use django_jobqueue.testing.run_due()."
         )
+    if options["burst"] and options["reload"]:
+        raise CommandError(
+            "--burst exits when the work is done, so there is nothing for --reload to restart."
+        )
+    if both := set(options["category"]) & set(options["exclude_category"]):
+        raise CommandError(f"The category {min(both)} is both asked for and excluded.")
     if workers:
         return
     if options["category"] or options["exclude_category"]:
@@ -80,6 +107,19 @@ def _check_can_run(workers: int, options: dict[str, Any]) -> None:
         raise CommandError("--burst needs workers: with --workers 0 it cannot tell when the work is done.")
     if not hasattr(settings, "Q_CLUSTER"):
         raise CommandError("--workers 0 sends work to the project's own qcluster, and Q_CLUSTER is not set.")
+
+
+def _listen(address: str) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    if not (port.isascii() and port.isdigit() and 0 < int(port) < 2**16):
+        raise CommandError(f"--health-port takes a port from 1 to 65535, or HOST:PORT, not {address!r}.")
+    host = host.strip("[]") or "127.0.0.1"
+    try:
+        return socket.create_server(
+            (host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise CommandError(f"--health-port cannot listen on {host}, port {port}: {error}") from error
 
 
 def _show_problems_on_stderr() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -27,12 +28,16 @@ Result = TypeVar("Result")
 
 TRIES_WITH_RECEIVERS = 3
 
+_ENDS_TRANSACTION = re.compile(r"\s*(COMMIT|END|ABORT|BEGIN|START|ROLLBACK(?!.*\sTO\s))\b", re.IGNORECASE)
+
 
 @dataclass
 class Shield:
     #: Whether the project's receivers are called, beside the package's own.
     with_project: bool = True
     called_project: bool = False
+    #: Whether a receiver used the database.
+    queried: bool = False
 
 
 _shield: ContextVar[Shield | None] = ContextVar("django_jobqueue.shield", default=None)
@@ -70,13 +75,36 @@ def commit_despite_receivers(step: Callable[[], Result]) -> Result:
                 database.connection().close()
 
 
+def end_despite_receivers(step: Callable[[], object]) -> None:
+    """The same for the last step of an atomic job's transaction, which cannot be tried again as a whole."""
+    db, shield = database.connection(), Shield()
+    savepoint, callbacks = db.savepoint(), len(db.run_on_commit)
+    with shielded(shield):
+        step()
+    if not shield.queried or len(db.atomic_blocks) > 1:
+        return
+    try:
+        if db.vendor == "postgresql":
+            db.check_constraints()
+        elif db.vendor == "sqlite":
+            # Only a commit checks SQLite's deferred constraints. One that fails keeps the transaction open.
+            with db.wrap_database_errors:
+                db.connection.commit()
+    except IntegrityError:
+        logger.exception("A constraint keeps a change from committing; it is tried without receivers.")
+        db.savepoint_rollback(savepoint)
+        del db.run_on_commit[callbacks:]
+        with shielded(Shield(with_project=False)):
+            step()
+
+
 def receivers(model: type[JobQueueEntry]) -> list[Callable[..., Any]]:
     plain, asynchronous = post_save._live_receivers(model)
     return [*plain, *map(async_to_sync, asynchronous)]
 
 
 def is_own(receiver: Callable[..., Any]) -> bool:
-    return getattr(receiver, "__module__", "").startswith("django_jobqueue.")
+    return str(getattr(receiver, "__module__", "")).startswith("django_jobqueue.")
 
 
 def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None:
@@ -93,7 +121,7 @@ def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None
                 continue
             shield.called_project = True
         # An instance each: an action refreshes its instance, which would hide this save from the others.
-        with _contained(receiver):
+        with _contained(receiver, shield):
             receiver(signal=post_save, sender=model, instance=entry._snapshot(), **arguments)
 
 
@@ -113,22 +141,25 @@ def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLog
 
 
 @contextmanager
-def _contained(receiver: Callable[..., Any]) -> Iterator[None]:
+def _contained(receiver: Callable[..., Any], shield: Shield) -> Iterator[None]:
     """Undo and log a receiver's failure. The savepoint is taken at its first query, if it makes one."""
     db = database.connection()
     savepoint: list[str] = []
-    callbacks = len(db.run_on_commit)
+    callbacks, blocks, savepoints = len(db.run_on_commit), len(db.atomic_blocks), len(db.savepoint_ids)
 
-    def before_query(execute: Callable[..., Any], *arguments: Any) -> Any:
+    def before_query(execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
+        if isinstance(sql, str) and _ENDS_TRANSACTION.match(sql):
+            raise BrokenTransaction("A receiver must not end the queue's transaction.")
         if not savepoint:
+            shield.queried = True
             savepoint.append("")
             savepoint[0] = db.savepoint()
-        return execute(*arguments)
+        return execute(sql, *arguments)
 
     try:
         with db.execute_wrapper(before_query):
             yield
-        if db.needs_rollback:
+        if db.needs_rollback or len(db.atomic_blocks) != blocks:
             raise BrokenTransaction("The receiver broke the transaction.")
         if savepoint:
             db.savepoint_commit(savepoint[0])
@@ -136,6 +167,7 @@ def _contained(receiver: Callable[..., Any]) -> Iterator[None]:
         raise
     except BaseException as error:
         logger.exception("The post_save receiver %r failed.", receiver)
+        del db.atomic_blocks[blocks:], db.savepoint_ids[savepoints:]
         if db.closed_in_transaction:
             raise BrokenTransaction("The receiver closed the connection.") from error
         db.needs_rollback = False
@@ -144,8 +176,8 @@ def _contained(receiver: Callable[..., Any]) -> Iterator[None]:
         del db.run_on_commit[callbacks:]
     else:
         db.run_on_commit[callbacks:] = [
-            (savepoints, partial(_log_failure, callback), False)
-            for savepoints, callback, _ in db.run_on_commit[callbacks:]
+            (within, partial(_log_failure, callback), False)
+            for within, callback, _ in db.run_on_commit[callbacks:]
         ]
 
 
