@@ -1,0 +1,8 @@
+"""Moving the set-up in and out, for `jobqueue import` and `export` and the admin."""
+
+from .exporting import CONTENT_TYPES, export
+from .reading import read
+from .rows import Batch, TransferError
+from .storing import store
+
+__all__ = ["CONTENT_TYPES", "Batch", "TransferError", "export", "read", "store"]

@@ -1,0 +1,184 @@
+"""One row into one entry, through the same `save()` and actions as every other edit."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.utils.translation import gettext as _
+
+from .. import clock, limits, registry
+from ..exceptions import InvalidTransition
+from ..models import JobQueueEntry, JobQueueEvent, Status, database, permissions, validation
+from ..models.event import record_event
+from ..models.transitions import editing
+from ..models.transitions.row import lock
+from . import own_format
+from .exporting import owner_of, setup_of
+from .rows import Batch, Outcome, Row, shown
+
+_AT_REST = (Status.ON_HOLD, Status.FINISHED)
+
+
+class EntryWriter:
+    def __init__(self, batch: Batch, actor: Any, ready: bool) -> None:
+        self.actor, self.ready = actor, ready
+        self.is_trusted = actor is None or permissions.is_superuser(actor)
+        # Business Central writes user names in capitals.
+        self.find_user = cache(lambda name: _user_named(name, any_case=batch.source != own_format.NAME))
+        #: For a declared entry that has another ID here than in the file.
+        self.local_ids: dict[UUID, UUID] = {}
+
+    def write(self, row: Row) -> Outcome:
+        fields = _cleaned(row)
+        entry = self._existing(row)
+        fields |= self._owner(row, entry)
+        if entry is None:
+            entry, outcome = self._create(row, fields), Outcome.CREATED
+        else:
+            self._update(row, entry, fields)
+            outcome = Outcome.UPDATED if row.changed else Outcome.UNCHANGED
+        self.local_ids[row.values["id"]] = entry.pk
+        self._flag(row, entry)
+        if self.ready and row.active:
+            entry = self._start(row, entry)
+        row.name = str(entry)
+        row.schedule = entry.schedule_in_words()
+        row.next_start = clock.aware(entry.earliest_start) if entry.status == Status.READY else None
+        return outcome
+
+    def _existing(self, row: Row) -> JobQueueEntry | None:
+        entries, key = database.rows(JobQueueEntry), row.values.get("key")
+        declared = entries.filter(key=key).first() if key else None
+        return declared or entries.filter(pk=row.values["id"]).first()
+
+    def _owner(self, row: Row, entry: JobQueueEntry | None) -> dict[str, Any]:
+        name = row.values.get("user")
+        if name is None or (entry and name == owner_of(entry) and not entry.owner_is_gone):
+            return {}
+        if not self.is_trusted:
+            if name != self.actor.get_username() and not (entry and name == entry.owner_name):
+                row.note(_("The owner in the file is not taken over: only a superuser can name one."))
+            return {}
+        if not name:
+            return {"user_id": None, "owner_name": ""}
+        if user := self.find_user(name):
+            return {"user_id": user.pk}
+        if entry and not entry.owner_is_gone:
+            row.note(_("No active user is named “%s”, so the entry keeps its owner.") % shown(name))
+            return {}
+        return {"user_id": None, "owner_name": name}
+
+    def _create(self, row: Row, fields: dict[str, Any]) -> JobQueueEntry:
+        # Held from the start, the key of a job that is long done would swallow every later enqueue().
+        unique_key = fields.get("unique_key")
+        fields |= {"unique_key": ""} if unique_key else {}
+        if not self.is_trusted and fields.pop("key", None):
+            row.note(_("Not imported: %s.") % "key")
+        entry = JobQueueEntry(id=row.values["id"], **fields)
+        editing.save(entry, actor=self.actor, expect={}, allow_unknown=True)
+        if unique_key:
+            database.rows(JobQueueEntry).filter(pk=entry.pk).update(unique_key=unique_key)
+        if row.values.get("run_after"):
+            entry.run_after.set(self._prerequisites(row))
+        return entry
+
+    def _update(self, row: Row, entry: JobQueueEntry, fields: dict[str, Any]) -> None:
+        fields.pop("key", None)
+        if not fields.get("description") and entry.description == entry.object_caption:
+            fields.pop("description", None)
+        if fields.get("earliest_start", entry.not_before) == entry.not_before:
+            fields.pop("earliest_start", None)
+        if not _differs(fields.get("parameters"), entry.parameters):
+            del fields["parameters"]
+        before = setup_of(entry, [])
+        for name, value in fields.items():
+            setattr(entry, name, value)
+        if "earliest_start" in fields:
+            # It may equal the time that the queue planned, and must still count as typed.
+            entry._loaded = {name: value for name, value in entry._loaded.items() if name != "earliest_start"}
+        if entry._changes():
+            # An entry that is going to run must stay able to.
+            editing.save(entry, actor=self.actor, expect={}, allow_unknown=entry.status in _AT_REST)
+            after = setup_of(entry, [])
+            row.changed = [name for name in before if _differs(before[name], after[name])]
+        if "run_after" in row.values:
+            wanted = self._prerequisites(row)
+            if wanted != set(entry.run_after.values_list("pk", flat=True)):
+                entry.run_after.set(wanted)
+                record_event(entry.pk, JobQueueEvent.Action.EDIT, self.actor, "run_after")
+                row.changed.append("run_after")
+
+    def _prerequisites(self, row: Row) -> set[UUID]:
+        wanted = {self.local_ids.get(other, other) for other in row.values["run_after"]}
+        for other in wanted:
+            if not database.rows(JobQueueEntry).filter(pk=other).exists():
+                raise ValidationError({"run_after": _("No entry has the ID %s.") % other})
+        return wanted
+
+    def _flag(self, row: Row, entry: JobQueueEntry) -> None:
+        if registry.find(entry.object_type, entry.object_id) is None:
+            reason = registry.not_registered(entry.object_type, entry.object_id)
+            row.note(_("%s Until it is, the entry cannot be set to Ready.") % reason)
+            row.active = False
+        if entry.owner_is_gone:
+            message = _("No active user is named “%s”. The entry needs an owner before it can be set to Ready.")
+            row.note(message % entry.owner_name)
+            row.active = False
+        days, rest = divmod(entry.minutes_between_runs, 1440)
+        keeps_its_day = entry.next_run_date_formula or entry.cron or (days == 7 and len(entry._schedule().days) == 1)
+        is_ahead = entry.not_before and clock.aware(entry.not_before) > clock.now()
+        if entry.status == Status.ON_HOLD and entry.recurring and days > 1 and not (rest or keeps_its_day or is_ahead):
+            message = _("Its %d days count from the first run here. Give an Earliest Start to choose the day.")
+            row.note(message % days)
+
+    def _start(self, row: Row, entry: JobQueueEntry) -> JobQueueEntry:
+        entry = lock(entry.pk)
+        # Never from Finished or Error: importing a file again must not run a job again.
+        if entry.status == Status.ON_HOLD:
+            try:
+                entry.set_status_to_ready(self.actor)
+            except ValidationError as error:
+                row.note(_("It stays On Hold: %s") % validation.as_text(error))
+            except (InvalidTransition, PermissionDenied) as error:
+                row.note(_("It stays On Hold: %s") % error)
+            row.started = entry.status == Status.READY
+        return entry
+
+
+def _cleaned(row: Row) -> dict[str, Any]:
+    """By column name and in the stored spelling, so that a value that is the same compares equal."""
+    fields, errors = {}, {}
+    for name, value in row.values.items():
+        if name not in ("id", "run_after"):
+            field = validation.fields_by_name()["owner_name" if name == "user" else name]
+            try:
+                fields[field.attname] = validation.clean_value(field, value)
+            except ValidationError as error:
+                errors[name] = error
+    if problem := limits.json_problem(fields.get("parameters")):
+        errors["parameters"] = ValidationError(_("This cannot be stored as JSON: %s.") % problem)
+    if errors:
+        raise ValidationError(errors)
+    fields.pop("owner_name", None)
+    return fields
+
+
+def _differs(one: Any, other: Any) -> bool:
+    """In Python True equals 1, and databases change the order of keys."""
+    return json.dumps(one, sort_keys=True) != json.dumps(other, sort_keys=True)
+
+
+def _user_named(name: str, *, any_case: bool) -> Any:
+    model: Any = get_user_model()
+    try:
+        found = list(database.rows(model).filter(**{f"{model.USERNAME_FIELD}__iexact": name})[:50])
+    except (ValueError, ValidationError):  # user names need not be text
+        return None
+    exact = [user for user in found if str(user.get_username()) == name]
+    found = exact or (found if any_case else [])
+    return found[0] if len(found) == 1 and found[0].is_active else None

@@ -1,0 +1,156 @@
+"""What every source is read into, and what an import reports."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID, uuid5
+
+from django.db import models
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from .. import limits
+
+MAX_BYTES = 20 * 1024 * 1024
+MAX_ROWS = 50_000
+
+#: Changing this would turn every repeated import into duplicates.
+_NAMESPACE = UUID("6f0b1c52-8a0e-4b57-9d43-2f6c1e7a5b90")
+
+
+class TransferError(Exception):
+    """The file as a whole cannot be read or written."""
+
+
+class BadValue(Exception):
+    """One value cannot be read or converted."""
+
+
+class Outcome(models.TextChoices):
+    CREATED = "created", gettext_lazy("New")
+    UPDATED = "updated", gettext_lazy("Updated")
+    UNCHANGED = "unchanged", gettext_lazy("Unchanged")
+    INVALID = "invalid", gettext_lazy("Invalid")
+
+
+class Problem(NamedTuple):
+    column: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.column}: {self.message}" if self.column else self.message
+
+
+@dataclass
+class Row:
+    """An entry, category or calendar, in our field names. A field that the file lacks is left alone."""
+
+    place: str
+    kind: str = "entry"
+    values: dict[str, Any] = field(default_factory=dict)
+    #: What the file calls our fields.
+    columns: dict[str, str] = field(default_factory=dict)
+    active: bool = False
+    #: Only needed by other rows, so one that exists stays as it is.
+    implied: bool = False
+    notes: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    outcome: Outcome = Outcome.INVALID
+    changed: list[str] = field(default_factory=list)
+    name: str = ""
+    schedule: str = ""
+    started: bool = False
+    next_start: datetime | None = None
+
+    def refuse(self, name: str, message: str) -> None:
+        self.problems.append(Problem(self.columns.get(name, name), printable(message)))
+
+    def note(self, message: str) -> None:
+        self.notes.append(printable(message))
+
+    def read(self, name: str, parse: Callable[[Any], Any], value: Any) -> Any:
+        """The parsed value, or `None` and a problem under `name`."""
+        try:
+            return parse(value)
+        except BadValue as error:
+            self.refuse(name, str(error))
+            return None
+
+    @property
+    def label(self) -> str:
+        names = (self.values.get(name) for name in ("code", "description", "object_id"))
+        return printable(self.name or next((str(name) for name in names if name), ""))[:250]
+
+    @property
+    def title(self) -> str:
+        kinds = {"category": _("Category %s"), "calendar": _("Calendar %s")}
+        return kinds.get(self.kind, "%s") % self.label
+
+
+@dataclass
+class Batch:
+    """A file's rows and, once they were stored or tried, what became of them."""
+
+    source: str = ""
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    stored: bool = False
+
+    def note(self, message: str) -> None:
+        if (message := printable(message)) not in self.notes:
+            self.notes.append(message)
+
+    @property
+    def invalid(self) -> list[Row]:
+        return [row for row in self.rows if row.problems]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        outcomes = Counter(row.outcome for row in self.rows)
+        started = sum(row.started for row in self.rows)
+        return {outcome.value: outcomes[outcome] for outcome in Outcome} | {"started": started}
+
+    @property
+    def summary(self) -> str:
+        message = _(
+            "%(created)d new, %(updated)d updated, %(unchanged)d unchanged, %(invalid)d invalid, "
+            "%(started)d set to Ready"
+        )
+        return message % self.counts
+
+
+def stable_id(*parts: object) -> UUID:
+    return uuid5(_NAMESPACE, ascii([str(part) for part in parts]))
+
+
+def derive_missing_ids(rows: Iterable[Row]) -> None:
+    """Know a row without an ID by what it runs. Twins count in the order of the file."""
+    seen: Counter[UUID] = Counter()
+    for row in rows:
+        if row.kind == "entry" and not row.values.get("id"):
+            names = ("object_id", "description", "parameter_string")
+            kind = row.values.get("object_type") or "codeunit"
+            likeness = stable_id(kind, *(row.values.get(name) or "" for name in names))
+            seen[likeness] += 1
+            row.values["id"] = stable_id(likeness, seen[likeness])
+
+
+def check_row_count(count: int) -> None:
+    if count > MAX_ROWS:
+        raise TransferError(_("The file has more than 50,000 rows, which is the limit. Split it."))
+
+
+def printable(text: str) -> str:
+    """A file's text must not steer the terminal that shows it."""
+    text = limits.bounded(text, limits.ERROR_MESSAGE)
+    return "".join(c if c >= " " and not "\x7f" <= c <= "\x9f" else ascii(c)[1:-1] for c in text)
+
+
+def shown(value: Any) -> str:
+    text = "[…]" if isinstance(value, list) else "{…}" if isinstance(value, dict) else str(value)
+    return text if len(text) <= 60 else text[:60] + "…"

@@ -1,0 +1,127 @@
+"""Writing a file's rows: all or nothing, prerequisites first. A dry run does the same and rolls back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
+from django.db import DataError, IntegrityError, transaction
+from django.utils.translation import gettext as _
+
+from ..exceptions import InvalidTransition
+from ..models import database, permissions, validation
+from .entry_writer import EntryWriter
+from .own_format import MODELS
+from .rows import Batch, Outcome, Row, shown
+
+
+def store(
+    batch: Batch, *, user: Any = None, ready: bool = False, dry_run: bool = False, skip_invalid: bool = False
+) -> Batch:
+    """Fills in each row's outcome. `user` is the actor, and gains no right that the console would not give."""
+    for needed in (permissions.ADD, permissions.CHANGE, *([permissions.OPERATE] if ready else [])):
+        permissions.require(user, needed)
+    _refuse_twins(batch.rows)
+    writer = EntryWriter(batch, user, ready)
+    with database.write_transaction():
+        for row in batch.rows:
+            if row.kind != "entry":
+                _attempt(row, partial(_write_setup, row, user))
+        failed = {(row.kind, _identity(row)) for row in batch.invalid}
+        for row in _prerequisites_first([row for row in batch.rows if row.kind == "entry"]):
+            _refuse_if_it_needs(row, failed)
+            _attempt(row, partial(writer.write, row))
+            if row.problems:
+                failed.add((row.kind, _identity(row)))
+        batch.stored = not dry_run and (skip_invalid or not batch.invalid)
+        transaction.set_rollback(not batch.stored, database.alias())
+    batch.rows = [row for row in batch.rows if not (row.implied and row.outcome == Outcome.UNCHANGED)]
+    return batch
+
+
+def _identity(row: Row) -> Any:
+    return row.values.get("id" if row.kind == "entry" else "code")
+
+
+def _refuse_twins(rows: list[Row]) -> None:
+    first: dict[tuple[str, str, Any], Row] = {}
+    for row in rows:
+        for name in ("id", "code", "key"):
+            if (value := row.values.get(name)) and not row.problems:
+                twin = first.setdefault((row.kind, name, value), row)
+                if twin is not row:
+                    row.refuse(name, _("“%(value)s” is also in %(place)s.") % {"value": value, "place": twin.place})
+
+
+def _refuse_if_it_needs(row: Row, failed: set[tuple[str, Any]]) -> None:
+    """Taking it alone would let it run without its prerequisite, its limit or its closed days."""
+    needs = [(name, name, row.values.get(name)) for name in ("category", "calendar")]
+    needs += [("run_after", "entry", other) for other in row.values.get("run_after") or ()]
+    for name, kind, identity in needs:
+        if identity and (kind, identity) in failed:
+            row.refuse(name, _("The row of “%s” is invalid.") % shown(identity))
+
+
+def _prerequisites_first(rows: list[Row]) -> Iterator[Row]:
+    index_of: dict[UUID, int] = {}
+    order: TopologicalSorter[int] = TopologicalSorter()
+    for index, row in enumerate(rows):
+        index_of.setdefault(_identity(row), index)
+        order.add(index)
+    for index, row in enumerate(rows):
+        order.add(index, *(index_of[other] for other in row.values.get("run_after") or () if other in index_of))
+    with suppress(CycleError):
+        order.prepare()
+    left = set(range(len(rows)))
+    while indexes := order.get_ready():
+        yield from (rows[index] for index in sorted(indexes))
+        left.difference_update(indexes)
+        order.done(*indexes)
+    for index in left:
+        rows[index].refuse("run_after", _("The entries would wait for each other in a circle."))
+
+
+def _attempt(row: Row, write: Callable[[], Outcome]) -> None:
+    if row.problems:
+        return
+    try:
+        with database.write_transaction():
+            row.outcome = write()
+    except ValidationError as error:
+        by_field = error.message_dict if hasattr(error, "error_dict") else {"": error.messages}
+        for name, messages in by_field.items():
+            row.refuse("" if name == NON_FIELD_ERRORS else name, " ".join(messages))
+    except (PermissionDenied, InvalidTransition, IntegrityError, DataError) as error:
+        row.refuse("", str(error))
+
+
+def _write_setup(row: Row, actor: Any) -> Outcome:
+    """A category or a calendar."""
+    model, fields = MODELS[row.kind], dict(row.values)
+    for name, value in fields.items():
+        try:
+            fields[name] = validation.clean_value(model._meta.get_field(name), value)
+        except ValidationError as error:
+            raise ValidationError({name: error}) from None
+    item = database.rows(model).filter(pk=fields["code"]).first()
+    if item is None:
+        permissions.require(actor, f"django_jobqueue.add_{model._meta.model_name}")
+        model(**fields).save(using=database.alias())
+        return Outcome.CREATED
+    if fields.get("on_hold") is False and item.on_hold:
+        del fields["on_hold"]
+        row.note(_("The category stays On Hold: an import never releases one."))
+    del fields["code"]
+    row.changed = [name for name, value in fields.items() if getattr(item, name) != value and not row.implied]
+    if not row.changed:
+        return Outcome.UNCHANGED
+    permissions.require(actor, f"django_jobqueue.change_{model._meta.model_name}")
+    for name in row.changed:
+        setattr(item, name, fields[name])
+    item.save(using=database.alias(), update_fields=row.changed)
+    return Outcome.UPDATED
