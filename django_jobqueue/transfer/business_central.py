@@ -70,7 +70,9 @@ _DEFAULT_TIMEOUT = timedelta(hours=12)
 def json_records(document: Any, batch: Batch) -> Iterator[Record]:
     if isinstance(document, dict):
         if document.get("@odata.nextLink"):
-            batch.note(_("This is one page of several (@odata.nextLink): entries are missing. Import each page."))
+            batch.note(
+                _("This is one page of several (@odata.nextLink): entries are missing. Import each page.")
+            )
         document = document.get("value", [document])
     check_row_count(len(document))
     for number, item in enumerate(document, 1):
@@ -79,7 +81,9 @@ def json_records(document: Any, batch: Batch) -> Iterator[Record]:
 
 def read(records: list[Record], batch: Batch, dates: Dates) -> None:
     batch.source = NAME
-    dates.learn_order(record.cells.get(name) for record in records for name in ("earliest_start", "expiration"))
+    dates.learn_order(
+        record.cells.get(name) for record in records for name in ("earliest_start", "expiration")
+    )
     rows = [_row(record, dates) for record in records]
     derive_missing_ids(rows)
     categories: dict[str, Row] = {}
@@ -96,7 +100,9 @@ def _note_gaps(records: list[Record], batch: Batch, dates: Dates) -> None:
         message = _("Schedules are incomplete. Check each entry, because the file lacks: %s.")
         batch.note(message % ", ".join(missing))
     if any(record.cells.keys().isdisjoint({"id", "api_id"}) for record in records):
-        batch.note(_("Without IDs, a later import knows an entry by its object, description and parameter string."))
+        batch.note(
+            _("Without IDs, a later import knows an entry by its object, description and parameter string.")
+        )
     if unknown := dict.fromkeys(name for r in records for name in r.unknown if not name.startswith("@")):
         batch.note(_("Not imported: %s.") % ", ".join(unknown))
     if not dates.time_zone:
@@ -126,7 +132,9 @@ def _row(record: Record, dates: Dates) -> Row:
         "category": lambda value: values.text(value) or None,
         "job_timeout": partial(_timeout, row),
     }
-    row.values = {name: row.read(name, parse, cells[name]) for name, parse in parsers.items() if name in cells}
+    row.values = {
+        name: row.read(name, parse, cells[name]) for name, parse in parsers.items() if name in cells
+    }
     row.values |= {"id": _id(cells), "stop_on_final_failure": True}
     if "object_type" not in cells:
         row.refuse(_COLUMNS["object_type"][0], _("This column is missing."))

@@ -17,7 +17,13 @@ from .rows import BadValue, Batch, Row, shown, stable_id
 NAME = "django-celery-beat"
 APP = "django_celery_beat."
 
-_MICROSECONDS = {"days": 86400 * 10**6, "hours": 3600 * 10**6, "minutes": 60 * 10**6, "seconds": 10**6, "microseconds": 1}
+_MICROSECONDS = {
+    "days": 86400 * 10**6,
+    "hours": 3600 * 10**6,
+    "minutes": 60 * 10**6,
+    "seconds": 10**6,
+    "microseconds": 1,
+}
 #: In the order in which beat prefers them.
 _KINDS = ("interval", "crontab", "solar", "clocked")
 
@@ -54,7 +60,15 @@ def _row(item: dict[str, Any], schedules: dict[tuple[str, str], Any], dates: Dat
     }
     row.active = bool(row.read("enabled", values.boolean, fields.get("enabled", True)))
     dumps.note_dropped(
-        row, fields, "queue", "exchange", "routing_key", "headers", "priority", "expire_seconds", "description"
+        row,
+        fields,
+        "queue",
+        "exchange",
+        "routing_key",
+        "headers",
+        "priority",
+        "expire_seconds",
+        "description",
     )
     kind = next((kind for kind in _KINDS if fields.get(kind) is not None), "")
     schedule = schedules.get((f"{APP}{kind}schedule", _key(fields.get(kind))))
@@ -100,7 +114,9 @@ def _read_schedule(row: Row, kind: str, task: dict[str, Any], dates: Dates, sche
 
 
 def _length(schedule: dict[str, Any]) -> timedelta:
-    microseconds = values.whole_number(schedule.get("every")) * values.choice(_MICROSECONDS, schedule.get("period"))
+    microseconds = values.whole_number(schedule.get("every")) * values.choice(
+        _MICROSECONDS, schedule.get("period")
+    )
     if not 0 < microseconds <= 3650 * _MICROSECONDS["days"]:
         raise BadValue(_("The interval must be more than nothing and at most ten years."))
     return timedelta(microseconds=microseconds)

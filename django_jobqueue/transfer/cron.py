@@ -27,13 +27,21 @@ WEEKDAY = Field(0, 6, ("sun", "mon", "tue", "wed", "thu", "fri", "sat"))
 #: Cron, unlike Celery, also knows Sunday as 7.
 _WEEKDAY_TO_7 = WEEKDAY._replace(high=7)
 
-CELERY_FIELDS = {"minute": MINUTE, "hour": HOUR, "day_of_month": DAY, "month_of_year": MONTH, "day_of_week": WEEKDAY}
+CELERY_FIELDS = {
+    "minute": MINUTE,
+    "hour": HOUR,
+    "day_of_month": DAY,
+    "month_of_year": MONTH,
+    "day_of_week": WEEKDAY,
+}
 
 _TERM = re.compile(r"(?:\*|([a-z0-9]{1,9})(?:-([a-z0-9]{1,9}))?)(?:/([0-9]{1,4}))?")
 
 
 def _no_exact_form(spelled: str) -> BadValue:
-    return BadValue(_("“%s” is not valid, or has no exact form in a five-field cron expression.") % shown(spelled))
+    return BadValue(
+        _("“%s” is not valid, or has no exact form in a five-field cron expression.") % shown(spelled)
+    )
 
 
 def _number(field: Field, word: str) -> int:
@@ -82,14 +90,21 @@ def celery_numbers(field: Field, spelled: str) -> set[int]:
 
 def from_celery(numbers: Mapping[str, set[int]]) -> str:
     """Celery needs both day fields to match. Cron does so only if one of them starts with a star."""
-    minute, hour, day, month, weekday = (_spell(field, numbers[name]) for name, field in CELERY_FIELDS.items())
+    minute, hour, day, month, weekday = (
+        _spell(field, numbers[name]) for name, field in CELERY_FIELDS.items()
+    )
     if "*" not in day + weekday:
         days = numbers["day_of_month"]
         weeks = sorted({(number + 6) // 7 for number in days})
         if days != {number for number in DAY.all if (number + 6) // 7 in weeks}:
-            message = _("Celery needs both day %(day)s and weekday %(weekday)s to match. Cron cannot say that.")
+            message = _(
+                "Celery needs both day %(day)s and weekday %(weekday)s to match. Cron cannot say that."
+            )
             raise BadValue(message % {"day": day, "weekday": weekday})
-        day, weekday = "*", ",".join(f"{one}#{week}" for one in sorted(numbers["day_of_week"]) for week in weeks)
+        day, weekday = (
+            "*",
+            ",".join(f"{one}#{week}" for one in sorted(numbers["day_of_week"]) for week in weeks),
+        )
     return f"{minute} {hour} {day} {month} {weekday}"
 
 
@@ -101,11 +116,14 @@ def from_croniter(expression: str) -> str:
     if len(parts) < 5 or parts[5:] not in ([], ["0"], ["00"], ["0", "*"]):
         raise _no_exact_form(expression)
     minute, hour, month = (
-        _spell(field, _croniter_numbers(field, parts[index])) for index, field in ((0, MINUTE), (1, HOUR), (3, MONTH))
+        _spell(field, _croniter_numbers(field, parts[index]))
+        for index, field in ((0, MINUTE), (1, HOUR), (3, MONTH))
     )
     day, weekday = _croniter_days(parts[2]), _croniter_weekdays(parts[4])
     # Beside a second day field, what croniter makes of these depends on how they are spelled.
-    if "*" not in (day, weekday) and (re.search("[#L]", weekday) or day in ("1-31", "1-31,L") or weekday == "0-6"):
+    if "*" not in (day, weekday) and (
+        re.search("[#L]", weekday) or day in ("1-31", "1-31,L") or weekday == "0-6"
+    ):
         raise _no_exact_form(expression)
     return f"{minute} {hour} {day} {month} {weekday}"
 

@@ -126,14 +126,25 @@ class EntryWriter:
             row.note(_("%s Until it is, the entry cannot be set to Ready.") % reason)
             row.active = False
         if entry.owner_is_gone:
-            message = _("No active user is named “%s”. The entry needs an owner before it can be set to Ready.")
+            message = _(
+                "No active user is named “%s”. The entry needs an owner before it can be set to Ready."
+            )
             row.note(message % entry.owner_name)
             row.active = False
         days, rest = divmod(entry.minutes_between_runs, 1440)
-        keeps_its_day = entry.next_run_date_formula or entry.cron or (days == 7 and len(entry._schedule().days) == 1)
+        keeps_its_day = (
+            entry.next_run_date_formula or entry.cron or (days == 7 and len(entry._schedule().days) == 1)
+        )
         is_ahead = entry.not_before and clock.aware(entry.not_before) > clock.now()
-        if entry.status == Status.ON_HOLD and entry.recurring and days > 1 and not (rest or keeps_its_day or is_ahead):
-            message = _("Its %d days count from the first run here. Give an Earliest Start to choose the day.")
+        if (
+            entry.status == Status.ON_HOLD
+            and entry.recurring
+            and days > 1
+            and not (rest or keeps_its_day or is_ahead)
+        ):
+            message = _(
+                "Its %d days count from the first run here. Give an Earliest Start to choose the day."
+            )
             row.note(message % days)
 
     def _start(self, row: Row, entry: JobQueueEntry) -> JobQueueEntry:

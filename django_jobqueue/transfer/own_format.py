@@ -32,7 +32,15 @@ FIELDS = {
         *("next_run_date_formula", "cron", "time_zone", "calendar", "on_closed_day", "missed_runs"),
         *("start_within", "inactivity_timeout_minutes", "max_attempts", "rerun_delay", "retry_backoff"),
         *("stop_on_final_failure", "job_timeout", "expected_duration", "notify_on_success"),
-        *("report_output_type", "email_to", "concurrency_key", "unique_key", "unique_for", "run_after", "key"),
+        *(
+            "report_output_type",
+            "email_to",
+            "concurrency_key",
+            "unique_key",
+            "unique_for",
+            "run_after",
+            "key",
+        ),
     ),
     "category": ("code", "description", "max_concurrency", "on_hold", "keep_days"),
     "calendar": ("code", "description", "country", "region", "weekend_days", "closed_days"),
@@ -79,7 +87,9 @@ def _check_version(value: Any) -> None:
 
 def read(records: list[Record], batch: Batch, dates: Dates) -> None:
     batch.source = NAME
-    dates.learn_order(record.cells.get(name) for record in records for name in ("earliest_start", "expiration"))
+    dates.learn_order(
+        record.cells.get(name) for record in records for name in ("earliest_start", "expiration")
+    )
     batch.rows += [_row(record, dates) for record in records]
     if unknown := dict.fromkeys(name for record in records for name in record.unknown):
         batch.note(_("Not imported: %s.") % ", ".join(unknown))

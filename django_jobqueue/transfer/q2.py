@@ -54,12 +54,18 @@ def _read_schedule(row: Row, fields: dict[str, Any], dates: Dates) -> None:
         **dict.fromkeys(WEEKDAY_FIELDS, True),
     }
     if repeats > 0 and kind != "O":
-        message = _("A number of runs (%d) has no equivalent. Set it to -1, and give the entry an expiration.")
+        message = _(
+            "A number of runs (%d) has no equivalent. Set it to -1, and give the entry an expiration."
+        )
         row.refuse("repeats", message % repeats)
     if kind == "C":
-        row.values["cron"] = row.read("cron", lambda value: cron.from_croniter(values.text(value)), fields.get("cron"))
+        row.values["cron"] = row.read(
+            "cron", lambda value: cron.from_croniter(values.text(value)), fields.get("cron")
+        )
     elif kind == "I":
-        row.values["minutes_between_runs"] = row.read("minutes", values.whole_number, fields.get("minutes") or 1)
+        row.values["minutes_between_runs"] = row.read(
+            "minutes", values.whole_number, fields.get("minutes") or 1
+        )
         if (row.values["minutes_between_runs"] or 1) % 1440 == 0:
             row.values["time_zone"] = "UTC"  # elapsed time, which the clock change must not stretch
     elif kind == "H":

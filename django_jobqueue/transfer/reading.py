@@ -36,7 +36,9 @@ def read(file: IO[bytes], *, time_zone: str = "", date_order: str = "", encoding
 
 def _refuse_binary(data: bytes) -> None:
     if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise TransferError(_("This is an old (.xls) or encrypted workbook. Save it as .xlsx, without a password."))
+        raise TransferError(
+            _("This is an old (.xls) or encrypted workbook. Save it as .xlsx, without a password.")
+        )
     if data.startswith((b"\x1f\x8b", b"BZh9", b"\xfd7zXZ")):
         raise TransferError(_("The file is compressed. Unpack it first."))
 
@@ -86,20 +88,28 @@ def _read_json(document: Any, batch: Batch, dates: Dates) -> None:
 def _read_dump(items: list[Any], batch: Batch, dates: Dates) -> None:
     check_row_count(len(items))
     for number, item in enumerate(items, 1):
-        if not (isinstance(item, dict) and isinstance(item.get("model"), str) and isinstance(item.get("fields"), dict)):
+        if not (
+            isinstance(item, dict)
+            and isinstance(item.get("model"), str)
+            and isinstance(item.get("fields"), dict)
+        ):
             raise TransferError(_("Item %d of the dump lacks its “model” or its “fields”.") % number)
         item["model"] = item["model"].lower()
     schedules = [item for item in items if item["model"] == q2.MODEL]
     beat = [item for item in items if item["model"].startswith(celery_beat.APP)]
     if not schedules and not beat:
         raise TransferError(_("The dump holds no schedules of django-q2 or django-celery-beat."))
-    batch.source = ", ".join(name for name, found in ((q2.NAME, schedules), (celery_beat.NAME, beat)) if found)
+    batch.source = ", ".join(
+        name for name, found in ((q2.NAME, schedules), (celery_beat.NAME, beat)) if found
+    )
     batch.rows += [q2.read(item, dates) for item in schedules]
     batch.rows += celery_beat.read(beat, batch, dates)
     if schedules and not dates.time_zone:
         batch.note(_("Times that name no zone are taken to be in the project's, %s.") % dates.zone())
     others = Counter(item["model"] for item in items)
-    if ignored := [shown(name) for name in others if name != q2.MODEL and not name.startswith(celery_beat.APP)]:
+    if ignored := [
+        shown(name) for name in others if name != q2.MODEL and not name.startswith(celery_beat.APP)
+    ]:
         batch.note(_("Not imported: %s.") % ", ".join(ignored))
 
 

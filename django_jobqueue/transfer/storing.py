@@ -55,7 +55,9 @@ def _refuse_twins(rows: list[Row]) -> None:
             if (value := row.values.get(name)) and not row.problems:
                 twin = first.setdefault((row.kind, name, value), row)
                 if twin is not row:
-                    row.refuse(name, _("“%(value)s” is also in %(place)s.") % {"value": value, "place": twin.place})
+                    row.refuse(
+                        name, _("“%(value)s” is also in %(place)s.") % {"value": value, "place": twin.place}
+                    )
 
 
 def _refuse_if_it_needs(row: Row, failed: set[tuple[str, Any]]) -> None:
@@ -74,7 +76,9 @@ def _prerequisites_first(rows: list[Row]) -> Iterator[Row]:
         index_of.setdefault(_identity(row), index)
         order.add(index)
     for index, row in enumerate(rows):
-        order.add(index, *(index_of[other] for other in row.values.get("run_after") or () if other in index_of))
+        order.add(
+            index, *(index_of[other] for other in row.values.get("run_after") or () if other in index_of)
+        )
     with suppress(CycleError):
         order.prepare()
     left = set(range(len(rows)))

@@ -69,7 +69,9 @@ class Vocabulary:
             record = _record(_place(sheet, number), names, headings, cells)
             record.in_table = True
             if not sheet and not all(map(values.is_blank, cells[len(headings) :])):
-                record.problem = _("The row has more cells than the header. Put text with a separator in quotes.")
+                record.problem = _(
+                    "The row has more cells than the header. Put text with a separator in quotes."
+                )
             elif not sheet and any(names[len(cells) :]):
                 record.problem = _("The row has fewer cells than the header. Is the file cut off?")
             yield record
@@ -127,7 +129,9 @@ def csv_lines(text: str, vocabularies: Sequence[Vocabulary]) -> Iterator[Line]:
 
 
 def _split(text: str, separator: str, *, strict: bool) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
+    )
     number = 0
     try:
         for number, cells in enumerate(reader, 1):

@@ -18,7 +18,9 @@ _MARKS = (
 )
 #: What other code pages look like when read as Windows-1252: no Western word is spelled so.
 _NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-z][ŠŸŒŽÀ-Þƒ†‡ˆ‰„]|[a-z][”³¹¿][a-z]|[ÂÃ][^\x00-\x7fÀ-ÿ]")
-_CONVERTIBLE_WORD = re.compile(r"e|t|z|[ap]m?|(jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*")
+_CONVERTIBLE_WORD = re.compile(
+    r"e|t|z|[ap]m?|(jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*"
+)
 
 
 def decode(data: bytes, encoding: str, note: Callable[[str], None]) -> str:

@@ -186,5 +186,7 @@ def json_of_type(expected: type, value: Any) -> Any:
     except ValueError as error:
         raise BadValue(_("This is not valid JSON: %s.") % error) from None
     if not isinstance(parsed, expected):
-        raise BadValue(_("This must be a JSON list.") if expected is list else _("This must be a JSON object."))
+        raise BadValue(
+            _("This must be a JSON list.") if expected is list else _("This must be a JSON object.")
+        )
     return parsed

@@ -52,7 +52,9 @@ def _unpacked(data: bytes) -> io.BytesIO:
     copy, left = io.BytesIO(), MAX_BYTES
     with zipfile.ZipFile(io.BytesIO(data)) as packed, zipfile.ZipFile(copy, "w") as plain:
         if "[Content_Types].xml" not in packed.namelist():
-            raise TransferError(_("This archive is no Excel workbook. Unpack it, or save it as .xlsx or CSV."))
+            raise TransferError(
+                _("This archive is no Excel workbook. Unpack it, or save it as .xlsx or CSV.")
+            )
         for member in packed.infolist():
             # zipfile cannot bound what the other methods unpack.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -63,7 +65,9 @@ def _unpacked(data: bytes) -> io.BytesIO:
             if left < 0:
                 raise _too_large()
             if cell := _UNCALCULATED.search(content):
-                message = _("The formula in cell %s has no result. Open the file in a spreadsheet and save it.")
+                message = _(
+                    "The formula in cell %s has no result. Open the file in a spreadsheet and save it."
+                )
                 raise TransferError(message % cell[1].decode())
             plain.writestr(member.filename, content)
     return copy

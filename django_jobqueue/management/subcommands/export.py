@@ -19,9 +19,13 @@ HELP = "Write the set-up of the entries, with all categories and calendars, as a
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=transfer.CONTENT_TYPES, help="Default: by --output's ending, else json.")
+    parser.add_argument(
+        "--format", choices=transfer.CONTENT_TYPES, help="Default: by --output's ending, else json."
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help="Default: standard output.")
-    parser.add_argument("--category", nargs="+", action="extend", metavar="CODE", help="Only these categories' entries.")
+    parser.add_argument(
+        "--category", nargs="+", action="extend", metavar="CODE", help="Only these categories' entries."
+    )
     parser.add_argument("--skip-finished", action="store_true", help="Leave out Finished entries.")
 
 

@@ -15,17 +15,25 @@ from ...transfer.rows import Row
 from . import _exit_codes as exit_codes
 from ._terminal import TerminalCommand
 
-HELP = "Read entries from an export, from Business Central, or from a dump of django-q2 or django-celery-beat."
+HELP = (
+    "Read entries from an export, from Business Central, or from a dump of django-q2 or django-celery-beat."
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="JSON, CSV or .xlsx; - is standard input.")
     parser.add_argument("--dry-run", action="store_true", help="Show what would happen, and store nothing.")
-    parser.add_argument("--ready", action="store_true", help="Start the entries that were active at their source.")
-    parser.add_argument("--skip-invalid", action="store_true", help="Store the valid rows even if others are not.")
+    parser.add_argument(
+        "--ready", action="store_true", help="Start the entries that were active at their source."
+    )
+    parser.add_argument(
+        "--skip-invalid", action="store_true", help="Store the valid rows even if others are not."
+    )
     parser.add_argument("--time-zone", default="", metavar="ZONE", help="The zone of times that name none.")
     parser.add_argument("--date-order", choices=DATE_ORDERS, help="How to read a date such as 01/02/2027.")
-    parser.add_argument("--encoding", default="", help="For a file that is not UTF-8, UTF-16 or Windows-1252.")
+    parser.add_argument(
+        "--encoding", default="", help="For a file that is not UTF-8, UTF-16 or Windows-1252."
+    )
 
 
 def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
@@ -35,16 +43,30 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         if options["json"]:
             command.print_json({"stored": False, "error": str(error)})
         raise CommandError(str(error), returncode=exit_codes.REFUSED) from error
-    transfer.store(batch, ready=options["ready"], dry_run=options["dry_run"], skip_invalid=options["skip_invalid"])
+    transfer.store(
+        batch, ready=options["ready"], dry_run=options["dry_run"], skip_invalid=options["skip_invalid"]
+    )
     if options["json"]:
         rows = list(map(_as_json, batch.rows))
-        command.print_json({"stored": batch.stored, "source": batch.source, **batch.counts, "notes": batch.notes, "rows": rows})
+        command.print_json(
+            {
+                "stored": batch.stored,
+                "source": batch.source,
+                **batch.counts,
+                "notes": batch.notes,
+                "rows": rows,
+            }
+        )
     else:
         _tell(command, batch, options["dry_run"])
     if batch.invalid and not options["skip_invalid"]:
         first = batch.invalid[0]
-        message = _("Nothing was stored. Mend the invalid rows, or use --skip-invalid. The first is %(place)s: %(problem)s")
-        raise CommandError(message % {"place": first.place, "problem": first.problems[0]}, returncode=exit_codes.REFUSED)
+        message = _(
+            "Nothing was stored. Mend the invalid rows, or use --skip-invalid. The first is %(place)s: %(problem)s"
+        )
+        raise CommandError(
+            message % {"place": first.place, "problem": first.problems[0]}, returncode=exit_codes.REFUSED
+        )
 
 
 def _read(options: dict[str, Any]) -> transfer.Batch:
@@ -52,7 +74,9 @@ def _read(options: dict[str, Any]) -> transfer.Batch:
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
             order = options["date_order"] or ""
-            return transfer.read(file, time_zone=options["time_zone"], date_order=order, encoding=options["encoding"])
+            return transfer.read(
+                file, time_zone=options["time_zone"], date_order=order, encoding=options["encoding"]
+            )
     except OSError as error:
         message = _("%(file)s cannot be read: %(cause)s.") % {"file": path, "cause": error.strerror}
         raise transfer.TransferError(message) from error
@@ -94,4 +118,6 @@ def _tell(command: TerminalCommand, batch: transfer.Batch, dry_run: bool) -> Non
     if batch.stored:
         command.say(_("Stored: %s.") % batch.summary, "bold")
     else:
-        command.say((_("Dry run, nothing stored: %s.") if dry_run else _("Not stored: %s.")) % batch.summary, "bold")
+        command.say(
+            (_("Dry run, nothing stored: %s.") if dry_run else _("Not stored: %s.")) % batch.summary, "bold"
+        )
