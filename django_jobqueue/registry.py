@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.forms import BaseForm
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
+from . import limits
 from .conf import setting
 
 if TYPE_CHECKING:
-    from django.forms import BaseForm
     from django_stubs_ext import StrOrPromise
 
 ID_LENGTH = 200
@@ -53,6 +54,14 @@ def register(obj: RegisteredObject) -> None:
     name = f"{obj.type} {obj.id}"
     if not 0 < len(obj.id) <= ID_LENGTH:
         raise ImproperlyConfigured(f"The ID of {name!r} must have 1 to {ID_LENGTH} characters.")
+    if not limits.is_storable(obj.id):
+        raise ImproperlyConfigured(f"The ID of {name!r} holds a character that cannot be stored.")
+    if obj.form is not None and not (isinstance(obj.form, type) and issubclass(obj.form, BaseForm)):
+        raise ImproperlyConfigured(f"The form of the {name} must be a Django form class.")
+    if not isinstance(obj.defaults, Mapping) or {"object_type", "object_id"} & obj.defaults.keys():
+        raise ImproperlyConfigured(f"The defaults of the {name} must be a dict of its entries' other fields.")
+    if wrong := [needed for needed in obj.permissions if "." not in str(needed)]:
+        raise ImproperlyConfigured(f"The {name} needs {wrong[0]!r}; write it as 'app_label.codename'.")
     if obj.atomic and inspect.iscoroutinefunction(obj.function):
         raise ImproperlyConfigured(f"The {name} is async, and atomic=True needs a sync function.")
     if (other := _objects.get((obj.type, obj.id))) and other.function is not obj.function:

@@ -42,7 +42,7 @@ class JobQueueCalendar(models.Model):
         return self.description or self.code
 
     def save(self, **kwargs: Any) -> None:
-        from .transitions.editing import replan_for_calendar
+        from .transitions import replanning
 
         self.clean()
         self.clean_fields()
@@ -50,7 +50,7 @@ class JobQueueCalendar(models.Model):
             before = database.rows(JobQueueCalendar).filter(pk=self.pk).first()
             super().save(**kwargs)
             if before and before._rules() != self._rules():
-                replan_for_calendar(self.pk)
+                replanning.after_calendar_edit(self.pk)
 
     def clean(self) -> None:
         days = self.weekend_days or []
@@ -64,7 +64,8 @@ class JobQueueCalendar(models.Model):
         except (TypeError, ValueError):
             raise ValidationError({"closed_days": gettext("Give a list of dates, as YYYY-MM-DD.")}) from None
         self.closed_days = sorted(closed)
-        self.country = (self.country or "").strip().upper()
+        self.country = str(self.country or "").strip().upper()
+        self.region = str(self.region or "").strip()
         if self.region and not self.country:
             raise ValidationError({"country": gettext("A region needs its country.")})
         _public_holidays(self.country, self.region)

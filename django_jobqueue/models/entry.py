@@ -178,11 +178,11 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
 
     def upcoming_runs(self, count: int, after: datetime | None = None) -> list[datetime]:
         """When the entry would run if it were set to Ready at `after`, each run taking no time."""
-        runs = editing.schedule_as_edited(self).upcoming(count, clock.aware(after) or clock.now())
-        return [clock.stored(run) for run in runs]
+        return outlook.upcoming_runs(self, count, clock.aware(after) or clock.now())
 
     def schedule_in_words(self) -> str:
-        return editing.schedule_as_edited(self).describe(str(self.calendar or ""))
+        """Names the `run_after` entries if they are prefetched; a list needs no query per row."""
+        return outlook.schedule_in_words(self)
 
     def why_not_starting(self) -> str:
         """What keeps the entry from starting now; blank if nothing does, or if it is running."""
@@ -216,5 +216,5 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
 
 
 # These build on the class above.
-from . import waiting  # noqa: E402
+from . import outlook, waiting  # noqa: E402
 from .transitions import actions, editing  # noqa: E402

@@ -159,7 +159,7 @@ class WhereItStands(models.Model):
     wake_requested = models.BooleanField(default=False, editable=False)
     origin = models.CharField(max_length=20, choices=Origin, default="schedule", editable=False)
     #: The point of the schedule from which the next occurrence is counted.
-    occurrence = models.CharField(max_length=64, blank=True, editable=False)
+    occurrence = models.CharField(max_length=80, blank=True, editable=False)
     #: From a final failure until the next success.
     failed_finally = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(_("Created"), default=clock.stored_now, editable=False)

@@ -1,16 +1,20 @@
-"""Rules that must hold however a row is deleted, linked or connected to."""
+"""Rules that must hold however a row is loaded, deleted, linked or connected to."""
 
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
 from django.db.backends.signals import connection_created
 from django.db.models import signals
 from django.dispatch import receiver
 from django.utils.translation import gettext as _
 
+from .. import clock
 from ..exceptions import InvalidTransition
 from . import database, prerequisites
+from .choices import Status
 from .entry import JobQueueEntry
+from .transitions import planning
 
 SQLITE_WAIT_MILLISECONDS = 60_000
 
@@ -31,9 +35,28 @@ def remember_owner(instance: Any, using: str, **kwargs: Any) -> None:
         unnamed.update(owner_name=str(instance.get_username() or instance.pk)[:255])
 
 
+@receiver(signals.pre_save, sender=JobQueueEntry)
+def complete_fixture(instance: JobQueueEntry, raw: bool, **kwargs: Any) -> None:
+    """A fixture that a person wrote lacks what the queue keeps for itself. A dumped one is left alone."""
+    if not raw or instance.scheduled_for is not None:
+        return
+    instance.not_before = instance.not_before or instance.earliest_start
+    if instance.status in (Status.READY, Status.ON_HOLD_INACTIVE):
+        now = clock.now()
+        if instance.earliest_start is None:
+            try:
+                schedule = planning.usable_schedule(instance)
+            except ObjectDoesNotExist:  # its calendar comes later in the file
+                schedule = None
+            first = schedule.first(now) if schedule else None
+            instance.earliest_start = clock.stored_start(first.at if first else now)
+        instance.scheduled_for = instance.earliest_start
+
+
 @receiver(signals.m2m_changed, sender=JobQueueEntry.run_after.through)
 def refuse_circles(instance: JobQueueEntry, action: str, reverse: bool, pk_set: Any, **kwargs: Any) -> None:
-    if action == "pre_add":
+    if action == "pre_add" and pk_set:
+        prerequisites.take_turn_to_link()
         for other in pk_set:
             prerequisites.refuse_circle(*((other, instance.pk) if reverse else (instance.pk, other)))
     elif action in ("post_remove", "post_clear"):

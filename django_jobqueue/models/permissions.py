@@ -57,3 +57,9 @@ def require_owner_may_run(entry: JobQueueEntry) -> None:
     obj = registry.find(entry.object_type, entry.object_id)
     if reason := why_user_may_not_run(fresh_user(entry.user_id), entry.owner_name, obj):
         raise PermissionDenied(reason)
+
+
+def make_actor_owner(entry: JobQueueEntry, actor: Any, *, named_owner: bool) -> None:
+    if named_owner and entry.user_id != actor.pk:
+        raise PermissionDenied(_("Only a superuser can name another owner, or the system."))
+    entry.user_id = actor.pk

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from datetime import date, time, timedelta
+import json
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -14,6 +16,13 @@ from django.utils.duration import duration_string
 
 from .. import limits
 from ..registry import RegisteredObject
+
+_PARSERS: tuple[tuple[Any, Any], ...] = (
+    (forms.DateField, date.fromisoformat),
+    ((forms.DateTimeField, forms.SplitDateTimeField), datetime.fromisoformat),
+    (forms.TimeField, time.fromisoformat),
+    (forms.DecimalField, Decimal),
+)
 
 
 def as_stored(value: Any, depth: int = 0) -> Any:
@@ -33,6 +42,20 @@ def as_stored(value: Any, depth: int = 0) -> Any:
     return str(value) if isinstance(value, Decimal | UUID) else value
 
 
+def stored_for(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Like `as_stored`, but a record is named as the form's field expects (`to_field_name`)."""
+    fields = obj.form(data={}).fields if obj.form else {}
+    return {
+        name: as_stored(
+            field.prepare_value(value)
+            if isinstance(field := fields.get(name), forms.ModelChoiceField) and not isinstance(value, dict)
+            else value,
+            1,
+        )
+        for name, value in parameters.items()
+    }
+
+
 def cleaned(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]:
     if obj.form is None:
         return parameters
@@ -41,14 +64,16 @@ def cleaned(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]
     for name, field in form.fields.items():
         if name not in parameters and (initial := form.get_initial_for_field(field, name)) is not None:
             data[name] = as_stored(field.prepare_value(initial))
-    form.data = data | {name: _as_typed(form.fields.get(name), value) for name, value in parameters.items()}
     try:
+        for name, value in (data | parameters).items():
+            data |= _as_submitted(name, form.fields.get(name), value)
+        form.data = data
         problems = [
             f"{name}: {message}" if name != "__all__" else str(message)
             for name, messages in form.errors.items()
             for message in messages
         ]
-    except (TypeError, AttributeError, ValueError, OverflowError) as error:
+    except (TypeError, AttributeError, ValueError, LookupError, ArithmeticError) as error:
         # Form fields expect what a browser sends, and JSON can hold anything.
         problems = [f"{type(error).__name__}: {error}"]
     if problems:
@@ -56,6 +81,19 @@ def cleaned(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]
     return form.cleaned_data
 
 
-def _as_typed(field: forms.Field | None, value: Any) -> Any:
-    is_time = isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField)
-    return str(value) if is_time and value is not None else value
+def _as_submitted(name: str, field: forms.Field | None, value: Any) -> dict[str, Any]:
+    """Form data for a stored value, whatever formats the field or the active language would expect."""
+    if field is None or value is None:
+        return {name: value}
+    if isinstance(field, forms.JSONField):
+        return {name: json.dumps(value)}
+    for kind, parse in _PARSERS:
+        if isinstance(field, kind):
+            value = str(value)
+            with suppress(ValueError, ArithmeticError):
+                value = parse(value)
+            break
+    if isinstance(field.widget, forms.MultiWidget):
+        parts = value if isinstance(value, list) else field.widget.decompress(value)
+        return {name + suffix: part for suffix, part in zip(field.widget.widgets_names, parts, strict=False)}  # type: ignore[attr-defined]
+    return {name: value}

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Collection, Iterable
-from datetime import datetime, time, timedelta
-from difflib import get_close_matches
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.core.validators import validate_email
-from django.db import models
 from django.utils.translation import gettext as _
 
-from .. import clock, limits, registry
-from . import database, request_page
+from .. import limits, registry
+from ..exceptions import InvalidTransition
+from . import permissions, request_page
 from .entry_fields import WEEKDAY_FIELDS
+from .field_values import REFERENCES as REFERENCES
+from .field_values import addresses as addresses
+from .field_values import check_settable as check_settable
+from .field_values import clean_value as clean_value
+from .field_values import clean_values as clean_values
+from .field_values import fields_by_name as fields_by_name
 
 if TYPE_CHECKING:
     from ..scheduling import Schedule
@@ -35,16 +35,8 @@ SCHEDULE = frozenset(
         *("cron", "time_zone", "calendar_id", "on_closed_day", "earliest_start"),
     }
 )
-#: Fields that point at other rows.
-REFERENCES = frozenset(
-    {"category", "category_id", "calendar", "calendar_id", "user", "user_id", "record", "run_after"}
-)
-
-
-@cache
-def fields_by_name() -> dict[str, Any]:
-    fields = apps.get_registered_model("django_jobqueue", "jobqueueentry")._meta.concrete_fields
-    return {name: field for field in fields for name in (field.name, field.attname)}
+#: Not for people to type, but the package's own features set them through `save()`.
+_BOOKKEEPING = frozenset({"id", "owner_name", "key", "declaration", "object_caption"})
 
 
 def as_text(error: ValidationError) -> str:
@@ -53,94 +45,42 @@ def as_text(error: ValidationError) -> str:
     return " ".join(f"{name}: {' '.join(messages)}" for name, messages in error.message_dict.items())
 
 
-def check_settable(names: Iterable[str]) -> None:
-    fields = fields_by_name()
-    for name in names:
-        if name in REFERENCES:
-            continue
-        if name not in fields:
-            message = _("An entry has no field “%s”.") % name
-            if close := get_close_matches(str(name), fields, 1):
-                message += " " + _("Did you mean “%s”?") % close[0]
-            raise ValidationError({name: message})
-        if not fields[name].editable:
-            raise ValidationError({name: _("This field is set by the queue.")})
+def refuse_queue_fields(changed: Iterable[str]) -> None:
+    for name in sorted(changed):
+        if not fields_by_name()[name].editable and name not in _BOOKKEEPING:
+            message = _(
+                "“%s” belongs to the queue. Use an action such as set_status_to_ready(), set_on_hold() or "
+                "restart(); in tests, django_jobqueue.testing.entry_change()."
+            )
+            raise InvalidTransition(message % name)
 
 
-def clean_values(entry: JobQueueEntry, names: Iterable[str]) -> None:
-    """Convert and check each named field by itself."""
-    errors = {}
-    for name in names:
-        field = fields_by_name()[name]
-        try:
-            value = clean_value(field, getattr(entry, field.attname))
-        except ValidationError as error:
-            errors[field.name] = error
-        else:
-            setattr(entry, field.attname, value)
-    if errors:
-        raise ValidationError(errors)
-
-
-def clean_value(field: Any, value: Any) -> Any:
-    if isinstance(field, models.JSONField):
-        return {} if value is None and not field.null else value
-    if value is None or (isinstance(value, str) and not value):
-        if field.null:
-            return None
-        value = "" if field.empty_strings_allowed else None
-    if isinstance(value, str) and not limits.is_storable(value):
-        raise ValidationError(_("Text must not hold NUL or unpaired surrogate characters."))
-    if field.name == "email_to":
-        return ", ".join(addresses(value))
-    if isinstance(field, models.DurationField) and _is_bare_number(value):
-        raise ValidationError(_("Give a duration, such as 00:30:00 or timedelta(minutes=30), not a number."))
-    if isinstance(field, models.IntegerField) and isinstance(value, float) and not value.is_integer():
-        raise ValidationError(_("Give a whole number."))
-    try:
-        return _converted(field, value)
-    except (TypeError, ValueError, OverflowError):
-        raise ValidationError(_("%.100r is not a valid value here.") % (value,)) from None
-
-
-def _converted(field: Any, value: Any) -> Any:
-    if field.is_relation:
-        value = field.to_python(value)
-        if not database.rows(field.related_model).filter(pk=value).exists():
-            what = field.related_model._meta.verbose_name
-            raise ValidationError(_("%(what)s “%(key)s” does not exist.") % {"what": what, "key": value})
-        return value
-    if field.name == "object_id":
-        value = registry.normal_id(value)
-    elif field.name == "rerun_delay" and isinstance(value, timedelta):
-        value = round(value.total_seconds())
-    value = field.clean(value, None)
-    if isinstance(value, datetime):
-        if not 1970 <= value.year <= 9000:
-            raise ValidationError(_("The year must be from 1970 to 9000."))
-        return clock.stored(clock.aware(value))
-    if isinstance(value, time) and value.tzinfo:
-        raise ValidationError(_("Give a time without a zone, and name the zone in Time Zone."))
-    if field.name == "parameter_string" and len(value) > limits.PARAMETER_STRING:
-        raise ValidationError(_("At most 10,000 characters are allowed."))
-    return str.__str__(value) if isinstance(value, str) else value
-
-
-def _is_bare_number(value: Any) -> bool:
-    return isinstance(value, int | float) or bool(
-        isinstance(value, str) and re.fullmatch(r"[-+\d.,]+", value.strip())
-    )
-
-
-def addresses(text: str | Iterable[str]) -> list[str]:
-    parts = re.split(r"[,;\s]+", text) if isinstance(text, str) else text
-    found = list(dict.fromkeys(filter(None, parts)))
-    for address in found:
-        try:
-            validate_email(address)
-        except ValidationError:
-            raise ValidationError(_("“%s” is not an email address.") % address) from None
-    return found
+def validate(
+    entry: JobQueueEntry, changed: Collection[str], *, allow_unknown: bool = False, check_owner: bool = True
+) -> None:
+    """Check what changed, so that a broken entry can be mended one field at a time."""
+    clean_values(entry, changed)
+    if "earliest_start" in changed:
+        entry.not_before = entry.earliest_start
+    obj = registry.find(entry.object_type, entry.object_id)
+    runs_something_else = not WHAT_RUNS.isdisjoint(changed)
+    if runs_something_else:
+        if not allow_unknown:
+            registered_object(entry)
+        check_what_runs(entry, obj)
+    if not {"object_type", "object_id", "object_caption"}.isdisjoint(changed):
+        named_after_object = entry.description == entry._loaded.get("object_caption")
+        entry.object_caption = str(obj.caption)[:250] if obj else ""
+        if named_after_object and "description" not in changed:
+            entry.description = ""
+    entry.description = entry.description or entry.object_caption
+    check_when_it_runs(entry, changed)
+    if "user_id" in changed and (entry.user_id is not None or "owner_name" not in changed):
+        owner = permissions.fresh_user(entry.user_id)
+        entry.owner_name = str(owner.get_username() or owner.pk)[:255] if owner else ""
+    owned = entry.user_id is not None or (entry.owner_is_gone and not allow_unknown)
+    if check_owner and owned and (runs_something_else or "user_id" in changed):
+        permissions.require_owner_may_run(entry)
 
 
 def registered_object(entry: JobQueueEntry) -> registry.RegisteredObject:
@@ -149,16 +89,19 @@ def registered_object(entry: JobQueueEntry) -> registry.RegisteredObject:
 
 def check_what_runs(entry: JobQueueEntry, obj: registry.RegisteredObject | None) -> None:
     check_parameters(entry, obj)
-    if (entry.record_type or entry.record_id) and entry.record is None:
+    if not (entry.record_type or entry.record_id):
+        return
+    if (record := entry.record) is None:
         message = _("The record %(type)s “%(id)s” does not exist.")
         raise ValidationError({"record_id": message % {"type": entry.record_type, "id": entry.record_id}})
+    entry.record = record  # one spelling, so that filters find it
 
 
 def check_parameters(entry: JobQueueEntry, obj: registry.RegisteredObject | None) -> None:
     if not isinstance(entry.parameters, dict):
         raise ValidationError({"parameters": _("Parameters must be a JSON object.")})
     if obj and obj.form:
-        entry.parameters = request_page.as_stored(entry.parameters)
+        entry.parameters = request_page.stored_for(obj, entry.parameters)
     if entry.parameters:
         if problem := limits.json_problem(entry.parameters):
             raise ValidationError({"parameters": _("This cannot be stored as JSON: %s.") % problem})

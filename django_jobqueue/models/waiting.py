@@ -11,11 +11,12 @@ from django.utils import formats, timezone
 from django.utils.translation import gettext as _
 
 from .. import clock, registry
-from . import database, lanes, prerequisites, validation
-from .choices import Origin, Status
+from . import database, lanes, outlook, prerequisites, validation
+from .choices import Status
 from .log_entry import JobQueueLogEntry
 from .queue_state import JobQueueState
 from .runner import JobQueueRunner
+from .transitions import missed_runs, planning
 
 if TYPE_CHECKING:
     from .entry import JobQueueEntry
@@ -62,10 +63,8 @@ def _while_ready(entry: JobQueueEntry) -> Iterator[str]:
         yield _("Its category %s is on hold.") % entry.category
     yield from _time(entry)
     if needed := prerequisites.unmet(entry):
-        names = [f"“{other}” ({other.get_status_display()})" for other in needed[:5]]
-        if len(needed) > 5:
-            names.append(_("%d more") % (len(needed) - 5))
-        yield _("It waits for these to succeed: %s.") % ", ".join(names)
+        names = [f"“{other}” ({other.get_status_display()})" for other in needed]
+        yield _("It waits for these to succeed: %s.") % outlook.some_of(names)
     if entry.earliest_start and clock.aware(entry.earliest_start) <= clock.now():
         yield from _places(entry)
 
@@ -89,12 +88,22 @@ def _time(entry: JobQueueEntry) -> Iterator[str]:
     except ValidationError as error:
         yield _("Its schedule is invalid: %s") % " ".join(error.messages)
         return
-    if start is None or entry.origin in (Origin.RUN_NOW, Origin.RUN_NOW_FROM_HOLD):
+    if start is None:
         return
+    opening = None if planning.is_forced(entry) else schedule.next_start(max(start, now))
     if schedule.expiration and max(start, now) > schedule.expiration:
         yield _("It expires before its next start.")
-    elif not schedule.may_start(start, now) and (opening := schedule.next_start(max(start, now))):
-        yield _("It is outside its days and times, and starts at %s.") % _when(opening)
+    elif start <= now and missed_runs.is_too_late(entry, schedule, now):
+        yield _("Its run of %s is too late to start, and will be skipped.") % _when(
+            entry.scheduled_for or start
+        )
+    elif opening and opening > start and not schedule.may_start(start, now):
+        closed = entry.calendar and entry.calendar.is_closed(schedule.occurrence_at(now).anchor.date())
+        if closed and not schedule.is_dated:
+            values = {"calendar": entry.calendar, "time": _when(opening)}
+            yield _("Today is closed in the calendar %(calendar)s. It starts at %(time)s.") % values
+        else:
+            yield _("It is outside its days and times, and starts at %s.") % _when(opening)
     elif start > now:
         yield (_("It is retried at %s.") if entry.attempts else _("It is not due until %s.")) % _when(start)
 

@@ -22,6 +22,14 @@ class Rule(ABC):
     def following(self, last: Occurrence, after: datetime) -> Occurrence | None:
         """The first occurrence later than both."""
 
+    def carry_over(self, planned: Occurrence, now: datetime) -> Occurrence | None:
+        """What becomes of an occurrence that was planned under another calendar."""
+        return self.first(now)
+
+    def first_in_rhythm(self, planned: Occurrence, now: datetime) -> Occurrence | None:
+        """Like `first`, but on the dates of the series that `planned` belongs to, if the rule has one."""
+        return self.first(now)
+
     def count_between(self, last: Occurrence, until: datetime) -> int:
         return 0
 

@@ -44,6 +44,10 @@ class Schedule:
     def is_continuous(self) -> bool:
         return kind_of(self) is Kind.CONTINUOUS
 
+    @property
+    def is_dated(self) -> bool:
+        return kind_of(self).is_dated
+
     def is_ticked(self, day: date) -> bool:
         return day.weekday() in self.days
 
@@ -67,6 +71,18 @@ class Schedule:
         """The first occurrence on the grid of `last` that is later than both. Ignores the expiration."""
         with suppress(OverflowError):
             return self._rule.following(Occurrence(utc(last.at), last.anchor), utc(after))
+        return None
+
+    def carry_over(self, planned: Occurrence, now: datetime) -> Occurrence | None:
+        """What becomes of an occurrence that was planned under another calendar. The rhythm stays."""
+        with suppress(OverflowError):
+            return self._rule.carry_over(planned, utc(now))
+        return None
+
+    def first_in_rhythm(self, planned: Occurrence, now: datetime) -> Occurrence | None:
+        """Like `first`, but a formula or whole-day entry stays on the dates that `planned` is one of."""
+        with suppress(OverflowError):
+            return self._rule.first_in_rhythm(planned, utc(now))
         return None
 
     def count_between(self, last: Occurrence, until: datetime) -> int:

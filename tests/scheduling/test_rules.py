@@ -176,7 +176,7 @@ def test_time_ends_with_the_year_9999(fields, zone):
 def test_an_occurrence_survives_storage():
     occurrence = schedule(minutes=1).occurrence_at(datetime(2027, 10, 31, 2, 30, 1, 5, BERLIN, fold=1))
     assert occurrence.at == at("10-31 01:30:01.000005Z")
-    assert len(occurrence.dump()) <= 64
+    assert len(occurrence.dump()) <= 80
     assert Occurrence.load(occurrence.dump()) == occurrence
     with pytest.raises(ValueError):
         Occurrence.load("")

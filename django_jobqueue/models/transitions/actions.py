@@ -12,12 +12,12 @@ from django.utils.translation import gettext as _
 from ... import clock
 from ...exceptions import InvalidTransition
 from ...scheduling import Schedule
-from .. import database, permissions, sqlite_notes, validation
+from .. import database, permissions, prerequisites, sqlite_notes, validation
 from ..choices import Origin, Status, Trigger
 from ..entry import JobQueueEntry
 from ..event import JobQueueEvent, record_event
 from ..log_entry import JobQueueLogEntry
-from . import planning, row, unique_keys
+from . import planning, row, unique_keys, waking
 
 Change = Callable[[JobQueueEntry, datetime], bool]
 
@@ -71,13 +71,15 @@ def _begin_cycle(entry: JobQueueEntry, now: datetime) -> Schedule:
     """The checks and resets that every way of becoming Ready by hand shares."""
     if planning.is_past_expiration(entry, now):
         raise InvalidTransition(_("The entry is past its expiration. Change or clear that first."))
-    validation.registered_object(entry)
+    obj = validation.registered_object(entry)
+    if not entry.object_caption:  # it was imported before its object was registered
+        entry.object_caption = str(obj.caption)[:250]
+        entry.description = entry.description or entry.object_caption
     schedule = validation.valid_schedule(entry)
     permissions.require_owner_may_run(entry)
     if holder := unique_keys.take(entry):
         raise InvalidTransition(unique_keys.held_by(holder))
     entry.attempts = 0
-    row.move(entry, Status.READY, now)
     return schedule
 
 
@@ -97,7 +99,10 @@ def set_status_to_ready(entry: JobQueueEntry, now: datetime) -> bool:
     first = _begin_cycle(entry, now).first(now)
     if first is None:
         raise _never()
+    if entry.recurring and entry.failed_finally:
+        prerequisites.count_from_last_run(entry)
     planning.plan(entry, first)
+    row.move(entry, Status.READY, now)
     return True
 
 
@@ -122,9 +127,12 @@ def restart(entry: JobQueueEntry, now: datetime) -> bool:
     start = schedule.next_start(max(now, schedule.earliest_start or now))
     if start is None:
         raise _never()
-    planning.plan_extra(entry, schedule, start, Origin.EXTRA)
-    if entry.scheduled_for is None or clock.aware(entry.scheduled_for) > start:
-        entry.scheduled_for = entry.earliest_start
+    fell_due = entry.scheduled_for is not None and clock.aware(entry.scheduled_for) <= start
+    if fell_due and entry.status != Status.ON_HOLD_INACTIVE:
+        planning.plan_extra(entry, schedule, start, Origin.EXTRA)
+    else:
+        planning.plan_own_cycle(entry, schedule, start, Origin.EXTRA)
+    row.move(entry, Status.READY, now)
     return True
 
 
@@ -133,35 +141,20 @@ def run_now(entry: JobQueueEntry, now: datetime) -> bool:
     if entry.status == Status.IN_PROCESS or entry.is_running:
         raise InvalidTransition(_("The entry is already running."))
     from_hold = entry.status == Status.ON_HOLD or (
-        entry.status == Status.READY and entry.origin == Origin.RUN_NOW_FROM_HOLD
+        entry.status in (Status.READY, Status.ERROR) and entry.origin == Origin.RUN_NOW_FROM_HOLD
     )
+    due_since, fell_due = clock.aware(entry.earliest_start), entry.scheduled_for
     schedule = _begin_cycle(entry, now)
-    planning.plan_extra(entry, schedule, now, Origin.RUN_NOW_FROM_HOLD if from_hold else Origin.RUN_NOW)
+    planning.plan_own_cycle(entry, schedule, now, Origin.RUN_NOW_FROM_HOLD if from_hold else Origin.RUN_NOW)
     entry.scheduled_for = entry.earliest_start = clock.stored(now)
+    if entry.status == Status.READY and due_since and due_since <= now:
+        # It is waiting already: it keeps its place in the queue, and the occurrence that it is for.
+        entry.earliest_start, entry.scheduled_for = clock.stored(due_since), fell_due or entry.scheduled_for
+    row.move(entry, Status.READY, now)
     return True
 
 
-@_action
-def wake(entry: JobQueueEntry, now: datetime) -> bool:
-    if entry.status == Status.IN_PROCESS:
-        entry.wake_requested = True
-        return True
-    schedule = planning.usable_schedule(entry)
-    if entry.status not in (Status.READY, Status.ON_HOLD_INACTIVE) or schedule is None:
-        return False
-    start = schedule.next_start(now)
-    if start is None or planning.is_past_expiration(entry, start):
-        return False
-    if entry.status == Status.READY and start >= (clock.aware(entry.earliest_start) or now):
-        return False
-    if entry.attempts:
-        entry.earliest_start = clock.stored_start(start)
-    else:
-        planning.plan_extra(entry, schedule, start, Origin.EXTRA)
-        entry.scheduled_for = entry.earliest_start
-    if entry.status != Status.READY:
-        row.move(entry, Status.READY, now)
-    return True
+wake = _action(waking.wake)
 
 
 def stop(instance: JobQueueEntry, actor: Any) -> None:

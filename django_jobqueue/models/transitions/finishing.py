@@ -17,7 +17,7 @@ from .. import database, sqlite_notes
 from ..choices import Cause, Origin, Status, Trigger
 from ..entry import JobQueueEntry
 from ..log_entry import JobQueueLogEntry
-from . import modify_event, planning, row
+from . import modify_event, planning, row, waking
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -120,6 +120,10 @@ def succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: d
             entry.held_key = None
         row.move(entry, Status.FINISHED, now)
     elif entry.hold_requested or (entry.origin == Origin.RUN_NOW_FROM_HOLD and entry.recurring):
+        # The occurrence is done, so Restart must not make it due again.
+        schedule = planning.usable_schedule(entry) if entry.recurring else None
+        if schedule and (upcoming := planning.next_occurrence(entry, schedule, now)):
+            planning.plan(entry, upcoming)
         row.move(entry, Status.ON_HOLD, now)
     elif schedule := planning.usable_schedule(entry):
         _plan_after_success(entry, schedule, outcome, now)
@@ -150,7 +154,7 @@ def _plan_after_success(entry: JobQueueEntry, schedule: Schedule, outcome: Outco
 
 
 def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: datetime) -> JobQueueEntry:
-    schedule, hold = planning.usable_schedule(entry), entry.hold_requested
+    schedule, hold, woken = planning.usable_schedule(entry), entry.hold_requested, entry.wake_requested
     entry.attempts += 1
     entry.error_message = log.error_message
     retry = None
@@ -174,6 +178,8 @@ def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: da
     elif retry:
         current.earliest_start = clock.stored_start(retry)
         row.move(current, Status.READY, now)
+    elif woken and schedule:
+        waking.after_final_failure(current, schedule, now)
     row.store(current)
     return current
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 from datetime import datetime, timedelta
 
+from django.utils.translation import ngettext
+
 from ... import clock
 from ...scheduling import Occurrence, Schedule
 from ..choices import MissedRuns, Origin, Status
@@ -35,19 +37,36 @@ def count_missed(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> int
     return 0 if due is None or entry.missed_runs == MissedRuns.ALL else schedule.count_between(due, now)
 
 
+def is_too_late(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
+    return _late_stretch(entry, schedule, now) is not None
+
+
+def _late_stretch(
+    entry: JobQueueEntry, schedule: Schedule, now: datetime
+) -> tuple[Occurrence, datetime] | None:
+    """The first occurrence that must not run any more, and the moment up to which none may."""
+    if entry.missed_runs == MissedRuns.ONCE and entry.start_within is None:
+        return None
+    due = _due_occurrence(entry, schedule)
+    return (due, cutoff) if due and (cutoff := _cutoff(entry, schedule, due, now)) >= due.at else None
+
+
 def skip_late(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
     """Move past the occurrences that must not run any more, and say whether there were any."""
-    if entry.missed_runs == MissedRuns.ONCE and entry.start_within is None:
+    late = _late_stretch(entry, schedule, now)
+    if late is None:
         return False
-    due = _due_occurrence(entry, schedule)
-    if due is None:
-        return False
-    cutoff = _cutoff(entry, schedule, due, now)
-    if cutoff < due.at:
-        return False
+    due, cutoff = late
     kept = schedule.following(due, cutoff) if entry.recurring else None
     count = 1 + schedule.count_between(due, cutoff)
-    detail = f"{count} occurrence(s) too late to start, the first due at {due.at:%Y-%m-%d %H:%M:%S} UTC."
+    detail = ngettext(
+        "%(count)d run was too late to start. It was due at %(time)s.",
+        "%(count)d runs were too late to start. The first was due at %(time)s.",
+        count,
+    ) % {
+        "count": count,
+        "time": f"{schedule.occurrence_at(due.at).anchor:%Y-%m-%d %H:%M:%S} {schedule.time_zone}",
+    }
     record_event(entry.pk, JobQueueEvent.Action.SKIP, detail=detail)
     logger.warning("Skipped %r: %s", entry.description, detail)
     if kept:

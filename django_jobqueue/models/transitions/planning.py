@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from datetime import datetime, timedelta
 
 from django.core.exceptions import ValidationError
@@ -12,9 +11,7 @@ from ...scheduling import Occurrence, Schedule
 from .. import validation
 from ..choices import MissedRuns, Origin, Status
 from ..entry import JobQueueEntry
-
-BACKOFF_CAP = timedelta(hours=1)
-BACKOFF_JITTER = 0.2
+from . import backoff
 
 
 def usable_schedule(entry: JobQueueEntry) -> Schedule | None:
@@ -48,6 +45,25 @@ def plan_extra(entry: JobQueueEntry, schedule: Schedule, start: datetime, origin
     entry.earliest_start, entry.origin = clock.stored_start(start), origin.value
 
 
+def plan_own_cycle(entry: JobQueueEntry, schedule: Schedule, start: datetime, origin: Origin) -> None:
+    """Like `plan_extra`, for a cycle that is for no occurrence. Call it before the status changes."""
+    if entry.status == Status.ON_HOLD_INACTIVE:
+        pass_over_sleep(entry, schedule, start)
+    elif entry.status == Status.ERROR and entry.recurring:
+        # The occurrence that failed for good is done with.
+        upcoming = next_occurrence(entry, schedule, start)
+        entry.occurrence, entry.origin = upcoming.dump() if upcoming else "", origin.value
+    plan_extra(entry, schedule, start, origin)
+    entry.scheduled_for = entry.earliest_start
+
+
+def pass_over_sleep(entry: JobQueueEntry, schedule: Schedule, until: datetime) -> None:
+    """Occurrences that an inactive entry slept through are not missed."""
+    last = current_occurrence(entry, schedule) if entry.recurring else None
+    if last and last.at <= until and (upcoming := schedule.following(last, until)):
+        entry.occurrence = upcoming.dump()
+
+
 def current_occurrence(entry: JobQueueEntry, schedule: Schedule) -> Occurrence | None:
     try:
         noted = Occurrence.load(entry.occurrence) if entry.occurrence else None
@@ -65,9 +81,13 @@ def next_occurrence(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> 
     last = current_occurrence(entry, schedule)
     if last is None or schedule.is_continuous:
         return schedule.following(schedule.occurrence_at(now), now)
-    if entry.origin != Origin.SCHEDULE and last.at > now:
+    makes_up = entry.missed_runs == MissedRuns.ALL
+    was_for_another_time = entry.origin != Origin.SCHEDULE and entry.scheduled_for != clock.stored_start(
+        last.at
+    )
+    if (entry.origin != Origin.SCHEDULE and last.at > now) or (makes_up and was_for_another_time):
         return last
-    return schedule.following(last, last.at if entry.missed_runs == MissedRuns.ALL else now)
+    return schedule.following(last, last.at if makes_up else now)
 
 
 def plan_fresh_start(entry: JobQueueEntry, schedule: Schedule | None, now: datetime) -> None:
@@ -83,31 +103,9 @@ def retry_start(
     entry: JobQueueEntry, schedule: Schedule, now: datetime, asked: timedelta | None
 ) -> datetime | None:
     """When the next attempt starts; `None` if it could not start before the expiration."""
-    delay = _retry_delay(entry) if asked is None else min(asked, timedelta(days=3650))
+    delay = backoff.delay(entry) if asked is None else min(asked, timedelta(days=3650))
     # The Earliest Start lies ahead only if a person typed one during the run.
     start: datetime | None = max(now + delay, clock.aware(entry.earliest_start) or now)
     if start and not is_forced(entry):
         start = schedule.next_start(start)
     return None if start is None or is_past_expiration(entry, start) else start
-
-
-def _retry_delay(entry: JobQueueEntry) -> timedelta:
-    if not entry.retry_backoff:
-        return timedelta(seconds=entry.rerun_delay)
-    base = max(entry.rerun_delay, 1)
-    doubled = base * 2 ** min(entry.attempts - 1, 30)
-    cap = max(BACKOFF_CAP.total_seconds(), base)
-    # The jitter goes up from the doubled delay, and down from the cap.
-    least = max(min(doubled, cap * (1 - BACKOFF_JITTER)), base)
-    return timedelta(seconds=random.uniform(least, min(doubled * (1 + BACKOFF_JITTER), cap)))
-
-
-def follow_calendar(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> None:
-    """Plan the next start again after the calendar's days changed, keeping the schedule's rhythm."""
-    if entry.status == Status.ERROR and entry.recurring:
-        plan_fresh_start(entry, schedule, now)
-    if entry.status != Status.READY or entry.attempts or entry.origin != Origin.SCHEDULE:
-        return
-    planned = current_occurrence(entry, schedule)
-    if planned and planned.at > now and (moved := schedule.first(now)):
-        plan(entry, moved)

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 
 from ... import clock
 from .. import database
+from ..choices import Status
 from ..entry import JobQueueEntry
 
 _TRIES = 5
@@ -57,3 +58,11 @@ def take(entry: JobQueueEntry) -> JobQueueEntry | None:
         return None
     own = database.rows(JobQueueEntry).filter(pk=entry.pk)
     return write_or_find_holder(entry, lambda: own.update(held_key=entry.held_key))
+
+
+def follow_edit(entry: JobQueueEntry) -> JobQueueEntry | None:
+    """Swap the old key for the edited one. Returns the entry that is in the way, if any."""
+    if entry.status == Status.FINISHED or (entry.status == Status.ERROR and not entry.recurring):
+        entry.held_key = None
+        return None
+    return take(entry)
