@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, overload
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.forms import BaseForm
@@ -21,7 +21,16 @@ if TYPE_CHECKING:
 ID_LENGTH = 200
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-ObjectReference: TypeAlias = Callable[..., Any] | tuple[str, str | int]
+
+
+class _Task(Protocol):
+    """A task of `django.tasks`."""
+
+    @property
+    def module_path(self) -> str: ...
+
+
+ObjectReference: TypeAlias = Callable[..., Any] | tuple[str, str | int] | _Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +102,8 @@ def not_registered(object_type: str, object_id: str | int) -> str:
 
 
 def resolve(reference: ObjectReference) -> RegisteredObject:
+    if isinstance(path := getattr(reference, "module_path", None), str):
+        reference = ("task", path)
     if isinstance(reference, tuple | list) and len(reference) == 2:
         if obj := find(str(reference[0]), reference[1]):
             return obj

@@ -4,6 +4,7 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from .. import clock
 from . import database
 
 
@@ -18,6 +19,8 @@ class JobQueueCategory(models.Model):
         help_text=_("Across all machines. Empty means no limit."),
     )
     on_hold = models.BooleanField(_("On Hold"), default=False, help_text=_("No entry in it starts."))
+    #: When its hold was last lifted. Nothing in it counts as late before then.
+    released_at = models.DateTimeField(null=True, blank=True, editable=False)
     keep_days = models.PositiveSmallIntegerField(
         _("Days to Keep"), null=True, blank=True, help_text=_("Empty means the project's setting.")
     )
@@ -38,5 +41,11 @@ class JobQueueCategory(models.Model):
 
     def save(self, **kwargs: Any) -> None:
         self.clean_fields()
+        stored = database.rows(JobQueueCategory).filter(pk=self.pk).values_list("on_hold", "released_at")
+        was_on_hold, self.released_at = stored.first() or (False, None)
+        if was_on_hold and not self.on_hold:
+            self.released_at = clock.stored_now()
+            if "on_hold" in (kwargs.get("update_fields") or ()):
+                kwargs["update_fields"] = [*kwargs["update_fields"], "released_at"]
         super().save(**kwargs)
         database.wake_dispatchers()

@@ -17,6 +17,7 @@ from .. import database, sqlite_notes
 from ..choices import Cause, Origin, Status, Trigger
 from ..entry import JobQueueEntry
 from ..log_entry import JobQueueLogEntry
+from ..report import discard_report_of
 from . import modify_event, planning, row, waking
 
 logger = logging.getLogger("django_jobqueue")
@@ -82,6 +83,8 @@ def finish(entry_id: Any, log_id: int, outcome: Outcome) -> JobQueueEntry | None
     columns = closing_columns(outcome, now)
     database.rows(JobQueueLogEntry).filter(pk=log_id).update(**columns)
     log.__dict__.update(columns)
+    if outcome.cause and log.object_type == "report":
+        discard_report_of(log)
     transaction.on_commit(partial(sqlite_notes.discard, log_id), database.alias())
     if entry is None:
         return None
@@ -101,8 +104,9 @@ def _apply(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: d
     elif outcome.cause == Cause.STOPPED or (outcome.requeue and entry.hold_requested):
         row.move(entry, Status.ON_HOLD, now)
     elif outcome.requeue:
-        if entry.origin == Origin.SCHEDULE and (schedule := planning.usable_schedule(entry)):
-            planning.plan_extra(entry, schedule, clock.aware(entry.earliest_start) or now, Origin.EXTRA)
+        with planning.unless_it_breaks(entry):
+            if entry.origin == Origin.SCHEDULE and (schedule := planning.usable_schedule(entry)):
+                planning.plan_extra(entry, schedule, clock.aware(entry.earliest_start) or now, Origin.EXTRA)
         entry.earliest_start = entry.earliest_start or clock.stored(now)
         row.move(entry, Status.READY, now)
     else:
@@ -121,13 +125,16 @@ def succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: d
         row.move(entry, Status.FINISHED, now)
     elif entry.hold_requested or (entry.origin == Origin.RUN_NOW_FROM_HOLD and entry.recurring):
         # The occurrence is done, so Restart must not make it due again.
-        schedule = planning.usable_schedule(entry) if entry.recurring else None
-        if schedule and (upcoming := planning.next_occurrence(entry, schedule, now)):
-            planning.plan(entry, upcoming)
+        with planning.unless_it_breaks(entry):
+            schedule = planning.usable_schedule(entry) if entry.recurring else None
+            if schedule and (upcoming := planning.next_occurrence(entry, schedule, now)):
+                planning.plan(entry, upcoming)
         row.move(entry, Status.ON_HOLD, now)
-    elif schedule := planning.usable_schedule(entry):
-        _plan_after_success(entry, schedule, outcome, now)
     else:
+        with planning.unless_it_breaks(entry):
+            if schedule := planning.usable_schedule(entry):
+                _plan_after_success(entry, schedule, outcome, now)
+                return
         # The next claim refuses it, with the reason and an alert.
         entry.earliest_start = clock.stored(now)
         row.move(entry, Status.READY, now)
@@ -158,8 +165,9 @@ def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: da
     entry.attempts += 1
     entry.error_message = log.error_message
     retry = None
-    if schedule and entry.attempts < entry.max_attempts and not outcome.give_up:
-        retry = planning.retry_start(entry, schedule, now, outcome.retry_after)
+    with planning.unless_it_breaks(entry):
+        if schedule and entry.attempts < entry.max_attempts and not outcome.give_up:
+            retry = planning.retry_start(entry, schedule, now, outcome.retry_after)
     if retry is None:
         _give_up(entry, schedule, now)
         hold = hold or entry.origin == Origin.RUN_NOW_FROM_HOLD
@@ -179,7 +187,8 @@ def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: da
         current.earliest_start = clock.stored_start(retry)
         row.move(current, Status.READY, now)
     elif woken and schedule:
-        waking.after_final_failure(current, schedule, now)
+        with planning.unless_it_breaks(entry):
+            waking.after_final_failure(current, schedule, now)
     row.store(current)
     return current
 
@@ -187,6 +196,8 @@ def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: da
 def _give_up(entry: JobQueueEntry, schedule: Schedule | None, now: datetime) -> None:
     entry.attempts, entry.failed_finally = max(entry.attempts, entry.max_attempts), True
     if entry.recurring:
-        planning.plan_fresh_start(entry, schedule, now)
+        entry.earliest_start = None
+        with planning.unless_it_breaks(entry):
+            planning.plan_fresh_start(entry, schedule, now)
     else:
         entry.held_key = None

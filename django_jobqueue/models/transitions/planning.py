@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from django.core.exceptions import ValidationError
+from django.db import Error as DatabaseFailure
 
 from ... import clock
 from ...scheduling import Occurrence, Schedule
@@ -13,6 +17,8 @@ from ..choices import MissedRuns, Origin, Status
 from ..entry import JobQueueEntry
 from . import backoff
 
+logger = logging.getLogger("django_jobqueue")
+
 
 def usable_schedule(entry: JobQueueEntry) -> Schedule | None:
     """`None` for a row that was damaged behind the queue's back."""
@@ -20,6 +26,17 @@ def usable_schedule(entry: JobQueueEntry) -> Schedule | None:
         return validation.valid_schedule(entry)
     except (ValidationError, TypeError, ValueError, AttributeError, OverflowError):
         return None
+
+
+@contextmanager
+def unless_it_breaks(entry: JobQueueEntry) -> Iterator[None]:
+    """Schedule arithmetic that raises must not keep an outcome from being recorded."""
+    try:
+        yield
+    except DatabaseFailure:
+        raise
+    except Exception:
+        logger.exception("The schedule of %r cannot be worked out.", entry.description)
 
 
 def is_forced(entry: JobQueueEntry) -> bool:

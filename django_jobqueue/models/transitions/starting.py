@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import random
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import IntegrityError, transaction
+from django.db import Error as DatabaseFailure
 from django.utils.translation import gettext as _
 
 from ... import clock, limits, registry
 from ...conf import setting
 from ...exceptions import InvalidTransition
+from ...scheduling import Schedule
 from .. import database, lanes, permissions, validation
 from ..choices import Cause, Status, Trigger
 from ..entry import JobQueueEntry
 from ..event import JobQueueEvent, record_event
 from ..log_entry import JobQueueLogEntry
 from ..queue_state import JobQueueState
-from . import finishing, missed_runs, planning, row
+from . import finishing, missed_runs, places, planning, row
 
 
 class Order(NamedTuple):
@@ -42,10 +42,6 @@ class Run(NamedTuple):
     order: Order
 
 
-class NoPlace(Exception):
-    """The category is full, or the concurrency key is in use."""
-
-
 def claim(taker: lanes.Taker, lane: lanes.Lane) -> Run | bool:
     """Start the lane's first entry, inside the caller's transaction.
 
@@ -60,26 +56,36 @@ def claim(taker: lanes.Taker, lane: lanes.Lane) -> Run | bool:
     if schedule is None or entry._damaged or entry.job_timeout is None:
         refuse(entry, taker, _damage(entry), final=True)
         return True
-    if planning.is_past_expiration(entry, now):
-        expire(entry, now)
+    try:
+        put_aside = _put_aside(entry, schedule, now)
+        missed = 0 if put_aside else missed_runs.count_missed(entry, schedule, now)
+    except DatabaseFailure:
+        raise
+    except Exception as error:
+        refuse(row.lock(entry_id), taker, f"The schedule cannot be worked out: {error}", final=True)
         return True
-    if missed_runs.skip_late(entry, schedule, now):
+    if put_aside:
         row.store(entry)
         return True
-    if not planning.is_forced(entry) and not schedule.may_start(
-        clock.aware(entry.earliest_start) or now, now
-    ):
-        if opening := schedule.next_start(now):
-            entry.earliest_start = clock.stored_start(opening)
-            row.store(entry)
-        else:
-            expire(entry, now)
-        return True
     try:
-        log = _open_log(entry, taker, now, lane.limit, missed_runs.count_missed(entry, schedule, now))
-    except NoPlace:
+        log = _open_log(entry, taker, now, lane.limit, missed)
+    except places.NoPlace:
         return False
     return _begin(entry, log, now)
+
+
+def _put_aside(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
+    """Change the instance of a due entry that must not start now, and say whether it is one."""
+    if not planning.is_past_expiration(entry, now):
+        if missed_runs.skip_late(entry, schedule, now):
+            return True
+        if planning.is_forced(entry) or schedule.may_start(clock.aware(entry.earliest_start) or now, now):
+            return False
+        if opening := schedule.next_start(now):
+            entry.earliest_start = clock.stored_start(opening)
+            return True
+    _move_to_expired(entry, now)
+    return True
 
 
 def _begin(entry: JobQueueEntry, log: JobQueueLogEntry, now: datetime) -> Run:
@@ -88,9 +94,13 @@ def _begin(entry: JobQueueEntry, log: JobQueueLogEntry, now: datetime) -> Run:
     return Run(entry, Order.of(log))
 
 
-def expire(entry: JobQueueEntry, now: datetime) -> None:
+def _move_to_expired(entry: JobQueueEntry, now: datetime) -> None:
     entry.held_key = None
     row.move(entry, Status.FINISHED, now, expired=True)
+
+
+def expire(entry: JobQueueEntry, now: datetime) -> None:
+    _move_to_expired(entry, now)
     row.store(entry)
 
 
@@ -140,8 +150,8 @@ def start_foreground(entry_id: Any, actor: Any, taker: lanes.Taker) -> Run:
         ):
             raise PermissionDenied(reason)
         try:
-            _take_places(log, entry, entry.category.max_concurrency if entry.category else None)
-        except NoPlace as full:
+            places.take(log, entry, entry.category.max_concurrency if entry.category else None)
+        except places.NoPlace as full:
             raise InvalidTransition(str(full)) from None
         record_event(entry.pk, JobQueueEvent.Action.RUN_ONCE, actor)
     return Run(entry, Order.of(log))
@@ -159,7 +169,7 @@ def _open_log(
 ) -> JobQueueLogEntry:
     log = new_log(entry, taker, now)
     log.missed_occurrences = missed
-    _take_places(log, entry, limit)
+    places.take(log, entry, limit)
     return log
 
 
@@ -185,37 +195,3 @@ def new_log(entry: JobQueueEntry, taker: lanes.Taker, now: datetime) -> JobQueue
         holder=taker.holder,
         runner_id=taker.runner_id,
     )
-
-
-def _take_places(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None:
-    """Insert the row. Unique columns give each place in a category, and each key, to one run."""
-    log.key_slot = entry.concurrency_key or None
-    open_runs = database.rows(JobQueueLogEntry).filter(open_for__isnull=False)
-    lease = log.lease_until
-    while True:
-        if log.key_slot and open_runs.filter(key_slot=log.key_slot).exists():
-            raise NoPlace(_("Another entry with the concurrency key “%s” is running.") % log.key_slot)
-        if limit:
-            taken = list(
-                open_runs.filter(category_code=log.category_code).values_list("category_slot", flat=True)
-            )
-            log.category_slot = _free_slot(log.category_code, limit, taken)
-        try:
-            with transaction.atomic(database.alias()):
-                log.lease_until = lease
-                return log.save(using=database.alias(), force_insert=True)
-        except IntegrityError:
-            if open_runs.filter(open_for=entry.pk).exists():
-                raise NoPlace(_("The entry is already running.")) from None
-            if not (limit or log.key_slot):
-                raise
-
-
-def _free_slot(category: str, limit: int, taken: list[str | None]) -> str:
-    room = limit - len(taken)
-    if room <= 0:
-        values = {"category": category, "limit": limit}
-        raise NoPlace(_("Its category %(category)s is full: it runs at most %(limit)d at once.") % values)
-    # Rivals choose among the same `room` slots, so together they cannot pass the limit, even a lowered one.
-    slots = (f"{number}:{category}" for number in range(len(taken) + min(room, 32)))
-    return random.choice([slot for slot in slots if slot not in taken][:room])
