@@ -121,6 +121,7 @@ class Migration(migrations.Migration):
                         default=False, help_text="No entry in it starts.", verbose_name="On Hold"
                     ),
                 ),
+                ("released_at", models.DateTimeField(blank=True, editable=False, null=True)),
                 (
                     "keep_days",
                     models.PositiveSmallIntegerField(
@@ -434,7 +435,7 @@ class Migration(migrations.Migration):
                         max_length=20,
                     ),
                 ),
-                ("occurrence", models.CharField(blank=True, editable=False, max_length=64)),
+                ("occurrence", models.CharField(blank=True, editable=False, max_length=80)),
                 ("failed_finally", models.BooleanField(default=False, editable=False)),
                 (
                     "created_at",
