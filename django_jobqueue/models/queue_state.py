@@ -3,6 +3,7 @@ from __future__ import annotations
 from django.db import models
 from django.utils.translation import gettext as _
 
+from .. import clock
 from ..conf import setting
 from . import database
 
@@ -12,8 +13,12 @@ class JobQueueState(models.Model):
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)
     paused = models.BooleanField(default=False)
+    #: When the last pause ended. Lateness counts from here.
+    resumed_at = models.DateTimeField(null=True, blank=True)
     #: The `ENVIRONMENT` that this database belongs to.
     environment = models.CharField(max_length=100, blank=True)
+    #: The keys of declared one-offs that ran and were then deleted, so that `sync` does not make them anew.
+    spent_keys = models.JSONField(default=list, blank=True)
 
     class Meta:
         default_permissions = ()
@@ -27,17 +32,37 @@ class JobQueueState(models.Model):
         return database.rows(cls).first() or cls()
 
     @classmethod
-    def change(cls, **values: bool | str) -> None:
+    def lock(cls) -> JobQueueState:
+        """The row, locked until the caller's transaction ends."""
+        if state := database.locked_rows(cls).first():
+            return state
+        if database.connection().vendor == "mysql":
+            # A plain INSERT that loses the race takes a shared lock, and two losers would deadlock.
+            database.rows(cls).bulk_create([cls()], update_conflicts=True, update_fields=["resumed_at"])
+        else:
+            database.rows(cls).bulk_create([cls()], ignore_conflicts=True)
+        return database.locked_rows(cls).get()
+
+    @classmethod
+    def change(cls, **values: bool | str) -> bool:
+        """Says whether anything was different before."""
         with database.write_transaction():
-            database.rows(cls).get_or_create(id=1)
-            database.rows(cls).update(**values)
-            database.wake_dispatchers()
+            state = cls.lock()
+            changes: dict[str, object] = {name: v for name, v in values.items() if getattr(state, name) != v}
+            if changes.get("paused") is False:
+                changes["resumed_at"] = clock.stored_now()
+            if changes:
+                database.rows(cls).update(**changes)
+                database.wake_dispatchers()
+        return bool(changes)
 
     @classmethod
     def remember_environment(cls) -> None:
         """A database that has no name yet takes this project's."""
         if setting("ENVIRONMENT") and not cls.current().environment:
-            cls.change(environment=setting("ENVIRONMENT"))
+            with database.write_transaction():
+                if not cls.lock().environment:
+                    cls.change(environment=setting("ENVIRONMENT"))
 
     def environment_mismatch(self) -> str:
         """Why nothing may run or be delivered here; blank if all is well."""
