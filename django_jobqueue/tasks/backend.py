@@ -1,0 +1,128 @@
+"""The backend and its register of tasks. `@task` may load this before the models, so they import late."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+from django.apps import apps
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.db.models.signals import post_save
+from django.utils.module_loading import autodiscover_modules
+from django.utils.text import capfirst
+
+from .. import registry
+from ..job import Job
+from .framework import BaseTaskBackend, InvalidTask, Task, task_backends
+
+#: By dotted path, as they were defined. A stored path is only ever looked up here.
+known_tasks: dict[str, Any] = {}
+
+_SET_BY_THE_TASK = ("object_type", "object_id", "parameters", "priority", "earliest_start", "recurring")
+
+
+class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
+    """`OPTIONS` holds entry fields for every task that it enqueues."""
+
+    supports_defer = True
+    supports_async_task = True
+    supports_get_result = True
+    supports_priority = True
+
+    def validate_task(self, task: Any) -> None:
+        super().validate_task(task)
+        if len(task.module_path) > registry.ID_LENGTH:
+            raise InvalidTask(f"A task's dotted path can have at most {registry.ID_LENGTH} characters.")
+        _register(task)
+
+    def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+        from . import lifecycle
+
+        self.validate_task(task)
+        return lifecycle.enqueue(self, task, args, kwargs)
+
+    def get_result(self, result_id: str) -> Any:
+        from . import results
+
+        return results.find(self, result_id)
+
+    def check(self, **kwargs: Any) -> list[Any]:
+        return [
+            checks.Error(f"TASKS[{self.alias!r}]: {problem}", id="django_jobqueue.E021")
+            for problem in self._problems()
+        ]
+
+    def _problems(self) -> Iterator[str]:
+        if not apps.is_installed("django_jobqueue"):
+            yield "The backend needs 'django_jobqueue' in INSTALLED_APPS."
+            return
+        from ..models import JobQueueCategory, JobQueueEntry, validation
+
+        for name in self.options:
+            if name in _SET_BY_THE_TASK:
+                yield f"OPTIONS cannot set {name!r}, which is up to each task."
+        try:
+            validation.check_settable(self.options)
+            plain = {name: self.options[name] for name in self.options.keys() - validation.REFERENCES}
+            validation.clean_values(JobQueueEntry(**plain), plain)
+        except ValidationError as error:
+            yield f"OPTIONS is wrong: {validation.as_text(error)}"
+        for queue in sorted(self.queues):
+            try:
+                JobQueueCategory(code=queue).clean_fields()
+            except ValidationError as error:
+                yield f"The queue {queue!r} cannot be a category: {validation.as_text(error)}"
+
+
+def configured_backends() -> list[JobQueueBackend]:
+    found = []
+    for alias in task_backends:
+        # A backend that cannot be loaded is for Django's own check to report.
+        with suppress(ImproperlyConfigured):
+            found.append(task_backends[alias])
+    return [backend for backend in found if isinstance(backend, JobQueueBackend)]
+
+
+def discover_tasks() -> None:
+    if not configured_backends():
+        return
+    autodiscover_modules("tasks")
+    # A task of another backend comes here through `.using(backend=...)`, which a worker never sees.
+    packages = tuple(f"{app.name}.tasks." for app in apps.get_app_configs())
+    for name, module in list(sys.modules.items()):
+        if f"{name}.".startswith(packages):
+            for value in list(vars(module).values()):
+                if issubclass(type(value), Task):
+                    _register(value)
+
+
+def _register(task: Any) -> None:
+    path = task.module_path
+    if path not in known_tasks or known_tasks[path].func is not task.func:
+        known_tasks[path] = task
+    if registry.find("task", path):
+        return
+
+    @wraps(task.func, updated=())
+    def run(job: Job) -> Any:
+        from . import lifecycle
+
+        return lifecycle.run(job)
+
+    caption = str(capfirst(task.name.replace("_", " ").strip()))
+    defaults = {"priority": int(task.priority)}
+    registry.register(
+        registry.RegisteredObject(type="task", id=path, caption=caption, function=run, defaults=defaults)
+    )
+    post_save.connect(_on_save, sender="django_jobqueue.JobQueueEntry")
+
+
+def _on_save(instance: Any, raw: bool, **kwargs: Any) -> None:
+    if instance.object_type == "task" and not raw:
+        from . import lifecycle
+
+        lifecycle.announce_end(instance)

@@ -1,0 +1,24 @@
+"""`django.tasks`, which Django 5.2 and its stubs lack."""
+
+# mypy: disable-error-code="import-not-found, import-untyped"
+
+from django.tasks import DEFAULT_TASK_QUEUE_NAME, signals, task_backends
+from django.tasks.backends.base import BaseTaskBackend
+from django.tasks.base import Task, TaskContext, TaskError, TaskResult, TaskResultStatus
+from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
+from django.utils.json import normalize_json
+
+__all__ = [
+    "DEFAULT_TASK_QUEUE_NAME",
+    "BaseTaskBackend",
+    "InvalidTask",
+    "Task",
+    "TaskContext",
+    "TaskError",
+    "TaskResult",
+    "TaskResultDoesNotExist",
+    "TaskResultStatus",
+    "normalize_json",
+    "signals",
+    "task_backends",
+]
