@@ -2,6 +2,7 @@ import warnings
 
 from django.apps import AppConfig
 from django.conf import settings
+from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
@@ -18,7 +19,10 @@ class JobQueueConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from . import checks, notifications  # noqa: F401
+        from . import checks, notifications, tasks  # noqa: F401
+        from .declarations import hooks
         from .models import guards  # noqa: F401
 
+        post_migrate.connect(hooks.after_migrate, sender=self)
+        tasks.discover()
         autodiscover_modules("jobs")

@@ -45,7 +45,7 @@ def last_applied(entry: JobQueueEntry) -> SetUp | None:
     if not isinstance(fields := notes(entry).get("fields"), dict):
         return None
     # A field that a later version added was declared with its default.
-    defaults = of_columns(JobQueueEntry()) | {"run_after": []}
+    defaults: SetUp = of_columns(JobQueueEntry()) | {"run_after": []}
     return {name: fields.get(name, default) for name, default in defaults.items()}
 
 

@@ -118,6 +118,6 @@ def _capturing(output: OutputBuffer) -> Iterator[None]:
         for each in (root, *(each for each in named if not each.propagate)):
             each.addHandler(handler)
             stack.callback(each.removeHandler, handler)
-        stack.enter_context(redirect_stdout(_Tee(sys.stdout, output)))  # type: ignore[type-var]
-        stack.enter_context(redirect_stderr(_Tee(sys.stderr, output)))  # type: ignore[type-var]
+        stack.enter_context(redirect_stdout(_Tee(sys.stdout, output)))
+        stack.enter_context(redirect_stderr(_Tee(sys.stderr, output)))
         yield

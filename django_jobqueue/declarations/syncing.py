@@ -1,0 +1,183 @@
+"""Applying declarations: a three-way merge of the code, the declaration as last applied, and the entry.
+
+Beside "fields", the `declaration` column may hold "removed" (no code declares the entry any more) and
+"held_after_event" (the hold is `sync`'s own, and is lifted unless someone has acted since that event).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any, Literal, NamedTuple
+from uuid import UUID, uuid5
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import DatabaseError
+from django.utils.translation import gettext as _
+
+from .. import clock
+from ..exceptions import InvalidTransition
+from ..models import (
+    JobQueueCategory,
+    JobQueueEntry,
+    JobQueueEvent,
+    JobQueueState,
+    Status,
+    database,
+    validation,
+)
+from ..models.choices import Origin
+from ..models.transitions import planning, row
+from . import reading, set_up
+from .reading import Wanted
+
+#: A key gives the same ID in every database, so that `loaddata` replaces the entry that `migrate` made.
+_NAMESPACE = UUID("5d1c0f0e-7b0a-4a57-9a3e-6a0b9c1d2e70")
+
+_HELD = "held_after_event"
+
+
+class Change(NamedTuple):
+    key: str
+    action: Literal["create", "update", "remove", "restore", "fail"]
+    #: The fields that take a new value.
+    fields: tuple[str, ...] = ()
+    #: The fields whose declaration changed, but which keep a person's edit.
+    kept: tuple[str, ...] = ()
+    error: str = ""
+
+
+def sync(*, dry_run: bool = False) -> list[Change]:
+    """One declaration that cannot be applied holds up no other."""
+    wanted, mistakes = reading.read_all()
+    keyed = database.rows(JobQueueEntry).filter(key__isnull=False)
+    if not (wanted or mistakes or keyed.exists()):
+        return []
+    changes: list[Change | None] = [Change(key, "fail", error=text) for key, text in mistakes.items()]
+    with database.write_transaction():
+        # The lock makes two deploys take turns.
+        spent = (JobQueueState.current() if dry_run else JobQueueState.lock()).spent_keys
+        ids = dict(keyed.order_by("key").values_list("key", "pk"))
+        for each in wanted:
+            changes.append(
+                _attempt(each.key, partial(_apply, each, ids.get(each.key), wanted, spent, dry_run))
+            )
+        known = {each.key for each in wanted} | mistakes.keys()
+        for key, entry_id in ids.items():
+            if key is not None and key not in known:
+                changes.append(_attempt(key, partial(_remove, entry_id, dry_run)))
+    return [change for change in changes if change]
+
+
+def _attempt(key: str, step: Callable[[], Change | None]) -> Change | None:
+    try:
+        with database.write_transaction():
+            return step()
+    except ValidationError as error:
+        return Change(key, "fail", error=validation.as_text(error))
+    except (PermissionDenied, InvalidTransition, DatabaseError) as error:
+        return Change(key, "fail", error=str(error))
+
+
+def _apply(
+    wanted: Wanted, entry_id: Any, others: list[Wanted], spent: list[str], dry_run: bool
+) -> Change | None:
+    entry = row.lock_if_present(entry_id) if entry_id else None
+    if entry is None and wanted.key in spent and not wanted.set_up["recurring"]:
+        return None
+    needed = wanted.set_up["run_after"]
+    missing = set(needed) - set(
+        database.rows(JobQueueEntry).filter(key__in=needed).values_list("key", flat=True)
+    )
+    if not dry_run and (failed := missing - set(spent)):
+        raise ValidationError({"run_after": _("The entry %s does not exist.") % min(failed)})
+    fields = wanted.set_up | {"run_after": [key for key in needed if key not in missing or key not in spent]}
+    if entry is not None:
+        return _merge(entry, fields, others, dry_run)
+    if not dry_run:
+        entry = JobQueueEntry(
+            id=uuid5(_NAMESPACE, wanted.key), key=wanted.key, declaration={"fields": fields}
+        )
+        # The object's defaults are in the set-up already, and must not replace a value that overrides them.
+        entry._given = frozenset(fields)
+        _create_groups(fields, others)
+        set_up.write(entry, fields)
+        if planning.is_past_expiration(entry, clock.now()):
+            _note(entry, {"fields": fields, _HELD: 0})
+        elif entry.status == Status.ON_HOLD:
+            entry.set_status_to_ready()
+    return Change(wanted.key, "create")
+
+
+def _merge(entry: JobQueueEntry, fields: set_up.SetUp, others: list[Wanted], dry_run: bool) -> Change | None:
+    notes, actual = set_up.notes(entry), set_up.of_entry(entry)
+    applied = set_up.last_applied(entry)
+    # An entry that came by its key in another way, such as an import, counts as edited.
+    changed = set_up.differing(applied or fields, fields)
+    edited, apart = set_up.differing(applied or fields, actual), set_up.differing(fields, actual)
+    taken = tuple(name for name in changed if name not in edited)
+    kept = tuple(name for name in changed if name in edited and name in apart)
+    if applied is not None and not changed and not notes.get("removed"):
+        return None
+    if not dry_run:
+        if values := {name: fields[name] for name in taken}:
+            _create_groups(values, others)
+            set_up.write(entry, values)
+        renewed = (
+            entry.recurring and entry.status == Status.FINISHED and {"recurring", "expiration"} & {*taken}
+        )
+        hold = {_HELD: notes[_HELD]} if _is_held_by_sync(entry) else {}
+        if (hold or renewed) and not planning.is_past_expiration(entry, clock.now()):
+            entry.set_status_to_ready()
+            hold = {}
+        _note(entry, {"fields": fields, **hold})
+    return Change(str(entry.key), "restore" if notes.get("removed") else "update", taken, kept)
+
+
+def _remove(entry_id: Any, dry_run: bool) -> Change | None:
+    entry = row.lock_if_present(entry_id)
+    if entry is None or not (notes := set_up.notes(entry)) or notes.get("removed"):
+        return None
+    if not dry_run:
+        would_run = _would_run_by_itself(entry)
+        if entry.status != Status.FINISHED:
+            entry.set_on_hold()
+        if would_run:
+            events = database.rows(JobQueueEvent).filter(entry=entry.pk)
+            last = events.order_by("pk").values_list("pk", flat=True).last() or 0
+            events.filter(pk=last).update(detail=_("The code no longer declares this entry."))
+            notes = notes | {_HELD: last}
+        _note(entry, notes | {"removed": True})
+    return Change(str(entry.key), "remove")
+
+
+def _would_run_by_itself(entry: JobQueueEntry) -> bool:
+    if entry.status == Status.ERROR:
+        return entry.recurring and entry.earliest_start is not None
+    active = (Status.READY, Status.IN_PROCESS, Status.ON_HOLD_INACTIVE)
+    return entry.status in active and not entry.hold_requested and entry.origin != Origin.RUN_NOW_FROM_HOLD
+
+
+def _is_held_by_sync(entry: JobQueueEntry) -> bool:
+    since = set_up.notes(entry).get(_HELD)
+    if since is None or not (entry.status == Status.ON_HOLD or entry.hold_requested):
+        return False
+    later = database.rows(JobQueueEvent).filter(entry=entry.pk, pk__gt=since)
+    return not later.exclude(action=JobQueueEvent.Action.EDIT).exists()
+
+
+def _note(entry: JobQueueEntry, notes: dict[str, Any]) -> None:
+    entry.declaration = notes
+    row.store(entry)
+
+
+def _create_groups(values: set_up.SetUp, declarations: list[Wanted]) -> None:
+    """Create the category and calendar if they are missing. Those that exist are the operator's."""
+    described = [group for each in declarations for group in each.groups]
+    for name in ("category", "calendar"):
+        model, code = validation.fields_by_name()[name].related_model, values.get(name)
+        if code and not database.rows(model).filter(pk=code).exists():
+            plain = JobQueueCategory(code=code) if name == "category" else None
+            if group := next((g for g in described if isinstance(g, model) and g.pk == code), plain):
+                copy(group).save(using=database.alias(), force_insert=True)
