@@ -1,12 +1,14 @@
 """No `schedule()` here: it would put an entry into every test's database."""
 
 import logging
+import os
 
+from django import forms
 from django.contrib.auth.models import Group
 from django.db import connection, transaction
 from django.utils import timezone
 
-from django_jobqueue import codeunit, enqueue
+from django_jobqueue import GiveUp, codeunit, enqueue
 from tests.support import evidence
 
 
@@ -52,3 +54,42 @@ def breeds(job):
 async def idles(job):
     job.check_stop()
     job.nothing_to_do()
+
+
+class DayForm(forms.Form):
+    day = forms.DateField()
+    group = forms.ModelChoiceField(Group.objects.all(), required=False)
+
+
+@codeunit("adoption.with_form", form=DayForm)
+def with_form(job):
+    pass
+
+
+def _note_step(job, step):
+    evidence.note("middleware", entry=job.entry.pk, step=step, pid=os.getpid())
+
+
+def outer_middleware(run):
+    def middleware(job):
+        _note_step(job, "outer")
+        try:
+            result = run(job)
+        except Exception as error:
+            _note_step(job, f"outer saw {type(error).__name__}")
+            raise
+        _note_step(job, "outer done")
+        return result
+
+    return middleware
+
+
+class InnerMiddleware:
+    def __init__(self, run):
+        self.run = run
+
+    def __call__(self, job):
+        _note_step(job, "inner")
+        if job.parameter_string == "veto":
+            raise GiveUp("No such tenant.")
+        return self.run(job)
