@@ -890,7 +890,9 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.PositiveSmallIntegerField(default=1, primary_key=True, serialize=False)),
                 ("paused", models.BooleanField(default=False)),
+                ("resumed_at", models.DateTimeField(blank=True, null=True)),
                 ("environment", models.CharField(blank=True, max_length=100)),
+                ("spent_keys", models.JSONField(blank=True, default=list)),
             ],
             options={
                 "default_permissions": (),
