@@ -1,7 +1,7 @@
 """The REST API: `path("api/jobqueue/", include("django_jobqueue.urls"))`."""
 
-from rest_framework.routers import SimpleRouter
+from .api.routes import urlpatterns
 
 app_name = "django_jobqueue"
 
-urlpatterns = SimpleRouter().urls
+__all__ = ["app_name", "urlpatterns"]

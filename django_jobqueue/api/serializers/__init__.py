@@ -1,0 +1,1 @@
+"""The JSON of the REST API, which `jobqueue --json` writes too."""

@@ -1,0 +1,1 @@
+"""Each view parses, checks a permission, calls one method and shows the result."""

@@ -1,0 +1,58 @@
+"""Notifications and reports: each user has their own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import FileResponse
+from django.utils.translation import gettext as _
+from rest_framework import mixins
+from rest_framework.decorators import action
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from ... import clock, notifications, reports
+from ...models import JobQueueNotification, JobQueueReport
+from ..filters import NotificationFilters, ReportFilters
+from ..serializers.inbox import JobQueueNotificationSerializer, JobQueueReportSerializer
+from .base import Endpoint
+
+
+class NotificationViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
+    """Your notifications; with the view permission, everyone's."""
+
+    queryset = JobQueueNotification.objects.none()
+    serializer_class = JobQueueNotificationSerializer
+    filterset_class = NotificationFilters
+    view_permission = None
+
+    def get_queryset(self) -> QuerySet[JobQueueNotification]:
+        return notifications.visible_to(self.request.user).order_by("-id")
+
+    @action(["post"], detail=True, url_path="mark-read")
+    def mark_read(self, request: Request, **kwargs: Any) -> Response:
+        """Mark a notification as read, unless it is another user's."""
+        notification = self.get_object()
+        if notification.user_id not in (None, request.user.pk):
+            raise PermissionDenied(_("Only its recipient can mark a notification as read."))
+        self.get_queryset().filter(pk=notification.pk, read_at=None).update(read_at=clock.stored_now())
+        return Response(self.get_serializer(self.get_object()).data)
+
+
+class ReportViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, Endpoint):
+    """Your Report Inbox; for a superuser, everyone's."""
+
+    queryset = JobQueueReport.objects.none()
+    serializer_class = JobQueueReportSerializer
+    filterset_class = ReportFilters
+    view_permission = None
+
+    def get_queryset(self) -> QuerySet[JobQueueReport]:
+        return reports.readable_by(self.request.user).order_by("-id")
+
+    @action(["get"], detail=True)
+    def download(self, request: Request, **kwargs: Any) -> FileResponse:
+        """The report's file."""
+        return reports.download_response(self.get_object(), request.user)

@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework import mixins
+
+from ...models import JobQueueEntry, JobQueueLogEntry, database, permissions
+from ..filters import LogFilters
+from ..serializers.logs import TRACE_FIELDS, JobQueueLogEntrySerializer
+from .base import Endpoint
+
+VIEW_LOGS = "django_jobqueue.view_jobqueuelogentry"
+
+#: The filters whose index is in the order of `started_at`.
+_BY_TIME = frozenset(
+    {"status", "cause", "category", "category_code", "started_at_after", "started_at_before"}
+)
+
+
+def may_see_every_run(view: Endpoint) -> bool:
+    return view.has(permissions.VIEW) or view.has(VIEW_LOGS)
+
+
+class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
+    """Runs, newest first. Without the view permission, only those that ran as you."""
+
+    queryset = JobQueueLogEntry.objects.none()
+    serializer_class = JobQueueLogEntrySerializer
+    filterset_class = LogFilters
+    view_permission = VIEW_LOGS
+
+    def may_read(self) -> bool:
+        own_entries = database.rows(JobQueueEntry).filter(user=self.request.user.pk)
+        return may_see_every_run(self) or own_entries.exists() or self.get_queryset().exists()
+
+    def get_queryset(self) -> QuerySet[JobQueueLogEntry]:
+        asked = self.request.query_params
+        by_time = "entry" not in asked and not _BY_TIME.isdisjoint(asked)
+        runs = database.rows(JobQueueLogEntry).order_by("-started_at" if by_time else "-id")
+        return (
+            runs if may_see_every_run(self) else runs.filter(user=self.request.user.pk).defer(*TRACE_FIELDS)
+        )
+
+    def get_serializer_context(self) -> dict[str, Any]:
+        return {**super().get_serializer_context(), "with_traces": may_see_every_run(self)}

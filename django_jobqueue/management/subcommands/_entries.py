@@ -1,0 +1,94 @@
+"""Naming an entry on the command line, and showing it."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from django.core.management import CommandError
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from ... import clock, limits
+from ...models import JobQueueEntry, database
+from ._exit_codes import NOT_FOUND
+from ._terminal import TerminalCommand, one_line, styled
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+_CANDIDATES = 10
+_COLOURS = {"ready": "green", "success": "green", "in_process": "cyan", "error": "red", "on_hold": "yellow"}
+
+
+def text(value: str) -> str:
+    if not limits.is_storable(value):
+        raise ArgumentTypeError("it holds bytes that are not text")
+    return value
+
+
+def number(least: int, most: int) -> Callable[[str], int]:
+    def whole_number(value: str) -> int:
+        if not least <= int(value) <= most:
+            raise ArgumentTypeError(f"must be from {least} to {most}")
+        return int(value)
+
+    return whole_number
+
+
+def add_entry_argument(parser: ArgumentParser, **options: Any) -> None:
+    explanation = "An entry's ID, a unique prefix of it, its description or its key."
+    parser.add_argument("entry", type=text, metavar="ENTRY", help=explanation, **options)
+
+
+def find(name: str) -> JobQueueEntry:
+    entries, digits = database.rows(JobQueueEntry).order_by("-pk"), name.replace("-", "").lower()
+    by_id = _id_starts_with(digits) if re.fullmatch("[0-9a-f]{1,32}", digits) else Q(pk__in=[])
+    conditions = [by_id] if len(digits) == 32 else []
+    conditions += [by_id | Q(description=name) | Q(key=name), Q(description__iexact=name)]
+    for condition in conditions if name else ():
+        if len(found := list(entries.filter(condition)[: _CANDIDATES + 1])) == 1:
+            return found[0]
+        if found:
+            lines = [f"  {each.pk}  {each.get_status_display()}  {one_line(each)}" for each in found]
+            lines[_CANDIDATES:] = ["  ..."] * (len(found) > _CANDIDATES)
+            heading = _("“%s” names several entries. Give the ID of one:") % name
+            raise CommandError("\n".join([heading, *lines]), returncode=NOT_FOUND)
+    message = _("No entry has the ID, description or key “%s”. `jobqueue list` shows them.") % name
+    raise CommandError(message, returncode=NOT_FOUND)
+
+
+def _id_starts_with(digits: str) -> Q:
+    if len(digits) < 32 and getattr(database.connection(), "mysql_is_mariadb", False):
+        # Its UUID type does not sort as the text does.
+        return Q(pk__istartswith=digits)
+    return Q(pk__range=(digits.ljust(32, "0"), digits.ljust(32, "f")))
+
+
+def as_json(entry: JobQueueEntry) -> dict[str, Any]:
+    from ...api.serializers.entries import JobQueueEntryDetailSerializer, load_related
+
+    load_related([entry])
+    return dict(JobQueueEntryDetailSerializer(entry).data)
+
+
+def act(command: TerminalCommand, options: dict[str, Any], action: Callable[[JobQueueEntry], None]) -> None:
+    entry = find(options["entry"])
+    action(entry)
+    if options["json"]:
+        command.print_json(as_json(entry))
+        return
+    note = _("It goes On Hold when this run ends.") if entry.hold_requested else entry.why_not_starting()
+    command.say(one_line(f"{entry}: {entry.get_status_display()}. {note}".strip()))
+
+
+def status_of(row: Any) -> Text:
+    return styled(row.get_status_display(), _COLOURS.get(row.status, ""))
+
+
+def when(moment: datetime | None) -> str:
+    return "" if moment is None else f"{timezone.localtime(clock.aware(moment)):%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,1 @@
+"""Reading how the queue is doing. Nothing here writes, and nothing scans a large table."""

@@ -1,0 +1,57 @@
+"""Prometheus gauges, read from the database at each scrape. No label's value comes from a user."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from .. import clock
+from ..models import Cause, JobQueueLogEntry, LogStatus, Status, database
+from . import counts, health
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def as_text() -> bytes:
+    return generate_latest(QueueCollector())
+
+
+class QueueCollector(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        now = health.check()
+        late = now.oldest_overdue
+        for name, text, value in (
+            ("healthy", "1 unless `jobqueue health` finds a problem.", now.healthy),
+            ("paused", "1 while the whole queue is paused.", now.paused),
+            ("dispatchers", "Live run_jobqueue processes.", len(now.dispatchers)),
+            ("dead_dispatchers", "Dispatchers that fell silent in the last hour.", len(now.dead_dispatchers)),
+            ("workers", "Workers of the live dispatchers.", sum(each.workers for each in now.dispatchers)),
+            ("oldest_overdue_seconds", "The longest wait of a due entry.", late.seconds if late else 0),
+            ("failed_for_good", "Entries in Error.", now.failed_for_good),
+            ("undelivered_notifications", "Notifications that are stuck.", now.undelivered_notifications),
+            ("owner_gone", "Unfinished entries whose owner is deleted or inactive.", now.owner_gone),
+        ):
+            yield GaugeMetricFamily(f"jobqueue_{name}", text, value=value)
+        unfinished = {status: counts.entries(status) for status in Status.values if status != Status.FINISHED}
+        yield _labelled("entries", "Unfinished entries.", "status", unfinished)
+        yield _labelled("runs_last_hour", "Ended runs that started in the last hour.", "outcome", _outcomes())
+
+
+def _outcomes() -> dict[str, int]:
+    since = clock.stored(clock.now() - timedelta(hours=1))
+    recent = database.rows(JobQueueLogEntry).filter(started_at__gte=since)
+    causes = Counter(recent.filter(status=LogStatus.ERROR).values_list("cause", flat=True)[: counts.MOST])
+    successes = counts.up_to_most(recent.filter(status=LogStatus.SUCCESS))
+    return {"success": successes, **{cause: causes[cause] for cause in Cause.values}}
+
+
+def _labelled(name: str, text: str, label: str, values: Mapping[str, int]) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(f"jobqueue_{name}", f"{text} Counted up to {counts.MOST}.", labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge
