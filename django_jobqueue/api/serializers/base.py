@@ -87,8 +87,8 @@ class ModelSerializer(serializers.ModelSerializer[Any]):
         """The models check themselves."""
         return []
 
-    def get_uniqueness_extra_kwargs(self, *args: Any) -> Any:
-        return {}, {}
+    def get_uniqueness_extra_kwargs(self, field_names: Any, declared_fields: Any, extra_kwargs: Any) -> Any:
+        return extra_kwargs, {}
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, QueryDict):
