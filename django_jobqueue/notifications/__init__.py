@@ -1,18 +1,9 @@
 """Who hears of failures, recoveries and late runs."""
 
+from . import receiver  # noqa: F401
+from .delivery import deliver_due
 from .inbox import visible_to
-
-
-def deliver_due() -> None:
-    """Not built yet."""
-
-
-def alert_late_runs() -> None:
-    """Not built yet."""
-
-
-def mail_report(entry: object, report: object) -> None:
-    """Not built yet."""
-
+from .late_runs import alert_late_runs
+from .outbox import mail_report
 
 __all__ = ["alert_late_runs", "deliver_due", "mail_report", "visible_to"]

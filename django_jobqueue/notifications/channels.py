@@ -1,0 +1,97 @@
+"""Handing one message to a mail server or to Apprise. Both are imported only here, and only when needed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from ..models import JobQueueNotification
+from . import recipients, wording
+
+Kind = JobQueueNotification.Kind
+
+MAIL_TIMEOUT_SECONDS = 20.0
+#: Encoded, this stays below the 25 MB that the large mail providers accept.
+LARGEST_ATTACHMENT = 15 * 2**20
+
+_APPRISE_TYPES: dict[str, str] = {
+    Kind.FINAL_FAILURE: "failure",
+    Kind.RECOVERED: "success",
+    Kind.SUCCESS: "success",
+}
+#: Apprise loads its plugins on first use, and a second thread would find only some of them.
+_LOADING = threading.Lock()
+
+
+class NotDelivered(Exception):
+    """Its message is fit to store and show."""
+
+
+def send(rows: Sequence[JobQueueNotification]) -> None:
+    last = rows[-1]
+    message = wording.digest(rows) if len(rows) > 1 else wording.Message(last.subject, last.body)
+    if last.destination.startswith(recipients.URL):
+        types = {_APPRISE_TYPES.get(row.kind, "warning") for row in rows}
+        _send_to_url(last, message, types.pop() if len(types) == 1 else "warning")
+    else:
+        _send_mail(last, message)
+
+
+def _send_mail(row: JobQueueNotification, message: wording.Message) -> None:
+    from django.core import mail
+
+    attachments = []
+    if row.kind == Kind.REPORT:
+        if row.report is None or row.report.size > LARGEST_ATTACHMENT:
+            message = wording.report_not_attached(row)
+        else:
+            with row.report.file.open("rb") as file:
+                attachments.append(
+                    (row.report.file_name, file.read(), _attachment_type(row.report.content_type))
+                )
+    email = mail.EmailMessage(
+        *message, to=[row.recipient], attachments=attachments, headers={"Auto-Submitted": "auto-generated"}
+    )
+    # Django 6.1 replaces get_connection() with mailers.
+    backend: Any = mail.mailers.default if hasattr(mail, "mailers") else mail.get_connection()
+    if getattr(backend, "timeout", 0) is None:
+        backend.timeout = MAIL_TIMEOUT_SECONDS
+    if backend.send_messages([email]) == 0:
+        raise NotDelivered(_("The email backend did not send the message."))
+
+
+def _attachment_type(content_type: str) -> str:
+    """Django re-encodes text and messages, which would change the file's bytes."""
+    return "application/octet-stream" if content_type.startswith(("text/", "message/")) else content_type
+
+
+def _send_to_url(row: JobQueueNotification, message: wording.Message, notify_type: str) -> None:
+    url = recipients.url_of(row.destination, row.recipient)
+    if url is None:
+        raise NotDelivered(_("This URL is no longer in JOBQUEUE['ALERT_URLS']."))
+    try:
+        import apprise
+    except ImportError:
+        raise NotDelivered(
+            _('ALERT_URLS needs the “alerts” extra: pip install "django-jobqueue[alerts]"')
+        ) from None
+    # What Apprise or a service says about a failure may quote the URL, so none of it is kept.
+    try:
+        with _LOADING:
+            services = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+            is_valid = services.add(url)
+        for service in services:
+            if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+                service.overflow_mode = apprise.OverflowMode.TRUNCATE
+        is_sent = is_valid and services.notify(
+            message.body, message.subject, apprise.NotifyType(notify_type), apprise.NotifyFormat.TEXT
+        )
+    except Exception as error:
+        raise NotDelivered(_("Apprise failed with %s.") % type(error).__name__) from None
+    if not is_valid:
+        raise NotDelivered(_("Apprise does not understand this URL."))
+    if not is_sent:
+        raise NotDelivered(_("The service could not be reached, or refused the message."))

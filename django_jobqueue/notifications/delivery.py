@@ -1,0 +1,86 @@
+"""One round of delivery. Each recipient has a thread of its own, which never writes the queue's rows."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+from django.db import connections
+
+from .. import clock
+from ..models import JobQueueState
+from . import channels, parcels, recipients
+
+logger = logging.getLogger("django_jobqueue")
+
+#: Socket timeouts do not end a send to a server that answers drop by drop; this does.
+LONGEST_SEND_SECONDS = 120.0
+#: No send starts later than this, so that the round ends before the dispatcher takes it for hung.
+_ROUND_SECONDS = 300
+#: Mail servers limit the connections per client.
+_MAILS_AT_ONCE = 8
+_LOOK_SECONDS = 1.0
+
+
+class _Sending(NamedTuple):
+    parcel: parcels.Parcel
+    deadline: float
+
+
+def deliver_due() -> None:
+    """Send what is due, and return once each of those sends has succeeded or failed."""
+    _Round().run()
+
+
+class _Round:
+    def __init__(self) -> None:
+        self._since, self._ends = clock.now(), time.monotonic() + _ROUND_SECONDS
+        self._sending: dict[str, _Sending] = {}
+        self._outcomes: SimpleQueue[tuple[parcels.Parcel, str]] = SimpleQueue()
+
+    def run(self) -> None:
+        self._start_sends()
+        while self._sending:
+            with suppress(Empty):
+                self._settle(*self._outcomes.get(timeout=_LOOK_SECONDS))
+            for sending in list(self._sending.values()):
+                if time.monotonic() > sending.deadline and self._outcomes.empty():
+                    self._settle(sending.parcel, f"No answer within {LONGEST_SEND_SECONDS:g} seconds.")
+            self._start_sends()
+
+    def _start_sends(self) -> None:
+        if time.monotonic() > self._ends or JobQueueState.current().environment_mismatch():
+            return
+        for destination in parcels.due_destinations(self._since):
+            if self._has_room_for(destination) and (parcel := parcels.claim(destination, self._since)):
+                self._sending[destination] = _Sending(parcel, time.monotonic() + LONGEST_SEND_SECONDS)
+                threading.Thread(target=self._send, args=[parcel], daemon=True).start()
+
+    def _has_room_for(self, destination: str) -> bool:
+        mails = sum(other.startswith(recipients.EMAIL) for other in self._sending)
+        is_mail = destination.startswith(recipients.EMAIL)
+        return destination not in self._sending and not (is_mail and mails >= _MAILS_AT_ONCE)
+
+    def _send(self, parcel: parcels.Parcel) -> None:
+        try:
+            channels.send(parcel.rows)
+        except channels.NotDelivered as error:
+            self._outcomes.put((parcel, str(error)))
+        except Exception as error:
+            self._outcomes.put((parcel, f"{type(error).__name__}: {error}"))
+        else:
+            self._outcomes.put((parcel, ""))
+        finally:
+            connections.close_all()  # An email backend may have opened one.
+
+    def _settle(self, parcel: parcels.Parcel, error: str) -> None:
+        first = parcel.rows[0]
+        if (sending := self._sending.get(first.destination)) and sending.parcel is parcel:
+            del self._sending[first.destination]
+        if error:
+            logger.warning("A notification to %s is tried again later: %s", first.recipient, error)
+        parcels.record(parcel, error)

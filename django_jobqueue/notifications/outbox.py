@@ -1,0 +1,66 @@
+"""Writing notifications, and deciding which of them wait for a digest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from .. import clock
+from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport, database, validation
+from . import recipients, wording
+
+Kind = JobQueueNotification.Kind
+
+_HOUR = timedelta(hours=1)
+#: So many notifications about one entry go out at once within an hour.
+AT_ONCE_PER_HOUR = 3
+
+
+def post(
+    kind: Kind,
+    message: wording.Message,
+    to: Sequence[recipients.Recipient],
+    *,
+    entry: JobQueueEntry | None = None,
+    **columns: Any,
+) -> None:
+    """One row per recipient, in the caller's transaction; with nobody to tell, one for the admin."""
+    now = clock.now()
+    database.rows(JobQueueNotification).bulk_create(
+        JobQueueNotification(
+            kind=kind,
+            entry_id=entry.pk if entry else None,
+            user_id=recipient.user_id,
+            recipient=recipient.label,
+            destination=recipient.destination,
+            subject=message.subject,
+            body=message.body,
+            created_at=clock.stored(now),
+            deliver_at=clock.stored(_first_try(kind, entry, recipient.destination, now)),
+            **columns,
+        )
+        for recipient in to or [recipients.Recipient()]
+    )
+
+
+def _first_try(kind: Kind, entry: JobQueueEntry | None, destination: str, now: datetime) -> datetime | None:
+    if not destination:
+        return None
+    if entry is None or kind == Kind.REPORT:
+        return now
+    lately = database.rows(JobQueueNotification).filter(
+        entry=entry.pk, destination=destination, created_at__gt=clock.stored(now - _HOUR)
+    )
+    kinds = list(lately.exclude(kind=Kind.REPORT).values_list("kind", flat=True)[:AT_ONCE_PER_HOUR])
+    if len(kinds) < AT_ONCE_PER_HOUR or (kind not in kinds and not lately.filter(kind=kind).exists()):
+        return now
+    # On the hour, so that the repeats of all entries share one digest.
+    return now.replace(minute=0, second=0, microsecond=0) + _HOUR
+
+
+def mail_report(entry: JobQueueEntry, report: JobQueueReport) -> None:
+    if addresses := validation.addresses(entry.email_to):
+        to = list({r.destination: r for r in map(recipients.email, addresses)}.values())
+        message = wording.report(entry, report)
+        post(Kind.REPORT, message, to, entry=entry, log_entry_id=report.log_entry_id, report=report)
