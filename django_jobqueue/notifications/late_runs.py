@@ -22,7 +22,6 @@ from ..models import (
     database,
     prerequisites,
 )
-
 from . import outbox, recipients, wording
 
 Kind = JobQueueNotification.Kind
