@@ -78,7 +78,7 @@ def _long_runs() -> list[tuple[JobQueueLogEntry, bool]]:
 
 
 def _late_starts() -> tuple[list[Any], datetime | None]:
-    """The IDs of at most `MOST_NAMED + 1` entries that are owed an alert, and the time before which they fell due."""
+    """The IDs of at most `MOST_NAMED + 1` entries that are owed an alert, and the cut-off time used."""
     state, now = JobQueueState.current(), clock.now()
     if setting("LATE_AFTER_SECONDS") is None or state.paused:
         return [], None

@@ -60,6 +60,10 @@ def _first_try(kind: Kind, entry: JobQueueEntry | None, destination: str, now: d
 
 
 def mail_report(entry: JobQueueEntry, report: JobQueueReport) -> None:
+    # After a Run Once by someone else, the owner's addresses would get data read with that person's rights.
+    is_systems = entry.user_id is None and not entry.owner_is_gone
+    if not is_systems and report.user_id != entry.user_id:
+        return
     if addresses := validation.addresses(entry.email_to):
         to = list({r.destination: r for r in map(recipients.email, addresses)}.values())
         message = wording.report(entry, report)

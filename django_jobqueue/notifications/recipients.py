@@ -44,7 +44,7 @@ def of_alert(entry: JobQueueEntry | None) -> list[Recipient]:
 
 
 def url_of(destination: str, label: str) -> str | None:
-    """After a new token or `SECRET_KEY` the digest fits no URL, and the one with the same label takes over."""
+    """After a new token or `SECRET_KEY` the digest fits no URL, and the label decides."""
     urls = _alert_urls()
     by_digest = (url for recipient, url in urls.items() if recipient.destination == destination)
     by_label = (url for recipient, url in urls.items() if recipient.label == label)

@@ -35,7 +35,7 @@ class Message(NamedTuple):
 
 
 def _message(lines: Callable[Arguments, Iterator[str]]) -> Callable[Arguments, Message]:
-    """The first line is the subject. The request or job that happens to cause it has no say in its language."""
+    """The first line is the subject. A request or job that causes it has no say in its language."""
 
     @wraps(lines)
     def compose(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Message:

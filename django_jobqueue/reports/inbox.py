@@ -21,7 +21,7 @@ def readable_by(user: Any) -> QuerySet[JobQueueReport]:
 
 
 def download_response(report: JobQueueReport, user: Any = None) -> FileResponse:
-    """The file of a report from `readable_by`. It counts as read unless `user` is someone else than its owner."""
+    """The file of a report from `readable_by`. It counts as read, unless `user` is not its owner."""
     try:
         file = report.file.storage.open(str(report.file.name), "rb")
     except FileNotFoundError:

@@ -82,7 +82,8 @@ class _Sheets:
             text = _literal(as_text(cell))
             if len(text) > _CELL_CHARACTERS:
                 message = _(
-                    "Row %(row)d, column “%(column)s”: an Excel cell holds at most 32,767 characters. Choose CSV."
+                    "Row %(row)d, column “%(column)s”: "
+                    "an Excel cell holds at most 32,767 characters. Choose CSV."
                 )
                 raise ReportError(message % {"row": number, "column": self._columns[column]})
             self._sheet.write_string(self._row, column, text)

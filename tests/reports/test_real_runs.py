@@ -56,15 +56,17 @@ def test_a_killed_run_leaves_no_row_and_no_file(runner, settings, tmp_path):
     wait_for(lambda: not leftovers())
 
 
-def test_run_once_puts_the_report_in_the_actors_inbox(transactional_db, make_user):
+def test_run_once_puts_the_report_in_the_actors_inbox_only(transactional_db, make_user):
     ann, bob = make_user("ann"), make_user("bob", "operate_jobqueueentry")
     entry = JobQueueEntry.objects.create(
         object_type="report",
         object_id="outbox.balances",
         parameters={"until": "2026-03-31"},
         report_output_type="csv",
+        email_to="ann@example.com",
         user=ann,
     )
     log = entry.run_once(bob)
     assert csv_rows(log) == [["Customer", "Until", "Balance"], ["Müller", "2026-03-31", "12.50"]]
     assert log.report.user == bob
+    assert not log.notifications.exists()
