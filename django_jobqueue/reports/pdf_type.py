@@ -103,8 +103,10 @@ class Typesetter:
 
     def draw(self, line: str, x: float, y: float, height: float) -> None:
         if self._shape_if_needed(line) or not line.isascii():
-            self._pdf.set_xy(x, y)
-            self._pdf.cell(None, height, line)
+            # Without a context of its own, a fallback font stays on for the text that follows.
+            with self._pdf.local_context():
+                self._pdf.set_xy(x, y)
+                self._pdf.cell(None, height, line)
         else:
             # Several times faster than `cell`, but with no fallback fonts. The baseline is the same.
             self._pdf.text(x, y + height / 2 + 0.3 * self._pdf.font_size, line)

@@ -9,7 +9,6 @@ from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 from django.utils.translation import gettext as _
 
@@ -65,7 +64,7 @@ class _Sheets:
         self._row = 0
         for column, (name, width) in enumerate(zip(self._columns, self._widths, strict=True)):
             self._sheet.set_column(column, column, width)
-            self._sheet.write_string(0, column, _literal(name), self._heading)
+            self._sheet.write_string(0, column, name, self._heading)
 
     def end_sheet(self) -> None:
         if self._columns:
@@ -79,7 +78,7 @@ class _Sheets:
         for column, cell in enumerate(cells):
             if cell is None or self._write_typed(column, cell):
                 continue
-            text = _literal(as_text(cell))
+            text = as_text(cell)
             if len(text) > _CELL_CHARACTERS:
                 message = _(
                     "Row %(row)d, column “%(column)s”: "
@@ -129,10 +128,3 @@ def _time_pattern(cell: Cell) -> str | None:
     if isinstance(cell, timedelta):
         return "[h]:mm:ss" if cell.days >= 0 else None
     return "hh:mm:ss" if isinstance(cell, time) else None
-
-
-def _literal(text: str) -> str:
-    """XlsxWriter takes a string in <r> tags for ready-made XML."""
-    if text.startswith("<r>") and text.endswith("</r>"):
-        return f'<r><t xml:space="preserve">{escape(text)}</t></r>'
-    return text
