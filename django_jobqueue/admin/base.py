@@ -1,0 +1,127 @@
+"""What all of the console's pages share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.contrib import admin
+from django.contrib.admin.utils import unquote
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import Http404, HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods
+
+from ..models import database
+from . import viewer_zone
+from .frame import Frame, admin_url
+from .paging import BoundedChangeList, CappedPaginator
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+else:
+    ModelAdmin = admin.ModelAdmin
+
+View = Callable[..., HttpResponse]
+
+READ = ("GET", "HEAD")
+
+
+class ConsoleAdmin(ModelAdmin):
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    list_per_page = 50
+    #: Whether the list reloads by itself.
+    live_list = False
+    #: The list's parameters that an index serves. Any other narrows a large table to its newest rows.
+    indexed_parameters: tuple[str, ...] | None = None
+
+    class Media:
+        css = {"all": ["django_jobqueue/console.css"]}
+        js = ["django_jobqueue/live.js"]
+
+    @property
+    def urls(self) -> list[URLPattern]:
+        patterns = self.get_urls()
+        for pattern in patterns:
+            pattern.callback = self._framed(pattern.callback)
+        return patterns
+
+    def _framed(self, view: View) -> View:
+        @wraps(view)
+        def framed(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+            zone = viewer_zone.of(request)
+            with timezone.override(zone or timezone.get_current_timezone()):
+                response = view(request, *args, **kwargs)
+                if isinstance(response, TemplateResponse) and response.context_data is not None:
+                    response.context_data["console"] = Frame(self, request)
+                    if "X-Jobqueue-Refresh" in request.headers:
+                        # A background reload must not use up the messages meant for the next page.
+                        response.context_data["messages"] = ()
+                    if zone:
+                        response.render()
+            return response
+
+        # Run Once must commit before its job starts. On SQLite any transaction takes the write lock,
+        # so under ATOMIC_REQUESTS a page, and Stop, would wait for the job.
+        for alias in settings.DATABASES:
+            if alias == database.alias() or settings.DATABASES[alias]["ENGINE"].endswith("sqlite3"):
+                transaction.non_atomic_requests(alias)(framed)
+        return framed
+
+    def route(self, route: str, view: View, name: str, methods: tuple[str, ...] = READ) -> URLPattern:
+        guarded = self.admin_site.admin_view(require_http_methods(methods)(view))
+        return path(route, guarded, name=f"{self.opts.app_label}_{self.opts.model_name}_{name}")
+
+    def url(self, page: str, *args: Any) -> str:
+        return admin_url(self.admin_site, self.model, page, *args)
+
+    def viewable(self, request: HttpRequest, object_id: str) -> Any:
+        found = self.get_object(request, unquote(object_id))
+        if not self.has_view_or_change_permission(request, found):
+            raise PermissionDenied
+        if found is None:
+            raise Http404
+        return found
+
+    def page(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        shared = {"opts": self.opts, "media": self.media, "has_view_permission": True, "subtitle": None}
+        return TemplateResponse(
+            request,
+            f"admin/django_jobqueue/{template}.html",
+            {**self.admin_site.each_context(request), **shared, **context},
+        )
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        context = {"title": self.opts.verbose_name_plural, **(extra_context or {})}
+        return super().changelist_view(request, context)
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[BoundedChangeList]:
+        return BoundedChangeList
+
+    def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kw: Any) -> Any:
+        return CappedPaginator(queryset, per_page, wanted_page=request.GET.get("p", ""))
+
+    def newest_rows(self, request: HttpRequest, size: int) -> Any:
+        """A condition for the newest `size` rows; `None` if the table has no more than that."""
+        return BoundedChangeList.newest(self.get_queryset(request), size)
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        """Fetch, for a whole page of the list, what its columns need."""
+
+
+class ReadOnlyAdmin(ConsoleAdmin):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

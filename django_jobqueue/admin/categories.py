@@ -1,0 +1,84 @@
+from __future__ import annotations
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Model
+from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.http import urlencode
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from ..models import JobQueueCategory, JobQueueEntry, database
+from ..templatetags import jobqueue_console as show
+from . import queries
+from .edit_form import EditForm, EditingAdmin
+from .frame import admin_url, may_view
+from .paging import capped_counts
+
+_MOST_NAMED = 10
+
+
+class CodeForm(EditForm):
+    def _get_validation_exclusions(self) -> set[str]:
+        untouched = set() if self.adding else set(self.fields) - set(self.changed_data)
+        return super()._get_validation_exclusions() | untouched  # type: ignore[misc, no-any-return]
+
+
+class CodeAdmin(EditingAdmin):
+    """Categories and calendars: named by a code, and kept while an entry uses them."""
+
+    form = CodeForm
+    search_fields = ("code", "description")
+    #: The entry's field that points here.
+    entry_field: str
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        # Another code would be another row, not a new name.
+        return [*super().get_readonly_fields(request, obj), *(["code"] if obj else [])]
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        rows: list[Model] = list(objs)
+        using = database.rows(JobQueueEntry).filter(**{f"{self.entry_field}__in": [row.pk for row in rows]})
+        if not (found := list(using.order_by(f"{self.entry_field}_id")[: _MOST_NAMED + 1])):
+            return super().get_deleted_objects(objs, request)
+        names = [str(entry) for entry in found[:_MOST_NAMED]]
+        if not may_view(self.admin_site, request, JobQueueEntry):
+            names = [str(JobQueueEntry._meta.verbose_name_plural)]
+        elif len(found) > _MOST_NAMED:
+            names.append(gettext("and more"))
+        return [], {}, set(), names
+
+
+class JobQueueCategoryAdmin(CodeAdmin):
+    entry_field = "category"
+    list_display = ("code", "description", "state", "running", "entry_count", "keep_days")
+    fields = ("code", "description", "max_concurrency", "on_hold", "keep_days")
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        entries = database.rows(JobQueueEntry)
+        counts = capped_counts({row.pk: entries.filter(category=row.pk) for row in rows})
+        running = list(queries.open_runs().values_list("category_code", flat=True))
+        linked = may_view(self.admin_site, request, JobQueueEntry)
+        for row in rows:
+            row.listed_entries, row.listed_running, row.linked = counts[row.pk], running.count(row.pk), linked
+
+    @admin.display(description=_("Status"), ordering="on_hold")
+    def state(self, category: JobQueueCategory) -> str:
+        return show.badge(_("On Hold"), "warn") if category.on_hold else show.badge(_("Active"), "good")
+
+    @admin.display(description=_("Running"))
+    def running(self, category: Any) -> str:
+        if category.max_concurrency is None:
+            return str(category.listed_running)
+        values = {"running": category.listed_running, "limit": category.max_concurrency}
+        return gettext("%(running)d of at most %(limit)d") % values
+
+    @admin.display(description=_("Entries"))
+    def entry_count(self, category: Any) -> str:
+        if not category.linked:
+            return str(category.listed_entries)
+        url = admin_url(self.admin_site, JobQueueEntry, "changelist")
+        query = urlencode({"category": category.pk})
+        return format_html('<a href="{}?{}">{}</a>', url, query, str(category.listed_entries))

@@ -1,0 +1,199 @@
+"""The card: how its fields are grouped, filled and saved."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+from zoneinfo import available_timezones
+
+from django.contrib import admin
+from django.contrib.admin import widgets
+from django.db import models
+from django.http import HttpRequest
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from .. import registry
+from ..models import JobQueueEntry, JobQueueEvent, permissions
+from ..models.entry_fields import WEEKDAY_FIELDS
+from ..models.event import record_event
+from ..models.transitions import editing
+from ..templatetags.jobqueue_console import when
+from . import fields
+from .edit_form import EditingAdmin
+from .entry_form import EntryForm
+from .values import in_words
+
+_FOLDED = {"classes": ["collapse"]}
+_FIELDSETS: list[tuple[Any, dict[str, Any]]] = [
+    (
+        _("General"),
+        {
+            "classes": ["jq-general"],
+            "fields": [
+                ("object_type", "object_id", "object_caption"),
+                ("description", "parameter_string"),
+                ("category", "user", "as_system"),
+                ("earliest_start", "expiration"),
+                ("report_output_type", "email_to"),
+            ],
+        },
+    ),
+    (
+        _("Recurrence"),
+        {
+            "fields": [
+                ("recurring",),
+                WEEKDAY_FIELDS,
+                ("starting_time", "ending_time", "time_zone"),
+                ("minutes_between_runs", "next_run_date_formula", "inactivity_timeout_minutes"),
+            ]
+        },
+    ),
+    (
+        _("Failure handling"),
+        {
+            "fields": [
+                ("max_attempts", "rerun_delay", "job_timeout"),
+                ("stop_on_final_failure", "notify_on_success"),
+            ]
+        },
+    ),
+    (_("Backoff and late runs"), {**_FOLDED, "fields": [("retry_backoff", "expected_duration")]}),
+    (
+        _("Cron, calendar and missed runs"),
+        {**_FOLDED, "fields": [("cron",), ("calendar", "on_closed_day"), ("missed_runs", "start_within")]},
+    ),
+    (
+        _("Order and keys"),
+        {**_FOLDED, "fields": [("run_after",), ("priority", "concurrency_key"), ("unique_key", "unique_for")]},
+    ),
+    (_("Record and parameters"), {**_FOLDED, "fields": [("record_type", "record_id"), ("parameters",)]}),
+]
+_STATUS_LINES = [("status", "attempts", "last_ready"), ("scheduled", "created", "id")]
+
+
+@cache
+def _zone_names() -> list[str]:
+    return sorted(name for name in available_timezones() if "/" in name or name == "UTC")
+
+
+class EntryCard(EditingAdmin):
+    form = EntryForm
+
+    class Media:
+        js = ["django_jobqueue/card.js"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        superuser = permissions.is_superuser(request.user)
+        names = {"as_system": "as_system" if superuser and obj and obj.owner_is_gone else None}
+        if not superuser:
+            names["user"] = "owner"
+        fieldsets = []
+        for title, options in _FIELDSETS:
+            lines = [tuple(filter(None, (names.get(name, name) for name in line))) for line in options["fields"]]
+            fieldsets.append((title, {**options, "fields": lines}))
+        if obj:
+            fieldsets.insert(3, (_("Status"), {"fields": _STATUS_LINES}))
+        return fieldsets
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        status = [name for line in _STATUS_LINES for name in line]
+        return [*super().get_readonly_fields(request, obj), "object_caption", "owner", *status]
+
+    @admin.display(description=_("User ID"))
+    def owner(self, entry: JobQueueEntry) -> str:
+        if entry._state.adding:
+            return gettext("You")
+        if entry.owner_is_gone:
+            return gettext("%s (deleted)") % entry.owner_name
+        return entry.user.get_username() if entry.user else gettext("The system")
+
+    @admin.display(description=_("Last Ready State"))
+    def last_ready(self, entry: JobQueueEntry) -> str:
+        return when(entry.last_ready_state) or "-"
+
+    @admin.display(description=_("Scheduled For"))
+    def scheduled(self, entry: JobQueueEntry) -> str:
+        return when(entry.scheduled_for) or "-"
+
+    @admin.display(description=_("Created"))
+    def created(self, entry: JobQueueEntry) -> str:
+        return when(entry.created_at)
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if isinstance(db_field, models.DateTimeField):
+            return db_field.formfield(form_class=fields.DateTimeField)
+        if db_field.name == "run_after":
+            widget = widgets.AutocompleteSelectMultiple(db_field, self.admin_site)
+            return db_field.formfield(widget=widget, queryset=self.get_queryset(request), **kwargs)
+        if db_field.name == "user":
+            site, users = self.admin_site, db_field.related_model
+            if site.is_registered(users) and site.get_model_admin(users).get_search_fields(request):
+                return db_field.formfield(widget=widgets.AutocompleteSelect(db_field, site))
+            return db_field.formfield(widget=widgets.ForeignKeyRawIdWidget(db_field.remote_field, site))
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if field and isinstance(field.widget, widgets.RelatedFieldWidgetWrapper):
+            field.widget.can_change_related = field.widget.can_delete_related = False
+            field.widget.can_view_related = False
+        return field
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        """The picked object's `defaults`, so that the page shows what will be stored."""
+        asked = super().get_changeform_initial_data(request)
+        obj = registry.find(str(asked.get("object_type", "codeunit")), str(asked.get("object_id", "")))
+        defaults = dict(obj.defaults) if obj else {}
+        initial = {"run_after": defaults.pop("run_after", ()), "user": request.user.pk}
+        template = JobQueueEntry(**defaults)
+        for name in editing.changed_fields(template):
+            initial[JobQueueEntry._meta.get_field(name).name] = getattr(template, name)
+        return initial | asked
+
+    def write(self, request: HttpRequest, obj: Any, form: Any) -> None:
+        owner = obj.user_id
+        if form.adding:
+            obj.save(user=request.user)
+        elif set(form.changed_data) - {"run_after"}:
+            obj.save(user=request.user, expect=form.expectations())
+        form.save_prerequisites()
+        if form.adding:
+            return
+        if "run_after" in form.changed_data:
+            record_event(obj.pk, JobQueueEvent.Action.EDIT, request.user, "run_after")
+        if obj.user_id != owner:
+            self.message_user(request, gettext("You changed what this entry runs, so it now runs as you."))
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        entry, form = context["original"], context["adminform"].form
+        editable = entry is None or self.has_change_permission(request, entry)
+        context |= {"editable": editable, "zone_names": _zone_names() if editable else ()}
+        context["groups"] = [self._group(fieldset, form) for fieldset in context["adminform"]]
+        if entry:
+            context |= {"title": form.stored.get("description") or str(entry), "subtitle": None}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def _group(self, fieldset: Any, form: EntryForm) -> dict[str, Any]:
+        """A folded group opens when it holds an error, and says how many of its fields are in use."""
+        columns = {field.name: field for field in JobQueueEntry._meta.get_fields() if field.concrete}
+        lines, in_use, has_errors = [], 0, False
+        for line in fieldset:
+            cells = []
+            for item in line:
+                name = item.field["name"] if item.is_readonly else item.field.name
+                column = columns.get(name)
+                if column is None:
+                    value = None
+                elif column.many_to_many:
+                    value = form.shown[name] if name in form.shown else list(form.instance.run_after.all())
+                    in_use += bool(value)
+                else:
+                    value = form.shown.get(name, column.value_from_object(form.instance))
+                    in_use += value != column.get_default()
+                has_errors = has_errors or name in form.errors
+                cell = {"name": name, "item": item}
+                if item.is_readonly and column and not column.is_relation:
+                    cell["words"] = "-" if value in (None, "") else in_words(column, value)
+                cells.append(cell)
+            lines.append(cells)
+        folded = "collapse" in fieldset.classes
+        return {"fieldset": fieldset, "lines": lines, "folded": folded, "in_use": in_use, "open": has_errors}

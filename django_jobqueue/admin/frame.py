@@ -1,0 +1,102 @@
+"""The tabs and banners above every page."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.contrib.admin import AdminSite
+from django.contrib.admin.utils import quote
+from django.db.models import Model
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from .. import models
+from .paging import Count, capped_counts
+
+
+def admin_url(site: AdminSite, model: type[Model], page: str, *args: Any) -> str:
+    name = f"admin:{model._meta.app_label}_{model._meta.model_name}_{page}"
+    return reverse(name, args=[quote(arg) for arg in args], current_app=site.name)
+
+
+def may_view(site: AdminSite, request: HttpRequest, model: type[Model], obj: Any = None) -> bool:
+    return site.is_registered(model) and site.get_model_admin(model).has_view_or_change_permission(
+        request, obj
+    )
+
+
+class Tab(NamedTuple):
+    label: str
+    url: str
+    current: bool
+    unread: Count | None = None
+
+
+class Banner(NamedTuple):
+    tone: str
+    text: str
+    command: str = ""
+
+
+class Frame:
+    def __init__(self, model_admin: Any, request: HttpRequest) -> None:
+        self.model_admin, self.site, self.request = model_admin, model_admin.admin_site, request
+        self.zone = timezone.get_current_timezone_name()
+
+    @cached_property
+    def sees_entries(self) -> bool:
+        return may_view(self.site, self.request, models.JobQueueEntry)
+
+    @cached_property
+    def sees_log(self) -> bool:
+        return may_view(self.site, self.request, models.JobQueueLogEntry)
+
+    @cached_property
+    def tabs(self) -> list[Tab]:
+        pages = {
+            model: label
+            for model, label in (
+                (models.JobQueueEntry, _("Entries")),
+                (models.JobQueueLogEntry, _("Log")),
+                (models.JobQueueReport, _("Report Inbox")),
+                (models.JobQueueNotification, _("Notifications")),
+                (models.JobQueueCategory, _("Categories")),
+                (models.JobQueueCalendar, _("Calendars")),
+            )
+            if may_view(self.site, self.request, model)
+        }
+        admins = {model: self.site.get_model_admin(model) for model in pages}
+        unread = capped_counts(
+            {model: own.unread(self.request) for model, own in admins.items() if hasattr(own, "unread")}, 99
+        )
+        tabs = []
+        if hasattr(admins.get(models.JobQueueEntry), "overview_view"):
+            url = admin_url(self.site, models.JobQueueEntry, "overview")
+            tabs.append(Tab(_("Overview"), url, self.request.path == url))
+        elsewhere = any(tab.current for tab in tabs)
+        for model, label in pages.items():
+            current = model is self.model_admin.model and not elsewhere
+            tabs.append(Tab(label, admin_url(self.site, model, "changelist"), current, unread.get(model)))
+        return tabs
+
+    @cached_property
+    def runners(self) -> list[models.JobQueueRunner]:
+        return models.JobQueueRunner.live()
+
+    @cached_property
+    def banners(self) -> list[Banner]:
+        if not (self.sees_entries or self.sees_log):
+            return []
+        state, banners = models.JobQueueState.current(), []
+        if mismatch := state.environment_mismatch():
+            banners.append(Banner("bad", mismatch))
+        if state.paused:
+            text = _("The whole queue is paused, so nothing starts. Resume it with")
+            banners.append(Banner("warn", text, "manage.py jobqueue resume"))
+        if not self.runners:
+            text = _("No dispatcher is running, so nothing starts. Start one with")
+            banners.append(Banner("bad", text, "manage.py run_jobqueue"))
+        return banners

@@ -1,0 +1,165 @@
+"""The Report Inbox and notifications. Every staff user has their own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http.response import HttpResponseBase
+from django.template.defaultfilters import filesizeformat
+from django.urls import URLPattern
+from django.utils.html import format_html
+from django.utils.translation import gettext, ngettext
+from django.utils.translation import gettext_lazy as _
+
+from .. import clock, notifications, reports
+from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport
+from ..templatetags import jobqueue_console as show
+from .base import ReadOnlyAdmin
+from .entry_list import two_lines
+from .frame import may_view
+
+_KIND_TONES = {"final_failure": "bad", "late": "warn", "backlog": "warn", "recovered": "good", "success": "good"}
+
+
+class UnreadFilter(admin.SimpleListFilter):
+    title = _("Read")
+    parameter_name = "read"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return [("no", _("Unread")), ("yes", _("Read"))]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(read_at__isnull=self.value() == "no") if self.value() else queryset
+
+
+class InboxAdmin(ReadOnlyAdmin):
+    ordering = ("-id",)
+    live_list = True
+    indexed_parameters = ()
+    actions = ["mark_as_read"]
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """The queryset decides which rows."""
+        return request.user.is_active
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        """Staff who have nothing to do with the queue are not shown it."""
+        return super().has_module_permission(request) or (
+            request.user.is_active and self.own(request).exists()
+        )
+
+    def own(self, request: HttpRequest) -> QuerySet[Any]:
+        return self.get_queryset(request).filter(user=request.user.pk).order_by()
+
+    def unread(self, request: HttpRequest) -> QuerySet[Any]:
+        return self.own(request).filter(read_at=None)
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        for row in rows:
+            row.is_new = row.read_at is None and row.user_id == request.user.pk
+
+    @admin.action(description=_("Mark as read"), permissions=["view"])
+    def mark_as_read(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        """Only the viewer's own: another's must stay new to them."""
+        count = queryset.filter(user=request.user.pk, read_at=None).update(read_at=clock.stored_now())
+        text = ngettext("%d of yours was marked as read.", "%d of yours were marked as read.", count)
+        self.message_user(request, text % count, messages.SUCCESS)
+
+    @admin.display(description=_("Created"), ordering="created_at")
+    def created(self, row: Any) -> str:
+        return two_lines(show.relative(row.created_at), show.when(row.created_at))
+
+    def titled(self, row: Any, title: str) -> str:
+        return format_html("{} {}", title, show.badge(gettext("New"), "busy")) if row.is_new else title
+
+
+class JobQueueReportAdmin(InboxAdmin):
+    list_display = ("report", "download", "created", "owner")
+    list_display_links = None
+    list_filter = (UnreadFilter,)
+    list_select_related = ("user",)
+    search_fields = ("description", "file_name")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[JobQueueReport]:
+        return reports.readable_by(request.user)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.is_active
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:report_id>/download/", self.download_view, "download"), *super().get_urls()]  # type: ignore[arg-type]
+
+    def download_view(self, request: HttpRequest, report_id: int) -> HttpResponseBase:
+        return reports.download_response(self.viewable(request, str(report_id)), request.user)
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        return HttpResponseRedirect(self.url("download", self.viewable(request, object_id).pk))
+
+    @admin.display(description=_("Description"), ordering="description")
+    def report(self, report: JobQueueReport) -> str:
+        return self.titled(report, report.description)
+
+    @admin.display(description=_("File"))
+    def download(self, report: JobQueueReport) -> str:
+        link = format_html('<a href="{}">{}</a>', self.url("download", report.pk), report.file_name)
+        return two_lines(link, filesizeformat(report.size))
+
+    @admin.display(description=_("User ID"))
+    def owner(self, report: JobQueueReport) -> str | None:
+        return report.user.get_username() if report.user else None
+
+
+class JobQueueNotificationAdmin(InboxAdmin):
+    list_display = ("message", "kind_badge", "created", "delivery")
+    list_filter = (UnreadFilter, "kind")
+    list_select_related = ("user",)
+    search_fields = ("subject", "recipient")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[JobQueueNotification]:
+        return notifications.visible_to(request.user)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:row_id>/read/", self.read_view, "read", ("POST",)), *super().get_urls()]
+
+    def read_view(self, request: HttpRequest, row_id: int) -> HttpResponse:
+        self.mark_as_read(request, self.get_queryset(request).filter(pk=row_id))
+        return HttpResponseRedirect(self.url("changelist"))
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.method == "POST":
+            raise PermissionDenied
+        row = self.viewable(request, object_id)
+        self.prepare_rows(request, [row])
+        return self.page(
+            request,
+            "notification",
+            title=row.subject,
+            original=row,
+            kind=self.kind_badge(row),
+            delivery=self.delivery(row),
+            sees_entry=row.entry_id and may_view(self.admin_site, request, JobQueueEntry),
+        )
+
+    @admin.display(description=_("Subject"))
+    def message(self, row: JobQueueNotification) -> str:
+        return two_lines(self.titled(row, row.subject), row.recipient or (row.user and row.user.get_username()))
+
+    @admin.display(description=_("Kind"))
+    def kind_badge(self, row: JobQueueNotification) -> str:
+        return show.badge(row.get_kind_display(), _KIND_TONES.get(row.kind, "idle"))
+
+    @admin.display(description=_("Delivery"))
+    def delivery(self, row: JobQueueNotification) -> str:
+        if row.delivered_at:
+            return gettext("Sent %s") % show.relative(row.delivered_at)
+        if row.deliver_at and row.delivery_error:
+            waits = gettext("Not sent yet; next try %s") % show.relative(max(clock.aware(row.deliver_at), clock.now()))
+        elif row.deliver_at:
+            waits = gettext("Waiting to be sent")
+        else:
+            waits = gettext("Not sent") if row.recipient else gettext("Shown here only")
+        return two_lines(waits, row.delivery_error[:200])

@@ -1,0 +1,127 @@
+"""Counting and listing at a cost that does not grow with the table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from django.contrib.admin.views.main import ALL_VAR, IS_POPUP_VAR, PAGE_VAR, TO_FIELD_VAR, ChangeList
+from django.core.exceptions import EmptyResultSet
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet, Value
+from django.http import HttpRequest
+
+from ..models import database
+from ..templatetags.jobqueue_console import grouped
+
+if TYPE_CHECKING:
+    BasePaginator = Paginator[Any]
+else:
+    BasePaginator = Paginator
+
+Key = TypeVar("Key")
+
+#: Where a list stops counting, and how many rows a search or a sort looks at unless asked for all.
+MOST_COUNTED = 10_000
+EVERYTHING_VAR = "everything"
+
+
+class Count(NamedTuple):
+    number: int
+    capped: bool = False
+
+    def __str__(self) -> str:
+        return grouped(self.number) + "+" * self.capped
+
+    def __bool__(self) -> bool:
+        return self.number > 0
+
+
+def capped_counts(querysets: Mapping[Key, QuerySet[Any]], cap: int = 1000) -> dict[Key, Count]:
+    """All in one query. A queryset's order is kept, since it can steer the database to an index."""
+    columns: list[str] = []
+    parameters: list[Any] = []
+    for queryset in querysets.values():
+        query = queryset.annotate(one=Value(1)).values("one")[: cap + 1].query
+        try:
+            sql, values = query.get_compiler(database.alias()).as_sql()
+        except EmptyResultSet:
+            columns.append("0")
+        else:
+            columns.append(f"(SELECT COUNT(*) FROM ({sql}) counted)")
+            parameters += values
+    if not columns:
+        return {}
+    with database.connection().cursor() as cursor:
+        cursor.execute(f"SELECT {', '.join(columns)}", parameters)
+        numbers = cursor.fetchone()
+    return {key: Count(min(found, cap), found > cap) for key, found in zip(querysets, numbers, strict=True)}
+
+
+class CappedPaginator(BasePaginator):
+    """Counts only a little beyond the wanted page, so every row can still be reached."""
+
+    def __init__(self, queryset: QuerySet[Any], per_page: int, wanted_page: str) -> None:
+        super().__init__(queryset, per_page)
+        page = int(wanted_page) if wanted_page.isdecimal() and len(wanted_page) < 9 else 1
+        self.queryset, self.cap = queryset, max(MOST_COUNTED, (page + 10) * per_page)
+
+    @cached_property
+    def total(self) -> Count:
+        return capped_counts({"all": self.queryset.order_by()}, self.cap)["all"]
+
+    @cached_property
+    def count(self) -> int:
+        return self.total.number
+
+
+class BoundedChangeList(ChangeList):
+    model_admin: Any
+    #: Whether older rows were left out of a search, a sort or a filter that no index serves.
+    narrowed = False
+    window = MOST_COUNTED
+
+    def get_filters_params(self, params: Any = None) -> Any:
+        lookups = super().get_filters_params(params)
+        lookups.pop(EVERYTHING_VAR, None)
+        return lookups
+
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
+        queryset = super().get_queryset(request, exclude_parameters)
+        if self.model_admin.indexed_parameters is None or EVERYTHING_VAR in request.GET:
+            return queryset
+        if self.is_indexed(request):
+            return queryset
+        newest = self.model_admin.newest_rows(request, self.window)
+        self.narrowed = newest is not None
+        return queryset.filter(newest) if self.narrowed else queryset
+
+    def is_indexed(self, request: HttpRequest) -> bool:
+        asked = {name for name, value in request.GET.items() if value}
+        free = {PAGE_VAR, ALL_VAR, IS_POPUP_VAR, TO_FIELD_VAR, "e"}
+        return asked <= {*self.model_admin.indexed_parameters, *free}
+
+    @staticmethod
+    def newest(queryset: QuerySet[Any], size: int) -> Q | None:
+        ordered = queryset if queryset.query.order_by else queryset.order_by("-pk")
+        beyond = list(ordered.values_list("pk", flat=True)[size : size + 1])
+        return Q(pk__gt=beyond[0]) if beyond else None
+
+    def get_results(self, request: HttpRequest) -> None:
+        super().get_results(request)
+        # Reading the queryset fills its cache, so the page shows these very instances.
+        self.model_admin.prepare_rows(request, list(self.result_list))
+
+    def everything_url(self) -> str:
+        return self.get_query_string({EVERYTHING_VAR: "1"})
+
+    def menus(self) -> list[dict[str, Any]]:
+        """The filters, for drop-down menus above the table."""
+        menus = []
+        for spec in self.filter_specs:
+            choices = list(spec.choices(self))
+            if len(choices) > 1 and getattr(spec, "in_menu", True):
+                chosen = [choice["display"] for choice in choices[1:] if choice["selected"]]
+                menus.append({"title": spec.title, "choices": choices, "chosen": chosen})
+        return menus

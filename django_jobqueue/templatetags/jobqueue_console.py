@@ -1,0 +1,110 @@
+"""Times, durations and badges as the console shows them. Loads without the admin, as every tag library must."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import template
+from django.utils import formats, timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+
+from .. import clock
+
+register = template.Library()
+
+
+@register.filter
+def span(duration: timedelta | None) -> str:
+    """A duration in its two largest units."""
+    if duration is None:
+        return ""
+    exact = abs(duration.total_seconds())
+    if exact < 0.9995:
+        return _("%s ms") % round(exact * 1000)
+    if exact < 10 and round(exact, 1) % 1:
+        return _("%s s") % formats.number_format(round(exact, 1))
+    minutes, seconds = divmod(round(exact), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, _("%s d")), (hours, _("%s h")), (minutes, _("%s min")), (seconds, _("%s s"))]
+    first = next(index for index, (amount, _unit) in enumerate(parts) if amount)
+    return " ".join(unit % amount for amount, unit in parts[first : first + 2] if amount)
+
+
+@register.filter
+def relative(moment: datetime) -> str:
+    seconds = round((clock.aware(moment) - clock.now()).total_seconds())
+    if not seconds:
+        return _("now")
+    step = next(step for limit, step in ((86400, 3600), (90, 60), (0, 1)) if abs(seconds) > limit)
+    distance = span(timedelta(seconds=round(seconds / step) * step))
+    return (_("in %s") if seconds > 0 else _("%s ago")) % distance
+
+
+@register.filter
+def when(moment: datetime | None, precision: str = "minutes") -> str:
+    """In the viewer's zone, which it names."""
+    if moment is None:
+        return ""
+    local = timezone.localtime(clock.aware(moment))
+    this_year = local.year == timezone.localtime(clock.now()).year
+    # Translators: Django date formats, for a day of this year and of another year.
+    day = formats.date_format(local, _("D j M") if this_year else _("D j M Y"))
+    time = local.time().isoformat("seconds" if precision == "seconds" else "minutes")
+    return format_html('<time datetime="{}">{}, {} {}</time>', local.isoformat(), day, time, local.tzname())
+
+
+@register.filter
+def grouped(number: int) -> str:
+    return formats.number_format(number, force_grouping=True)
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2, default=str)
+
+
+@register.filter
+def badge(label: Any, tone: str) -> SafeString:
+    return format_html('<span class="jq-badge jq-{}">{}</span>', tone, label)
+
+
+@register.filter
+def run_tone(run: Any) -> str:
+    if run.cause == "stopped":
+        return "idle"
+    return {"success": "good", "in_process": "busy"}.get(run.status, "bad")
+
+
+@register.filter
+def run_label(run: Any) -> str:
+    return str(run.get_status_display() if run.cause in ("", "exception") else run.get_cause_display())
+
+
+@register.filter
+def run_badge(run: Any) -> SafeString:
+    return badge(run_label(run), run_tone(run))
+
+
+@register.filter
+def progress_bar(run: Any) -> SafeString:
+    if not run.progress_total:
+        return format_html('<progress aria-label="{}"></progress>', _("Progress"))
+    return format_html(
+        '<progress aria-label="{}" value="{}" max="{}"></progress>',
+        _("Progress"),
+        run.progress_done or 0,
+        run.progress_total,
+    )
+
+
+@register.filter
+def progress_text(run: Any) -> str:
+    count = "" if run.progress_done is None else grouped(run.progress_done)
+    if count and run.progress_total:
+        count = _("%(done)s of %(total)s") % {"done": count, "total": grouped(run.progress_total)}
+    return " · ".join(filter(None, [count, run.progress_message]))
