@@ -17,7 +17,6 @@ from django.utils.translation import ngettext
 from .. import declarations
 from ..exceptions import InvalidTransition
 from ..models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, permissions
-from ..runtime import foreground
 from ..templatetags.jobqueue_console import grouped
 from .base import ConsoleAdmin
 from .frame import admin_url
@@ -70,7 +69,7 @@ class EntryActions(ConsoleAdmin):
         values = {"action": caption(action), "entry": entry}
         try:
             if action == "run_once":
-                return self._watch(request, entry, foreground.start_run_once(entry, request.user))
+                return self._run_once(request, entry)
             getattr(entry, action)(user=request.user)
         except REFUSALS as error:
             text = _("%(action)s was refused: %(reason)s") % {**values, "reason": reason(error)}
@@ -79,7 +78,11 @@ class EntryActions(ConsoleAdmin):
             self.message_user(request, _("%(action)s: done for “%(entry)s”.") % values, messages.SUCCESS)
         return self.back_to_card(request, entry)
 
-    def _watch(self, request: HttpRequest, entry: JobQueueEntry, run: JobQueueLogEntry) -> HttpResponse:
+    def _run_once(self, request: HttpRequest, entry: JobQueueEntry) -> HttpResponse:
+        # Every process loads the admin at start-up, and few of them need the runtime.
+        from ..runtime.foreground import start_run_once
+
+        run = start_run_once(entry, request.user)
         if not self.admin_site.is_registered(JobQueueLogEntry):
             return self.back_to_card(request, entry)
         return HttpResponseRedirect(admin_url(self.admin_site, JobQueueLogEntry, "change", run.pk))

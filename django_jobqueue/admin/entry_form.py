@@ -47,7 +47,6 @@ class EntryForm(EditForm):
 
     class Meta:
         model = JobQueueEntry
-        fields: tuple[str, ...] = ()
         help_texts = _HELP
         field_classes = {
             "next_run_date_formula": fields.DateFormulaField,
@@ -64,6 +63,8 @@ class EntryForm(EditForm):
             "parameters": forms.Textarea({"rows": 3}),
             "time_zone": forms.TextInput({"list": "jq-zones", "autocomplete": "off"}),
         }
+        # The admin's fieldsets name them.
+        fields: tuple[str, ...] = ()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from .. import clock
 from ..models import JobQueueEntry, validation
 from ..models.choices import Origin
-from ..scheduling import Occurrence
+from ..models.transitions import planning
 
 
 def planned_runs(
@@ -18,7 +18,7 @@ def planned_runs(
     if entry.earliest_start is None:
         return []
     at: datetime | None = max(clock.aware(entry.earliest_start), now)
-    last = Occurrence.load(entry.occurrence) if entry.occurrence else None
+    last = planning.current_occurrence(entry, schedule)
     limits = [limit for limit in (until, schedule.expiration) if limit]
     runs: list[datetime] = []
     while at and len(runs) < count and all(at <= limit for limit in limits):
