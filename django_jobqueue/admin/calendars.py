@@ -75,7 +75,9 @@ class JobQueueCalendarAdmin(CodeAdmin):
         today = timezone.localtime(clock.now()).date()
         days = (today + timedelta(days=ahead) for ahead in range(366))
         try:
-            closed = [d for d in days if d.isoweekday() not in calendar.weekend_days and calendar.is_closed(d)]
+            closed = [
+                d for d in days if d.isoweekday() not in calendar.weekend_days and calendar.is_closed(d)
+            ]
         except ValidationError as error:
             return " ".join(error.messages)
         lines = ((formats.date_format(day, gettext("D j M Y")),) for day in closed)

@@ -30,7 +30,13 @@ def bar(slot: int, slots: int, share: float, tone: str, title: str, url: str = "
     """One that is nearly nothing still shows."""
     height = max(share, 0.04)
     return Bar(
-        percent((slot + 0.12) / slots), percent(1 - height), percent(0.76 / slots), percent(height), tone, title, url
+        percent((slot + 0.12) / slots),
+        percent(1 - height),
+        percent(0.76 / slots),
+        percent(height),
+        tone,
+        title,
+        url,
     )
 
 

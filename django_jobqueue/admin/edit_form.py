@@ -118,7 +118,9 @@ class EditForm(ModelForm):
 
     def report(self, error: Exception) -> None:
         """Show an error beside its field or, if the form has no such field, at the top."""
-        by_field = error.error_dict if isinstance(error, ValidationError) and hasattr(error, "error_dict") else {}
+        by_field = (
+            error.error_dict if isinstance(error, ValidationError) and hasattr(error, "error_dict") else {}
+        )
         for name, errors in (by_field or {NON_FIELD_ERRORS: [ValidationError(reason(error))]}).items():
             self.add_error(name if name in self.fields else None, ValidationError(errors))
 

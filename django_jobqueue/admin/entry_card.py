@@ -66,7 +66,10 @@ _FIELDSETS: list[tuple[Any, dict[str, Any]]] = [
     ),
     (
         _("Order and keys"),
-        {**_FOLDED, "fields": [("run_after",), ("priority", "concurrency_key"), ("unique_key", "unique_for")]},
+        {
+            **_FOLDED,
+            "fields": [("run_after",), ("priority", "concurrency_key"), ("unique_key", "unique_for")],
+        },
     ),
     (_("Record and parameters"), {**_FOLDED, "fields": [("record_type", "record_id"), ("parameters",)]}),
 ]
@@ -91,7 +94,9 @@ class EntryCard(EditingAdmin):
             names["user"] = "owner"
         fieldsets = []
         for title, options in _FIELDSETS:
-            lines = [tuple(filter(None, (names.get(name, name) for name in line))) for line in options["fields"]]
+            lines = [
+                tuple(filter(None, (names.get(name, name) for name in line))) for line in options["fields"]
+            ]
             fieldsets.append((title, {**options, "fields": lines}))
         if obj:
             fieldsets.insert(3, (_("Status"), {"fields": _STATUS_LINES}))

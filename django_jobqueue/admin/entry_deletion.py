@@ -48,7 +48,9 @@ class EntryDeletion(EntryActions):
             _("The run of “%s” that is under way. Stop it first.") % entries[pk] for pk in running if pk
         ]
         relations = JobQueueEntry._meta.get_fields(include_hidden=True)
-        pointing_here = [field.related_model for field in relations if field.auto_created and not field.concrete]
+        pointing_here = [
+            field.related_model for field in relations if field.auto_created and not field.concrete
+        ]
         if any(model._meta.app_label != self.opts.app_label for model in pointing_here):  # type: ignore[union-attr]
             # The project's own rows may go too, or forbid it; only Django's full search can tell.
             deleted, counts, lacking, more_protected = super().get_deleted_objects(objs, request)

@@ -77,7 +77,11 @@ class EntryForm(EditForm):
         asked = self.data if self.is_bound else self.request.GET
         picked = [str(asked.get(name, getattr(self.instance, name))) for name in ("object_type", "object_id")]
         if "object_id" in self.fields:
-            shown = picked if self.is_bound or self.adding else (self.instance.object_type, self.instance.object_id)
+            shown = (
+                picked
+                if self.is_bound or self.adding
+                else (self.instance.object_type, self.instance.object_id)
+            )
             self.fields["object_id"].widget = fields.ObjectSelect(*shown)
         obj = registry.find(*picked)
         parameters = self.shown["parameters"] if isinstance(self.shown["parameters"], dict) else {}

@@ -172,7 +172,9 @@ class EntryList(ConsoleAdmin):
             )
             second = f"{show.relative(run.started_at)} · {show.span(run.duration)}"
         lines = two_lines(first, second)
-        return format_html('<a href="{}">{}</a>', entry.listed_run_url, lines) if entry.listed_run_url else lines
+        return (
+            format_html('<a href="{}">{}</a>', entry.listed_run_url, lines) if entry.listed_run_url else lines
+        )
 
     @admin.display(description=_("Category"), ordering="category_id")
     def category_code(self, entry: JobQueueEntry) -> str | None:

@@ -41,7 +41,9 @@ class EntryPages(EntryActions):
             self.route("<uuid:entry_id>/status/", self.status_view, "status"),
             self.route("<uuid:entry_id>/error/", self.error_view, "error"),
             self.route("<uuid:entry_id>/record/", self.record_view, "record"),
-            self.route("<uuid:entry_id>/request-page/", self.request_page_view, "request_page", (*READ, "POST")),
+            self.route(
+                "<uuid:entry_id>/request-page/", self.request_page_view, "request_page", (*READ, "POST")
+            ),
             *super().get_urls(),
         ]
 
@@ -61,7 +63,9 @@ class EntryPages(EntryActions):
         recent = list(queries.of_entry(queries.runs(), entry.pk)[:_RECENT_RUNS])
         last_run = recent[0] if recent else None
         running = bool(last_run and last_run.open_for)
-        fitting = actions.available(entry, running=running) if self.has_operate_permission(request, entry) else ()
+        fitting = (
+            actions.available(entry, running=running) if self.has_operate_permission(request, entry) else ()
+        )
         obj = registry.find(entry.object_type, entry.object_id)
         sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
         natural = "restart" if entry.status == Status.ERROR else "set_status_to_ready"
@@ -120,7 +124,9 @@ class EntryPages(EntryActions):
             return HttpResponseRedirect(admin_url(self.admin_site, type(record), "change", record.pk))
         if entry.record_type:
             values = {"type": entry.record_type, "id": entry.record_id}
-            note = _("The record %(type)s “%(id)s” no longer exists, or has no page that you may open.") % values
+            note = (
+                _("The record %(type)s “%(id)s” no longer exists, or has no page that you may open.") % values
+            )
         obj = registry.find(entry.object_type, entry.object_id)
         return self._subpage(request, entry, "object", _("Show Record"), note=note, obj=obj, **_source(obj))
 
@@ -179,7 +185,10 @@ class EntryPages(EntryActions):
 def _captions(event: JobQueueEvent) -> str:
     if event.action != JobQueueEvent.Action.EDIT:
         return event.detail
-    known = {field.name: field.verbose_name for field in (*JobQueueEntry._meta.fields, *JobQueueEntry._meta.many_to_many)}
+    known = {
+        field.name: field.verbose_name
+        for field in (*JobQueueEntry._meta.fields, *JobQueueEntry._meta.many_to_many)
+    }
     return ", ".join(str(known.get(name, name)) for name in event.detail.split(", "))
 
 

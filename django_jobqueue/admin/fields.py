@@ -62,7 +62,9 @@ class DurationField(forms.DurationField):
         seconds |= {name.lower().rstrip("."): _UNITS[unit] for unit, name in _local_units().items()}
         amounts = re.findall(_AMOUNT, text) if len(text) < 100 else []
         if not amounts or re.sub(_AMOUNT, "", text) or any(unit not in seconds for _n, unit in amounts):
-            raise ValidationError(_("Give a duration with its unit, such as 90 s, 30 min, 1 h 30 min or 2 d."))
+            raise ValidationError(
+                _("Give a duration with its unit, such as 90 s, 30 min, 1 h 30 min or 2 d.")
+            )
         try:
             return timedelta(seconds=sum(float(n.replace(",", ".")) * seconds[unit] for n, unit in amounts))
         except OverflowError:
@@ -149,7 +151,9 @@ class ObjectSelect(forms.Select):
         for index, (kind, label) in enumerate(ObjectType.choices, 1):
             options = []
             for key in sorted((key for key in known if key[0] == kind), key=lambda key: known[key].lower()):
-                option = self.create_option(name, key[1], f"{known[key]} ({key[1]})", key == self.picked, index)
+                option = self.create_option(
+                    name, key[1], f"{known[key]} ({key[1]})", key == self.picked, index
+                )
                 option["attrs"] |= {"data-type": kind, "data-caption": known[key]}
                 options.append(option)
             if options:

@@ -22,7 +22,13 @@ from .base import ReadOnlyAdmin
 from .entry_list import two_lines
 from .frame import may_view
 
-_KIND_TONES = {"final_failure": "bad", "late": "warn", "backlog": "warn", "recovered": "good", "success": "good"}
+_KIND_TONES = {
+    "final_failure": "bad",
+    "late": "warn",
+    "backlog": "warn",
+    "recovered": "good",
+    "success": "good",
+}
 
 
 class UnreadFilter(admin.SimpleListFilter):
@@ -146,7 +152,9 @@ class JobQueueNotificationAdmin(InboxAdmin):
 
     @admin.display(description=_("Subject"))
     def message(self, row: JobQueueNotification) -> str:
-        return two_lines(self.titled(row, row.subject), row.recipient or (row.user and row.user.get_username()))
+        return two_lines(
+            self.titled(row, row.subject), row.recipient or (row.user and row.user.get_username())
+        )
 
     @admin.display(description=_("Kind"))
     def kind_badge(self, row: JobQueueNotification) -> str:
@@ -157,7 +165,9 @@ class JobQueueNotificationAdmin(InboxAdmin):
         if row.delivered_at:
             return gettext("Sent %s") % show.relative(row.delivered_at)
         if row.deliver_at and row.delivery_error:
-            waits = gettext("Not sent yet; next try %s") % show.relative(max(clock.aware(row.deliver_at), clock.now()))
+            waits = gettext("Not sent yet; next try %s") % show.relative(
+                max(clock.aware(row.deliver_at), clock.now())
+            )
         elif row.deliver_at:
             waits = gettext("Waiting to be sent")
         else:

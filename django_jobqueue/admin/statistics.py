@@ -19,7 +19,9 @@ MOST_PER_BUCKET = 1000
 #: How many of the newest runs give the delay, and how many of the newest failures are grouped.
 SAMPLE = 1000
 
-_VARYING = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]+|\d{4,}|\d+[.:-][\d.:-]*\d", re.I)
+_VARYING = re.compile(
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]+|\d{4,}|\d+[.:-][\d.:-]*\d", re.I
+)
 
 
 class Bucket(NamedTuple):
@@ -73,7 +75,9 @@ def buckets(starts: list[datetime], step: timedelta) -> list[Bucket]:
     for index, start in enumerate(starts):
         runs, failures, first_id, last_id = row[index * len(parts) : (index + 1) * len(parts)]
         exact = runs < cap
-        found.append(Bucket(start, runs if exact else max(runs, abs(last_id - first_id) + 1), failures, exact))
+        found.append(
+            Bucket(start, runs if exact else max(runs, abs(last_id - first_id) + 1), failures, exact)
+        )
     return found
 
 
