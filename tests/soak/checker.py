@@ -1,0 +1,197 @@
+"""Judges a soak. It touches neither the queue nor the database: it is handed the evidence.
+
+What ran, and when, comes from the journal alone. So do the verdicts; the database only says which of them
+committed, because a process that dies just after a commit cannot note that.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from .workload import CATEGORY_LIMITS, LINES_PER_POSTING
+
+
+@dataclass(kw_only=True)
+class Evidence:
+    plans: list
+    notes: list
+    committed_tokens: set
+    #: (job, line number) of each row.
+    ledger: list = field(default_factory=list)
+    #: (job, status) of each entry.
+    entries: list = field(default_factory=list)
+    open_log_rows: list = field(default_factory=list)
+    processes_left: list = field(default_factory=list)
+
+
+class Violation(NamedTuple):
+    rule: str
+    detail: str
+
+
+@dataclass
+class Run:
+    job: str
+    cycle: str
+    attempt: int
+    runner: str
+    #: The places in the journal of its first and its last sign of life.
+    first: int
+    last: int
+    last_event: str = "start"
+
+
+class Checker:
+    def __init__(self, evidence):
+        self.evidence = evidence
+        self.plans = {plan.name: plan for plan in evidence.plans}
+        self.notes, runs = defaultdict(list), {}
+        #: For each verdict's place, that of its process's next note other than "committed".
+        self._next_of_process, waiting = {}, {}
+        for place, note in enumerate(evidence.notes):
+            event = note["event"]
+            if event == "start":
+                runs[note["run"]] = Run(
+                    note["job"], note["cycle"], note["attempt"], note["runner"], place, place
+                )
+            elif "run" in note:
+                runs[note["run"]].last, runs[note["run"]].last_event = place, event
+            else:
+                self.notes[event].append({**note, "place": place})
+            if event != "committed" and note["pid"] in waiting:
+                self._next_of_process[waiting.pop(note["pid"])] = place
+            if event == "verdict":
+                waiting[note["pid"]] = place
+        self.runs = list(runs.values())
+        self.verdicts = [note for note in self.notes["verdict"] if note["token"] in evidence.committed_tokens]
+        self._runs_of = _grouped(self.runs, lambda run: (run.job, run.cycle))
+        self._verdicts_of = _grouped(self.verdicts, lambda note: (note["job"], note["cycle"]))
+        self._signals = Counter((note["job"], note["cycle"]) for note in self.notes["signal"])
+
+    def violations(self):
+        rules = {
+            "no job is lost": self._lost,
+            "no job overlaps itself": self._overlaps,
+            "no job runs more often than its maximum": self._too_often,
+            "no category or key exceeds its limit": self._crowding,
+            "each cycle ends once": self._endings,
+            "after-commit callbacks match the commits": self._callbacks,
+            "each ledger line exists once": self._ledger,
+            "nothing is left": self._leftovers,
+        }
+        return [Violation(rule, detail) for rule, check in rules.items() for detail in check()]
+
+    def unsignalled_final_failures(self):
+        finals = (note for note in self.verdicts if note["verdict"] == "final failure")
+        return [note for note in finals if not self._signals[note["job"], note["cycle"]]]
+
+    def _lost(self):
+        enqueued = {job for note in self.notes["enqueued"] for job in note["jobs"]}
+        ended = {note["job"] for note in self.verdicts if note["verdict"] != "failure"}
+        for name in self.plans:
+            if name not in enqueued:
+                yield f"{name} could not be enqueued"
+            elif name not in ended:
+                yield f"{name} has neither succeeded nor failed finally"
+        for note in self.verdicts:
+            runs = self._runs_of.get((note["job"], note["cycle"]), [])
+            done = any(run.attempt == note["attempt"] and run.last_event == "done" for run in runs)
+            if note["verdict"] == "success" and not done:
+                yield f"{note['job']} counts as a success, but attempt {note['attempt']} never got to its end"
+
+    def _overlaps(self):
+        for job, runs in _grouped(self.runs, lambda run: run.job).items():
+            if crowd := _first_crowd(runs, 1):
+                yield f"{job}: attempts {' and '.join(str(run.attempt) for run in crowd)} ran at once"
+
+    def _too_often(self):
+        ending = {note["runner"]: note["place"] for note in reversed(self.notes["runner ending"])}
+        for (job, cycle), runs in self._runs_of.items():
+            plan, counted = self.plans[job], [runs[-1].attempt]
+            for run, later in pairwise(runs):
+                # A shutdown requeues free what left through check_stop(), and what is atomic.
+                shut_down = ending.get(run.runner, later.first) < later.first
+                if not (shut_down and (run.last_event == "left" or plan.company)):
+                    counted.insert(-1, run.attempt)
+            if counted != sorted(set(counted)) or counted[-1] > plan.max_attempts:
+                yield f"{job} {cycle} ran attempts {counted}, with a maximum of {plan.max_attempts}"
+            for note in self._verdicts_of.get((job, cycle), []):
+                if note["verdict"] != "failure" and runs[-1].first > note["place"]:
+                    yield f"{job} {cycle} ran again after its {note['verdict']}"
+
+    def _crowding(self):
+        for field_name in ("category", "company"):
+            groups = _grouped(self.runs, lambda run, name=field_name: getattr(self.plans[run.job], name))
+            for group, runs in groups.items():
+                if group and (crowd := _first_crowd(runs, CATEGORY_LIMITS.get(group, 1))):
+                    yield f"{field_name} {group} ran {', '.join(run.job for run in crowd)} at once"
+
+    def _endings(self):
+        cycles = sorted({*self._runs_of, *self._verdicts_of})
+        last_cycle = dict(cycles)
+        for job, cycle in cycles:
+            plan = self.plans[job]
+            found = [(note["attempt"], note["verdict"]) for note in self._verdicts_of.get((job, cycle), [])]
+            failures = [(attempt, "failure") for attempt in range(1, plan.max_attempts)]
+            allowed = [[*failures[:n], (n + 1, "success")] for n in range(plan.failures, plan.max_attempts)]
+            allowed.append([*failures, (plan.max_attempts, "final failure")])
+            if plan.recurring and cycle == last_cycle[job]:
+                # The soak's end put it on hold.
+                allowed += [failures[:n] for n in range(plan.max_attempts)]
+            if found not in allowed:
+                yield f"{job} {cycle}, with a maximum of {plan.max_attempts}, got {found}"
+
+    def _callbacks(self):
+        for note in self.notes["committed"]:
+            if note["token"] not in self.evidence.committed_tokens:
+                yield f"a callback ran for {note['token']}, which is not in the database"
+        for (job, cycle), count in self._signals.items():
+            verdicts = self._verdicts_of.get((job, cycle), [])
+            if count > (finals := sum(note["verdict"] == "final failure" for note in verdicts)):
+                yield f"{job} {cycle} got {count} job_failed_finally for {finals} final failures"
+        outages = list(zip(self.notes["database down"], self.notes["database up"], strict=True))
+        for note in self.unsignalled_final_failures():
+            # Excused only if the process died there, or may never have heard that its commit went through.
+            lived_until = self._next_of_process.get(note["place"])
+            if lived_until and not any(
+                down["place"] < lived_until and note["place"] < up["place"] for down, up in outages
+            ):
+                yield f"{note['job']} {note['cycle']} got no job_failed_finally, though its process lived"
+
+    def _ledger(self):
+        lines = _grouped(self.evidence.ledger, lambda line: line[0])
+        succeeded = {note["job"] for note in self.verdicts if note["verdict"] == "success"}
+        for job in (plan.name for plan in self.plans.values() if plan.company):
+            found = sorted(number for _, number in lines.get(job, []))
+            if found != (expected := list(range(LINES_PER_POSTING if job in succeeded else 0))):
+                yield f"{job} posted lines {found}, not {expected}"
+
+    def _leftovers(self):
+        yield from (f"process {process}" for process in self.evidence.processes_left)
+        yield from (f"an open log row of {job}" for job in self.evidence.open_log_rows)
+        yield from (f"{note['runner']} {note['how']}" for note in self.notes["runner failed"])
+        statuses = _grouped(self.evidence.entries, lambda entry: entry[0])
+        last_verdict = {note["job"]: note["verdict"] for note in self.verdicts}
+        for name, plan in self.plans.items():
+            ended = "finished" if last_verdict.get(name) == "success" else "error"
+            found = [status for _, status in statuses.get(name, [])]
+            if found != [expected := "on_hold" if plan.recurring else ended]:
+                yield f"{name} has entries {found}, not one that is {expected}"
+
+
+def _grouped(items, key):
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def _first_crowd(runs, limit):
+    """The first runs of which more than `limit` were alive at once. `runs` are in starting order."""
+    alive = []
+    for run in runs:
+        alive = [*(other for other in alive if other.last > run.first), run]
+        if len(alive) > limit:
+            return alive
+    return None

@@ -1,0 +1,119 @@
+"""One soak from its first job to its evidence. Django is set up before this is imported."""
+
+import time
+from contextlib import suppress
+
+import psutil
+from django.core.management import call_command
+from django.db import connection
+
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
+
+from . import journal, workload
+from .app.models import LedgerLine, Verdict
+from .chaos import Chaos
+from .checker import Evidence
+from .feeder import Feeder
+from .fleet import Fleet
+
+BATCH = 20
+#: Jobs that may wait. More would only hide a stuck one behind the others.
+BACKLOG = 300
+#: With no job ending for this long, the rest count as lost.
+PATIENCE_SECONDS = 90
+
+
+class Soak:
+    def __init__(self, options, server, directory):
+        self._options, self._server, self._directory = options, server, directory
+        self._one_offs = workload.one_offs(options.jobs, options.seed)
+        self._plans = {plan.name: plan for plan in (*workload.RECURRING, *self._one_offs)}
+        self._journal, self._feeder = journal.Reader(), Feeder()
+        self._fed, self._ended = 0, set()
+        self._progress_at = self._reported_at = time.monotonic()
+
+    def run(self):
+        journal.note("soak", seed=self._options.seed)
+        call_command("migrate", run_syncdb=True, verbosity=0)
+        for code, limit in workload.CATEGORY_LIMITS.items():
+            JobQueueCategory.objects.create(code=code, max_concurrency=limit)
+        connection.close()
+        self._feeder.start()
+        self._feeder.batches.put(workload.RECURRING)
+        options, fleet = self._options, Fleet(self._directory)
+        try:
+            self._fleet = fleet
+            self._chaos = Chaos(options.seed, fleet, self._server, options.pause, options.cut_off_only)
+            self._until(lambda: any(note["event"] == "start" for note in self._journal.notes), feed=False)
+            self._until(self._little_is_left, strike=True)
+            self._until(lambda: self._chaos.is_calm and self._all_is_recorded())
+            # Runners that a late fault started must be up before they can answer SIGTERM.
+            self._until(lambda: all(runner.processes()["worker"] for runner in fleet.runners))
+            fleet.shut_down()
+            return self._evidence()
+        finally:
+            self._feeder.batches.put(None)
+            fleet.kill()
+
+    def _until(self, condition, feed=True, strike=False):
+        while not condition() and time.monotonic() - self._progress_at < PATIENCE_SECONDS:
+            self._read()
+            self._fleet.tend()
+            self._chaos.thaw_if_due()
+            if feed:
+                self._feed()
+            if strike:
+                self._chaos.strike_if_due()
+            time.sleep(0.05)
+
+    def _read(self):
+        now = time.monotonic()
+        for note in self._journal.catch_up():
+            plan = self._plans.get(note.get("job"))
+            if note["event"] == "start":
+                self._chaos.follow(note, plan.cut_off)
+            is_ending = note.get("verdict") in ("success", "final failure") and not plan.recurring
+            if is_ending and plan.name not in self._ended:
+                self._ended.add(plan.name)
+                self._progress_at = now
+        if now - self._reported_at > 30:
+            self._reported_at = now
+            print(f"{len(self._ended)} jobs ended, {self._chaos.counts.total()} faults", flush=True)
+
+    def _feed(self):
+        # Held back so that even a short soak has work for every kind of fault to hit.
+        allowed = min(len(self._one_offs) * self._chaos.first_round_done, len(self._ended) + BACKLOG)
+        while self._fed < min(allowed, len(self._one_offs)):
+            self._feeder.batches.put(self._one_offs[self._fed : self._fed + BATCH])
+            self._fed += BATCH
+
+    def _little_is_left(self):
+        return self._chaos.first_round_done == 1 and len(self._one_offs) - len(self._ended) <= BATCH
+
+    def _all_is_recorded(self):
+        """Only decides when to stop looking. Whether all is well is for the checker to say."""
+        if len(self._ended) < len(self._one_offs):
+            return False
+        for entry in JobQueueEntry.objects.filter(recurring=True).exclude(status="on_hold"):
+            if entry.succeeded_at or entry.failed_finally:
+                entry.set_on_hold()
+        unsettled = JobQueueEntry.objects.filter(status__in=["ready", "in_process"])
+        return not unsettled.exists()
+
+    def _evidence(self):
+        psutil.wait_procs(self._fleet.survivors(), timeout=10)
+        left = []
+        for process in self._fleet.survivors():
+            with suppress(psutil.Error):
+                left.append(f"{process.pid} of {process.environ()['SOAK_RUNNER']} ({process.status()})")
+        self._journal.catch_up()
+        open_rows = JobQueueLogEntry.objects.filter(status="in_process")
+        return Evidence(
+            plans=list(self._plans.values()),
+            notes=self._journal.notes,
+            committed_tokens=set(Verdict.objects.values_list("token", flat=True)),
+            ledger=list(LedgerLine.objects.values_list("job", "number")),
+            entries=list(JobQueueEntry.objects.values_list("description", "status")),
+            open_log_rows=list(open_rows.values_list("description", flat=True)),
+            processes_left=left,
+        )

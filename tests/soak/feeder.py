@@ -1,0 +1,70 @@
+"""Enqueues the jobs while the faults go on, as a web process would."""
+
+import queue
+import threading
+import time
+from dataclasses import asdict
+from datetime import timedelta
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+
+from django_jobqueue import enqueue, enqueue_many
+from django_jobqueue.models import JobQueueEntry
+
+from .app import jobs
+from .journal import note
+
+
+class Feeder(threading.Thread):
+    """A thread, because a frozen database blocks it."""
+
+    def __init__(self):
+        super().__init__(daemon=True)
+        self.batches = queue.SimpleQueue()
+
+    def run(self):
+        while batch := self.batches.get():
+            _despite_outages(_store, batch)
+            note("enqueued", jobs=[plan.name for plan in batch])
+            # Enqueueing the same night twice must post once.
+            for plan in batch:
+                if plan.category == "POSTING":
+                    _despite_outages(lambda plan, retry: enqueue(jobs.post, **_fields(plan)), plan)
+        connection.close()
+
+
+def _despite_outages(write, what):
+    retry = False
+    while True:
+        try:
+            return write(what, retry)
+        except (OperationalError, InterfaceError):
+            connection.close()
+            retry = True
+            time.sleep(0.2)
+
+
+def _store(batch, retry):
+    # A commit may have gone through just as the connection broke.
+    if retry and JobQueueEntry.objects.filter(description=batch[0].name).exists():
+        return
+    with transaction.atomic():
+        enqueue_many(jobs.work, [_fields(plan) for plan in batch if not plan.company])
+        enqueue_many(jobs.post, [_fields(plan) for plan in batch if plan.company])
+
+
+def _fields(plan):
+    fields = {
+        "description": plan.name,
+        "parameters": asdict(plan),
+        "max_attempts": plan.max_attempts,
+        "category": plan.category,
+        "priority": 10 * plan.cut_off,
+    }
+    if plan.company:
+        fields |= {"concurrency_key": plan.company, "unique_key": plan.name, "unique_for": timedelta(days=1)}
+    if plan.recurring:
+        fields |= {"recurring": True, "rerun_delay": 1}
+    if plan.failure == "hang":
+        fields["job_timeout"] = timedelta(seconds=1)
+    return fields
