@@ -8,6 +8,7 @@ VENV ?= .venv
 TEST_PROCESSES ?= 4
 
 BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 comma := ,
 
 # Tests start hundreds of processes, and each would compile the package anew.
@@ -43,5 +44,6 @@ $(BIN)/pip:
 
 # The file's name lists the extras, joined by "+".
 $(VENV)/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$(subst +,$(comma),$*)]"
+	$(PIP_INSTALL) --editable ".[$(subst +,$(comma),$*)]"
+	$(if $(findstring test,$*),$(PIP_INSTALL) --no-deps django-celery-beat)
 	@touch $@

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import django
+
 #: The database, the reports, the outgoing mail and the EDI inbox.
 DATA_DIR = Path(os.environ.get("EXAMPLE_DATA_DIR", Path(__file__).parent / "var"))
 DATA_DIR.mkdir(parents=True, exist_ok=True)
@@ -34,9 +36,13 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "Europe/Berlin"
 STATIC_URL = "static/"
 MEDIA_ROOT = DATA_DIR / "media"
-EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
-EMAIL_FILE_PATH = DATA_DIR / "mail"
 DEFAULT_FROM_EMAIL = "accounts@example.com"
+
+_MAIL_TO_FILES = "django.core.mail.backends.filebased.EmailBackend"
+if django.VERSION >= (6, 1):
+    MAILERS = {"default": {"BACKEND": _MAIL_TO_FILES, "OPTIONS": {"file_path": DATA_DIR / "mail"}}}
+else:
+    EMAIL_BACKEND, EMAIL_FILE_PATH = _MAIL_TO_FILES, DATA_DIR / "mail"
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

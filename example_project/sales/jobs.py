@@ -1,14 +1,16 @@
-from datetime import timedelta
+from datetime import time, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.core.mail import send_mail
 from django.db.models import F
 from django.utils import timezone
 
-from django_jobqueue import Job, codeunit
+from django_jobqueue import Job, codeunit, report, schedule
+from django_jobqueue.models import JobQueueCategory
 
-from . import edi
-from .forms import ReminderOptions
+from . import aging, edi
+from .forms import AgingOptions, ReminderOptions
 from .models import Customer, Invoice
 
 DAYS_BETWEEN_REMINDERS = 7
@@ -68,3 +70,52 @@ def post_invoices(job: Job) -> dict[str, int]:
         invoice.save(update_fields=["posted_on"])
         job.progress(done, len(invoices), invoice.number)
     return {"posted": len(invoices)}
+
+
+@report(
+    50200,
+    "Aged receivables",
+    form=AgingOptions,
+    permissions=["sales.view_invoice"],
+    defaults={"parameters": {"period_days": 30}},
+)
+def aged_receivables(job: Job) -> tuple[list[str], list[list[Any]]]:
+    """What each customer owes, by how long it is overdue."""
+    options = job.parameters
+    customers = options["customers"] or Customer.objects.all()
+    return aging.table(customers, options["as_of"] or timezone.localdate(), options["period_days"])
+
+
+schedule("sales.edi", import_edi, recurring=True, rerun_delay=15)
+schedule(
+    "sales.reminders",
+    send_reminders,
+    recurring=True,
+    starting_time=time(7),
+    run_on_saturday=False,
+    run_on_sunday=False,
+    start_within=timedelta(hours=4),
+)
+schedule(
+    "sales.posting",
+    post_invoices,
+    recurring=True,
+    starting_time=time(22),
+    category=JobQueueCategory(code="POSTING", description="Batch posting", max_concurrency=1),
+)
+schedule(
+    "sales.aging",
+    aged_receivables,
+    recurring=True,
+    next_run_date_formula="CM",
+    starting_time=time(23),
+    report_output_type="xlsx",
+    email_to="finance@example.com",
+)
+schedule(
+    "sales.edi_log",
+    ("command", "clean_up_edi_log"),
+    parameter_string="--days 30",
+    recurring=True,
+    cron="0 3 * * 0",
+)

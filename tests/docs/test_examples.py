@@ -5,7 +5,6 @@ A block with `<!-- fragment -->` on the line before it is only compiled.
 
 import sys
 from contextlib import ExitStack, contextmanager
-from copy import copy
 from types import ModuleType
 from unittest import mock
 
@@ -34,9 +33,9 @@ def a_project_of_its_own():
     with ExitStack() as stack:
         own = {k: o for k, o in registry._objects.items() if o.function.__module__.startswith("django_")}
         stack.enter_context(mock.patch.dict(registry._objects, own, clear=True))
-        for name, value in list(vars(declarations).items()):
-            if isinstance(value, dict) and not name.startswith("__") and not name.isupper():
-                stack.enter_context(mock.patch.object(declarations, name, copy(value)))
+        stack.callback(declarations.declared.extend, list(declarations.declared))
+        stack.callback(declarations.declared.clear)
+        declarations.declared.clear()
         for signal in (*vars(model_signals).values(), *vars(signals).values()):
             if isinstance(signal, Signal):
                 stack.enter_context(receivers_restored(signal))
@@ -74,10 +73,12 @@ def test_a_false_example_fails_at_its_line(tmp_path):
 def test_a_page_leaves_nothing_behind(tmp_path, db):
     page = tmp_path / "page.md"
     page.write_text(
-        "```python\nfrom django.db.models.signals import post_save\nfrom django_jobqueue import codeunit\n"
-        "codeunit(70101)(lambda job: None)\ncodeunit(99)(lambda job: None)\n"
+        "```python\nfrom django.db.models.signals import post_save\n"
+        "from django_jobqueue import codeunit, schedule\n"
+        "codeunit(70101)(lambda job: None)\nschedule('mine', codeunit(99)(lambda job: None))\n"
         "post_save.connect(lambda **kwargs: 1 / 0, weak=False)\n```\n"
     )
     run_page(page)
     assert registry.find("codeunit", 99) is None
+    assert "mine" not in [declaration.key for declaration in declarations.declared]
     assert JobQueueEntry.objects.create(object_id=70101).object_caption == "Always fails"

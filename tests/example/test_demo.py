@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager, suppress
+from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
@@ -14,12 +15,6 @@ import pytest
 
 from tests.support.commands import ROOT
 from tests.support.waiting import wait_for
-
-
-@pytest.fixture
-def environment(tmp_path):
-    inherited = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
-    return {**inherited, "EXAMPLE_DATA_DIR": str(tmp_path)}
 
 
 def query(directory, sql):
@@ -64,18 +59,27 @@ def demo(directory, environment):
         process.wait()
 
 
+def fetch(terminal, path):
+    return build_opener(ProxyHandler({})).open(re.search(r"http://\S+", terminal)[0] + path)
+
+
 def front_page(terminal):
-    with (
-        suppress(OSError),
-        build_opener(ProxyHandler({})).open(re.search(r"http://\S+", terminal)[0]) as page,
-    ):
+    with suppress(OSError), fetch(terminal, "") as page:
         return page.read().decode()
+
+
+def status_of(terminal, path):
+    try:
+        return fetch(terminal, path).status
+    except HTTPError as refusal:
+        return refusal.code
 
 
 @pytest.mark.timeout(300)
 def test_the_demo_fails_five_times_alerts_once_and_can_be_run_again(tmp_path, environment):
     with demo(tmp_path, environment) as terminal:
         assert "Log in" in wait_for(lambda: front_page(terminal()))
+        assert status_of(terminal(), "api/jobqueue/entries/") == 403
         wait_for(lambda: "gave up" in terminal() and "ALERT" in terminal(), 120)
     assert re.findall(r"70101\).* attempt (\d) of 5", terminal()) == ["1", "2", "3", "4", "5"]
     assert terminal().count("retrying in") == 4
@@ -86,6 +90,7 @@ def test_the_demo_fails_five_times_alerts_once_and_can_be_run_again(tmp_path, en
     assert query(tmp_path, f"select status from {entries} where object_id = '50110'") == [
         ("on_hold_inactive",)
     ]
+    assert [path.read_bytes()[:4] for path in (tmp_path / "media").rglob("*.pdf")] == [b"%PDF"]
     assert query(tmp_path, "select count(*) from sales_invoice where number like 'WEB-%'") == [(5,)]
     assert query(tmp_path, "select count(posted_on) from sales_invoice where number like 'INV-%'") == [(36,)]
 

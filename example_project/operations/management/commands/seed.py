@@ -1,5 +1,5 @@
 import json
-from datetime import time, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -10,9 +10,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from django_jobqueue import enqueue
-from django_jobqueue.models import JobQueueCategory
 
-from ....sales.jobs import import_edi, post_invoices, send_reminders
+from ....sales.jobs import aged_receivables, post_invoices
 from ....sales.models import Customer, Invoice
 from ...jobs import send_payments
 
@@ -41,16 +40,13 @@ class Command(BaseCommand):
         ]
         _write_invoices(customers)
         _fill_edi_inbox()
-        JobQueueCategory.objects.create(code="POSTING", description="Batch posting", max_concurrency=1)
-        for customer in customers:
+        postings = [
             enqueue(
                 post_invoices, record=customer, user=user, description=f"Post invoices of {customer.name}"
             )
-        enqueue(import_edi, recurring=True, rerun_delay=15)
-        enqueue(send_reminders, recurring=True, starting_time=time(7))
-        enqueue(
-            ("command", "clean_up_edi_log"), parameter_string="--days 30", recurring=True, cron="0 3 * * 0"
-        )
+            for customer in customers
+        ]
+        enqueue(aged_receivables, user=user, run_after=postings)
         enqueue(send_payments)
 
 

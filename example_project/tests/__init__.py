@@ -1,0 +1,1 @@
+"""Run with `manage.py test`, or `pytest --ds=example_project.settings example_project`."""
