@@ -90,7 +90,7 @@ def test_the_demo_fails_five_times_alerts_once_and_can_be_run_again(tmp_path, en
     assert query(tmp_path, f"select status from {entries} where object_id = '50110'") == [
         ("on_hold_inactive",)
     ]
-    assert [path.read_bytes()[:4] for path in (tmp_path / "media").rglob("*.pdf")] == [b"%PDF"]
+    assert [path.read_bytes()[:4] for path in tmp_path.rglob("*.pdf")] == [b"%PDF"]
     assert query(tmp_path, "select count(*) from sales_invoice where number like 'WEB-%'") == [(5,)]
     assert query(tmp_path, "select count(posted_on) from sales_invoice where number like 'INV-%'") == [(36,)]
 

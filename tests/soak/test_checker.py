@@ -81,7 +81,8 @@ SOUND = {
     "a verdict rolled back and repeated": story().start().verdict("final failure", commits=False)
     .verdict("final failure").signal(),
     "killed between commit and signal": story().gives_up(),
-    "the commit's answer lost": story().gives_up().note("database down").note("database up", pid=3),
+    "the commit's answer lost": story().gives_up().note("database down", pid=3)
+    .note("database up", pid=3).note("alive"),
     "requeued by a shutdown": story().start().note("runner ending", runner="r").end("left").succeeds(),
     "a category at its limit": pair(category="PAIR"),
     "a posting": story(company="c").succeeds().leaves(ledger=LINES),
@@ -95,7 +96,7 @@ BROKEN = {
     .succeeds(attempt=2).end("tick", run="first")),
     "an attempt twice": (TOO_OFTEN, story(max_attempts=2).start().succeeds()),
     "an attempt too many": (TOO_OFTEN, story().start().succeeds(attempt=2)),
-    "requeued though it was killed": (TOO_OFTEN, story().start().note("runner ending", runner="r").succeeds()),
+    "killed, yet requeued free": (TOO_OFTEN, story().start().note("runner ending", runner="r").succeeds()),
     "an atomic job requeued with no shutdown": (TOO_OFTEN, story(company="c").start().succeeds()),
     "run after its final failure": (TOO_OFTEN, story().verdict("final failure").start()),
     "a category over its limit": (CROWD, pair(category="SERIAL")),
