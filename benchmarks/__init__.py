@@ -1,0 +1,1 @@
+"""`make bench`: django_jobqueue against its peers, on one PostgreSQL."""

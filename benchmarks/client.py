@@ -1,0 +1,161 @@
+"""The application's side of a measure. Runs in its own process, and prints its result as JSON."""
+
+import json
+import random
+import sys
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from statistics import median
+from typing import Any
+
+import django
+from django.conf import settings
+from django.db import connection, transaction
+from django.utils import timezone
+
+from .queues import OURS
+
+NOOP = ("codeunit", "noop")
+
+
+def _submit() -> Callable[[], object]:
+    from .app.tasks import submit
+
+    return submit
+
+
+def _rate(count: int, work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return count / (time.perf_counter() - started)
+
+
+def fill(count: int) -> None:
+    if settings.QUEUE == OURS:
+        many(count)
+    else:
+        with transaction.atomic():
+            one_by_one(count)
+    if connection.vendor == "postgresql" and count < 100_000:
+        connection.cursor().execute("ANALYZE")
+
+
+def one_by_one(count: int) -> float:
+    submit = _submit()
+    submit()
+    return _rate(count - 1, lambda: [submit() for _ in range(count - 1)])
+
+
+def many(count: int) -> float:
+    from django_jobqueue import enqueue_many
+
+    connection.ensure_connection()
+    return _rate(count, lambda: enqueue_many(NOOP, [{"parameter_string": str(n)} for n in range(count)]))
+
+
+def trickle(count: int) -> list[float]:
+    """When each call to enqueue began. The pauses let the queue fall idle."""
+    submit, pauses, began = _submit(), random.Random(1), []
+    for _ in range(count):
+        began.append(time.monotonic())
+        submit()
+        time.sleep(pauses.uniform(0.03, 0.07))
+    return began
+
+
+def recurring(count: int) -> None:
+    from django_jobqueue import enqueue_many
+
+    fields = {"recurring": True, "minutes_between_runs": 60, "earliest_start": timezone.now()}
+    enqueue_many(NOOP, [fields] * count)
+    connection.cursor().execute("ANALYZE")
+
+
+def _clone(row: Any, count: int, **columns: str) -> None:
+    fields = [f.column for f in row._meta.concrete_fields if f is not row._meta.auto_field]
+    names = ", ".join(f'"{name}"' for name in fields)
+    values = ", ".join(columns.get(name, f'"{name}"') for name in fields)
+    table = row._meta.db_table
+    connection.cursor().execute(
+        f"INSERT INTO {table} ({names}) SELECT {values} FROM {table}, generate_series(1, %s) n WHERE id = %s",
+        [count, row.pk],
+    )
+
+
+def crowd(count: int) -> None:
+    """So many waiting entries, a third each future, held and in a full category; and as many log rows."""
+    from django_jobqueue import enqueue
+    from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
+
+    now = timezone.now()
+    JobQueueCategory.objects.create(code="FULL", max_concurrency=1)
+    held = JobQueueEntry.objects.create(object_id="noop", description="Held")
+    future = enqueue(NOOP, earliest_start=now + timedelta(days=30), priority=1)
+    queued, running = (enqueue(NOOP, category="FULL", priority=2) for _ in range(2))
+    JobQueueEntry.objects.filter(pk=running.pk).update(status="in_process")
+    shared = {"object_type": "codeunit", "object_id": "noop", "description": "Noop"}
+    JobQueueLogEntry.objects.create(
+        entry=running, open_for=running.pk, lease_until=1e12, category_code="FULL", **shared
+    )
+    for number, entry in enumerate((held, future, queued)):
+        new_id = f"lpad(to_hex({number}::bigint * {count} + n), 32, '0')::uuid"
+        _clone(entry, count // 3 + 1, id=new_id, earliest_start="earliest_start - n * interval '1 ms'")
+    log = JobQueueLogEntry.objects.create(entry=held, status="success", ended_at=now, due_at=now, **shared)
+    # Three a second, so that every window of the overview is crowded; one in a hundred failed.
+    ago, failed = f"now() - ({count} - n) * interval '300 ms'", "mod(n, 100) = 0"
+    _clone(
+        log,
+        count,
+        **dict.fromkeys(("started_at", "ended_at", "due_at"), ago),
+        status=f"CASE WHEN {failed} THEN 'error' ELSE 'success' END",
+        cause=f"CASE WHEN {failed} THEN 'exception' ELSE '' END",
+    )
+    connection.cursor().execute("VACUUM ANALYZE")
+    connection.cursor().execute("CHECKPOINT")
+
+
+def pages(rounds: int) -> dict[str, float]:
+    """Each page's median time, as a multiple of the admin's user list."""
+    from django.contrib.auth.models import User
+    from django.core.management import call_command
+    from django.test import Client
+    from django.urls import reverse
+
+    from django_jobqueue.models import JobQueueEntry
+
+    call_command("migrate", verbosity=0)
+    browser = Client()
+    browser.force_login(User.objects.get_or_create(username="admin", is_staff=True, is_superuser=True)[0])
+    entry = JobQueueEntry.objects.filter(log_entries__status="success", description="Held")[0]
+    last_run = entry.last_run
+    assert last_run
+
+    def admin(name: str, *arguments: object) -> str:
+        return reverse(f"admin:django_jobqueue_jobqueue{name}", args=arguments)
+
+    def seconds(url: str) -> float:
+        started = time.perf_counter()
+        assert browser.get(url).status_code == 200, url
+        return time.perf_counter() - started
+
+    urls = {
+        "users": reverse("admin:auth_user_changelist"),
+        "entry list": admin("entry_changelist"),
+        "card": admin("entry_change", entry.pk),
+        "delete confirmation": admin("entry_delete", entry.pk),
+        "overview": admin("entry_overview"),
+        "log list": admin("logentry_changelist"),
+        "one entry's log": f"{admin('logentry_changelist')}?entry={entry.pk}",
+        "one run": admin("logentry_change", last_run.pk),
+        "categories": admin("category_changelist"),
+        "logs/": "/api/logs/",
+        "logs/ of one entry": f"/api/logs/?entry={entry.pk}",
+    }
+    times = {name: median(seconds(url) for _ in range(rounds)) for name, url in urls.items()}
+    return {name: time / times["users"] for name, time in times.items() if name != "users"}
+
+
+if __name__ == "__main__":
+    django.setup()
+    print(json.dumps(globals()[sys.argv[1]](int(sys.argv[2]))))

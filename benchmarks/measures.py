@@ -1,0 +1,194 @@
+"""The measures. Each yields rows of the table; the figures of one row come from interleaved rounds."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from importlib.util import find_spec
+from statistics import median, quantiles
+
+from . import report
+from .queues import HUEY, OURS, OX, QUEUES
+from .report import Row, at_least, at_most
+from .rig import Rig, postgresql, rig
+
+ROUNDS = int(sys.argv[1])
+MILLION = 1_000_000
+
+Rows = Iterator[Row]
+
+
+def rounds(trials: dict[str, Callable[[], float]]) -> dict[str, float]:
+    results = [{name: trial() for name, trial in trials.items()} for _ in range(ROUNDS)]
+    return {name: median(result[name] for result in results) for name in trials}
+
+
+def rigs(stack: ExitStack, queues: Iterable[str]) -> dict[str, Rig]:
+    return {queue: stack.enter_context(rig(queue)) for queue in queues}
+
+
+def drain_rate(on: Rig, jobs: int, workers: int = 2, fill: str = "fill", **environment: str) -> float:
+    """From the first job's start to the last one's."""
+    on.client(fill, jobs)
+    with on.workers(workers, **environment):
+        stamps = on.stamps(jobs)
+        # The last outcome is still being written.
+        time.sleep(0.3)
+    return (jobs - 1) / (stamps[jobs - 1] - stamps[0])
+
+
+def fresh_drain_rate(queue: str, jobs: int, engine: str = "postgresql", **options: str) -> float:
+    with rig(queue, engine) as on:
+        return drain_rate(on, jobs, 2, **options)
+
+
+def pickups(on: Rig, jobs: int = 70, warm_up: int = 10) -> list[float]:
+    with on.workers():
+        on.client("trickle", 1)
+        on.stamps(1)
+        began = on.client("trickle", jobs)
+        started = on.stamps(jobs + 1)[1:]
+    return [(start - begin) * 1000 for begin, start in zip(began, started, strict=True)][warm_up:]
+
+
+def _drain_rows(jobs: int, rates: dict[str, float]) -> Rows:
+    yield Row(f"Drain {jobs:,} jobs, jobs/s", rates, at_least(2, rates, OX), at_least(1.2, rates, HUEY))
+
+
+def drain() -> Rows:
+    trials = {queue: partial(fresh_drain_rate, queue, 2000) for queue in QUEUES}
+    rates = rounds(trials | {"with a receiver": partial(fresh_drain_rate, OURS, 2000, BENCH_RECEIVER="1")})
+    heard = {OURS: rates.pop("with a receiver")}
+    report.write_chart(rates)
+    yield from _drain_rows(2000, rates)
+    yield Row(
+        "The same with one `post_save` receiver, jobs/s", heard, f"{heard[OURS] / rates[OURS]:.2f}x without"
+    )
+
+
+def long_drain() -> Rows:
+    yield from _drain_rows(
+        20_000, rounds({q: partial(fresh_drain_rate, q, 20_000) for q in (OURS, OX, HUEY)})
+    )
+
+
+def pickup() -> Rows:
+    times: dict[str, list[float]] = {queue: [] for queue in QUEUES}
+    with ExitStack() as stack:
+        for queue, on in [*rigs(stack, QUEUES).items()] * ROUNDS:
+            times[queue] += pickups(on)
+    medians = {queue: median(each) for queue, each in times.items()}
+    yield Row("Enqueue to start, median, ms", medians, at_most(1.5, medians, HUEY))
+    yield Row(
+        "Enqueue to start, p99, ms",
+        {q: quantiles(t, n=100, method="inclusive")[98] for q, t in times.items()},
+    )
+
+
+def enqueue() -> Rows:
+    with ExitStack() as stack:
+        on = rigs(stack, QUEUES)
+        trials = {queue: partial(on[queue].client, "one_by_one", 1000) for queue in QUEUES}
+        rates = rounds(trials | {"many": partial(on[OURS].client, "many", 10_000)})
+    many = {OURS: rates.pop("many"), "one by one": rates[OURS]}
+    yield Row("Enqueue one by one, jobs/s", rates, at_least(0.8, rates, OX))
+    yield Row("`enqueue_many` of 10,000, jobs/s", {OURS: many[OURS]}, at_least(10, many, "one by one"))
+
+
+def idle(seconds: int = 60) -> Rows:
+    """A whole minute, so that the dispatcher's once-a-minute duty is in it."""
+    with rig(OURS) as on, on.workers(BENCH_COUNT_STATEMENTS="1"):
+        time.sleep(4)
+        statements, cpu = len(on.stamps()), on.total(lambda process: sum(process.cpu_times()[:4]))
+        time.sleep(seconds)
+        rate = (len(on.stamps()) - statements) / seconds
+        load = (on.total(lambda process: sum(process.cpu_times()[:4])) - cpu) / seconds * 100
+    yield Row("Idle, SQL statements/s", {OURS: rate}, report.verdict("at most 2", rate <= 2))
+    yield Row("Idle, % of a core", {OURS: load}, report.verdict("at most 1", load <= 1))
+
+
+def _megabytes(on: Rig) -> float:
+    return on.total(lambda process: process.memory_full_info().pss) / 2**20
+
+
+def memory() -> Rows:
+    def after_jobs(on: Rig) -> float:
+        on.client("fill", 300)
+        with on.workers():
+            on.stamps(300)
+            time.sleep(1)
+            return _megabytes(on)
+
+    with ExitStack() as stack:
+        sizes = rounds(
+            {queue: partial(after_jobs, on) for queue, on in rigs(stack, (OURS, OX, HUEY)).items()}
+        )
+    yield Row("Memory (PSS), MB", sizes, at_most(1.25, sizes, OX))
+    with rig(OURS) as on:
+        on.client("fill", 100_000)
+        with on.workers():
+            early, late = ((on.stamps(jobs), _megabytes(on))[1] for jobs in (10_000, 100_000))
+    check = report.verdict(f"{late / early:.2f}x that after 10,000; flat", late <= early * 1.05)
+    yield Row("Memory after 100,000 jobs, MB", {OURS: late}, check)
+
+
+def crowded() -> Rows:
+    with rig(OURS) as full, rig(OURS) as empty:
+        full.client("crowd", MILLION)
+        both = {OURS: full, "empty": empty}
+        rates = rounds({name: partial(drain_rate, on, 2000, fill="many") for name, on in both.items()})
+        times = rounds({name: partial(lambda on: median(pickups(on)), on) for name, on in both.items()})
+        pages = full.client("pages", 7, BENCH_SITE="1")
+    yield Row("Drain among a million rows, jobs/s", {OURS: rates[OURS]}, at_least(0.8, rates, "empty"))
+    yield Row("Enqueue to start among them, ms", {OURS: times[OURS]}, at_most(1.2, times, "empty"))
+    print("Pages:", ", ".join(f"{name} {ratio:.1f}x" for name, ratio in pages.items()), file=sys.stderr)
+    slowest = max(pages, key=pages.__getitem__)
+    check = report.verdict("at most 20", pages[slowest] <= 20)
+    yield Row(f"Slowest page among them ({slowest}), in user lists", {OURS: pages[slowest]}, check)
+
+
+def same_second() -> Rows:
+    fills = {OURS: "recurring", "one-offs": "fill"}
+    rates = rounds({name: partial(fresh_drain_rate, OURS, 10_000, fill=fill) for name, fill in fills.items()})
+    seconds = {name: 10_000 / rate for name, rate in rates.items()}
+    yield Row(
+        "10,000 recurring entries due at once, s", {OURS: seconds[OURS]}, at_most(1.5, seconds, "one-offs")
+    )
+
+
+def scaling() -> Rows:
+    with rig(OURS) as on:
+        rates = rounds({str(n): partial(drain_rate, on, 30 * n, n, BENCH_SLEEP="0.1") for n in (1, 8, 32)})
+    for workers in (8, 32):
+        both = {OURS: rates[str(workers)], "linear": rates["1"] * workers}
+        yield Row(
+            f"{workers} workers, jobs of 100 ms, jobs/s", {OURS: both[OURS]}, at_least(0.85, both, "linear")
+        )
+
+
+def other_databases() -> Rows:
+    engines = {"SQLite": "sqlite3"} | ({"MariaDB": "mysql"} if find_spec("MySQLdb") else {})
+    rates = rounds({name: partial(fresh_drain_rate, OURS, 500, engine) for name, engine in engines.items()})
+    for name, rate in rates.items():
+        yield Row(f"Drain 500 jobs on {name}, jobs/s", {OURS: rate})
+
+
+MEASURES = (drain, long_drain, pickup, enqueue, idle, memory, crowded, same_second, scaling, other_databases)
+
+
+def main(wanted: list[str]) -> None:
+    if unknown := set(wanted) - {measure.__name__ for measure in MEASURES}:
+        sys.exit(f"No such measure: {', '.join(unknown)}.")
+    if postgresql("SHOW fsync") + postgresql("SHOW synchronous_commit") != [("on",), ("on",)]:
+        sys.exit("The benchmark needs a PostgreSQL with fsync and synchronous_commit on.")
+    print(report.heading(postgresql("SHOW server_version")[0][0]))
+    for measure in MEASURES:
+        if not wanted or measure.__name__ in wanted:
+            for row in measure():
+                print(row, flush=True)
+
+
+main(sys.argv[2:])
