@@ -20,6 +20,7 @@ from . import database, prepared, prerequisites
 ENTRIES = "django_jobqueue_jobqueueentry"
 LOG = "django_jobqueue_jobqueuelogentry"
 CATEGORIES = "django_jobqueue_jobqueuecategory"
+PREREQUISITES = "django_jobqueue_jobqueueentry_run_after"
 STATE = "django_jobqueue_jobqueuestate"
 
 #: How far ahead the dispatcher looks. It also keeps times that Python cannot hold out of the results.
@@ -70,14 +71,18 @@ class Lane(NamedTuple):
 def open_sql() -> tuple[str, list[Any]]:
     """SQL that is true unless the queue is paused or the database is another environment's."""
     return (
-        f"NOT EXISTS (SELECT 1 FROM {STATE} WHERE paused OR environment NOT IN ('', %s))",
+        f"""NOT EXISTS (
+            SELECT 1 FROM {STATE} WHERE id = 1 AND (paused OR environment NOT IN ('', %s)))""",
         [setting("ENVIRONMENT") or ""],
     )
 
 
+KNOWN_ON_POSTGRESQL = "e.object_type || ':' || e.object_id = ANY (%s::text[])"
+
+
 def known_sql(taker: Taker) -> tuple[str, list[Any]]:
     if database.connection().vendor == "postgresql":
-        return "e.object_type || ':' || e.object_id = ANY (%s::text[])", [taker.objects_as_array]
+        return KNOWN_ON_POSTGRESQL, [taker.objects_as_array]
     groups = [
         f"(e.object_type = %s AND e.object_id IN ({', '.join(['%s'] * len(ids))}))"
         for ids in taker.objects.values()
@@ -86,7 +91,7 @@ def known_sql(taker: Taker) -> tuple[str, list[Any]]:
     return f"({' OR '.join(groups) or '1 = 0'})", parameters
 
 
-def startable_sql(taker: Taker, now: datetime) -> tuple[str, list[Any]]:
+def _startable_sql(taker: Taker, now: datetime) -> tuple[str, list[Any]]:
     known, parameters = known_sql(taker)
     # Each OR keeps its subquery a per-row test; as a join it could cost the lane's index order.
     sql = f"""
@@ -127,7 +132,7 @@ def highest_priority_sql(condition: str) -> str:
 
 def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[Lane]:
     """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
-    startable, startable_parameters = startable_sql(taker, now)
+    startable, startable_parameters = _startable_sql(taker, now)
     is_open, open_parameters = open_sql()
     db = database.connection()
     # PostgreSQL can hold '-infinity', which Python cannot.
@@ -167,16 +172,12 @@ def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[
 def lock_head(taker: Taker, lane: Lane, now: datetime) -> Any:
     """The ID of the lane's first due entry that nobody else has locked, now locked; or `None`."""
     db = database.connection()
-    startable, parameters = startable_sql(taker, now)
+    startable, parameters = _startable_sql(taker, now)
     category = "IS NULL" if lane.category is None else "= %s"
     parameters += [lane.priority, database.time_parameter(now), *filter(None, [lane.category])]
     lock = {"postgresql": "FOR NO KEY UPDATE OF e SKIP LOCKED", "mysql": "FOR UPDATE SKIP LOCKED"}
-    with db.cursor() as cursor:
-        cursor.execute(
-            f"""SELECT e.id FROM {_entries_by_lane()}
-            WHERE {startable} AND e.priority = %s AND e.earliest_start <= %s AND e.category_id {category}
-            {LANE_ORDER} {lock.get(db.vendor, "")}""",
-            parameters,
-        )
-        row = cursor.fetchone()
-    return row[0] if row else None
+    sql = f"""SELECT e.id FROM {_entries_by_lane()}
+        WHERE {startable} AND e.priority = %s AND e.earliest_start <= %s AND e.category_id {category}
+        {LANE_ORDER} {lock.get(db.vendor, "")}"""
+    found = prepared.fetch(db, sql, parameters)
+    return found[0][0] if found else None

@@ -139,7 +139,7 @@ if connection.vendor == "postgresql":
             enqueue_many(noop, [fields] * jobs)
             with CaptureQueriesContext(connection) as queries:
                 assert len(drain()) == jobs
-            return len([query for query in queries if query["sql"].startswith("EXECUTE")])
+            return len([query for query in queries if "EXECUTE" in query["sql"]])
 
         assert statements(30) - statements(10) == 20
 

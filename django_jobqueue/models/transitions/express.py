@@ -63,8 +63,9 @@ def hand_over(
     db = database.connection()
     try:
         with modify_event.shielded(modify_event.Shield()), transaction.atomic(db.alias):
-            if not (ended and place and project_listens()):
-                return _write(db, taker, ended, place)
+            alone = not project_listens()
+            if alone or not (ended and place):
+                return _write(db, taker, ended, place, alone)
             # What a receiver does about the success may change what starts next,
             # and its after-commit work must not keep a claimed job waiting.
             finished, _ = _write(db, taker, ended, None)
@@ -74,7 +75,7 @@ def hand_over(
 
 
 def _write(
-    db: Any, taker: lanes.Taker, ended: tuple[Claim, Outcome] | None, place: Place | None
+    db: Any, taker: lanes.Taker, ended: tuple[Claim, Outcome] | None, place: Place | None, alone: bool = False
 ) -> tuple[JobQueueEntry | None, Claim | None]:
     now = clock.now()
     lease = float(setting("LEASE_SECONDS"))
@@ -97,7 +98,7 @@ def _write(
     # A machine that dies or freezes before its commit must not keep its row locks.
     parameters.append(f"{max(lease, 30):.0f}s")
     sql = _statement(tuple(changes), tuple(closing), claim_sql)
-    ((_, recorded, log_id, version, *values),) = prepared.fetch(db, sql, parameters)
+    ((_, recorded, log_id, version, *values),) = prepared.fetch(db, sql, parameters, alone=alone)
 
     claimed = _claimed(db.alias, values, now) if log_id else None
     if finished and recorded:
@@ -138,11 +139,10 @@ def _columns() -> tuple[str, ...]:
 def _claim_sql(
     taker: lanes.Taker, place: Place, now: datetime, lease: float, *, after_success: bool
 ) -> tuple[str, list[Any]]:
-    lane, started_at = place.lane, clock.stored(now)
+    lane = place.lane
     is_open, parameters = lanes.open_sql()
-    startable, startable_parameters = lanes.startable_sql(taker, now)
-    parameters += [*startable_parameters, lane.priority, clock.stored(min(now, place.until or now))]
-    conditions = f"{is_open} AND {startable} AND e.priority = %s AND e.earliest_start <= %s"
+    parameters += [lane.priority, clock.stored(min(now, place.until or now))]
+    conditions = f"{is_open} AND e.status = 'ready' AND e.priority = %s AND e.earliest_start <= %s"
     if lane.category is None:
         conditions += " AND e.category_id IS NULL"
     else:
@@ -152,9 +152,20 @@ def _claim_sql(
     if place.after:
         conditions += f" AND (e.earliest_start, e.id) > (%s, %s) AND {lanes.highest_priority_sql('')} <= %s"
         parameters += [*place.after, lane.highest_priority]
+    else:
+        conditions += " AND e.earliest_start >= %s"
+        parameters.append(clock.stored(lane.head))
     if after_success:
         conditions += " AND EXISTS (SELECT 1 FROM closed)"
-    return conditions, [*parameters, lease, started_at, taker.host, taker.holder, taker.runner_id]
+    parameters += [
+        taker.objects_as_array,
+        lease,
+        clock.stored(now),
+        taker.host,
+        taker.holder,
+        taker.runner_id,
+    ]
+    return conditions, parameters
 
 
 @lru_cache(maxsize=256)
@@ -185,7 +196,8 @@ def _statement(entry_columns: tuple[str, ...], log_columns: tuple[str, ...], cla
                 SELECT e.id FROM {lanes.ENTRIES} e WHERE {claim_conditions}
                 {lanes.LANE_ORDER} FOR NO KEY UPDATE OF e SKIP LOCKED)
             AND concurrency_key = '' AND start_within IS NULL AND missed_runs = '{MissedRuns.ONCE}'
-            AND NOT wake_requested
+            AND NOT wake_requested AND {lanes.KNOWN_ON_POSTGRESQL}
+            AND NOT EXISTS (SELECT 1 FROM {lanes.PREREQUISITES} WHERE from_jobqueueentry_id = e.id)
             RETURNING e.xmin::text AS version, e.*),
         opened AS (
             INSERT INTO {lanes.LOG} ({", ".join(f'"{name}"' for name in _new_log())})
