@@ -10,6 +10,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from .. import registry
 from ..models.entry_fields import WEEKDAY_FIELDS
 from . import text, values
 from .dates import Dates
@@ -121,7 +122,7 @@ def _row(record: Record, dates: Dates) -> Row:
             cells[name] = text.tidy(value)
     parsers: dict[str, Callable[[Any], Any]] = {
         "object_type": partial(values.choice, _TYPES),
-        "object_id": values.object_id,
+        "object_id": _object_id,
         **dict.fromkeys(("description", "parameter_string", "next_run_date_formula", "user"), values.text),
         **dict.fromkeys(("recurring", "notify_on_success", *WEEKDAY_FIELDS), _ticked),
         **dict.fromkeys(("rerun_delay", "minutes_between_runs"), _count),
@@ -160,6 +161,14 @@ def _id(cells: dict[str, Any]) -> Any:
             if (found := values.identifier(cells.get(name))).int:
                 return stable_id(NAME, found) if name == "id" and "api_id" in cells else found
     return None
+
+
+def _object_id(value: Any) -> str:
+    """A number, unless someone has put in the name of the object that takes over."""
+    name = values.object_id(value)
+    if registry.find("codeunit", name) or registry.find("report", name):
+        return name
+    return str(_count(name))
 
 
 def _ticked(value: Any) -> bool:

@@ -167,6 +167,8 @@ def _write_workbook(file: IO[bytes], sections: Sections) -> int:
         bold, as_text = book.add_format({"bold": True}), book.add_format({"num_format": "@"})
         for kind, items in sections.items():
             sheet, names = book.add_worksheet(SECTIONS[kind]), (*FIELDS[kind], *TABLE_FIELDS)
+            # XlsxWriter's own misses an escape that overlaps the one before it.
+            sheet._escape_control_characters = lambda value: text.with_xml_escapes(str(value))
             sheet.freeze_panes(1, 0)
             for column, name in enumerate(names):
                 sheet.set_column(

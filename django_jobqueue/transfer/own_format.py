@@ -109,7 +109,7 @@ def _row(record: Record, dates: Dates) -> Row:
     if row.problems:
         return row
     cells.setdefault("object_id" if row.kind == "entry" else "code", None)
-    if all(values.is_blank(cells.get(name)) for name in WEEKDAY_FIELDS):
+    if row.kind == "entry" and all(values.is_blank(cells.get(name)) for name in WEEKDAY_FIELDS):
         cells |= {name: True for name in WEEKDAY_FIELDS if name in cells}
     # The zone comes first, since times without an offset are read in it.
     for name in sorted(cells, key=lambda name: name != "time_zone"):

@@ -142,8 +142,8 @@ def _limited(records: Iterator[Record]) -> list[Record]:
 def _unknown_format() -> TransferError:
     return TransferError(
         _(
-            "The format is not known. A table needs a header with the column “object_id” or “Object ID to Run” "
-            "(in English) in its first 30 rows. JSON must be an export of the job queue, Business Central's "
-            "jobQueueEntries, or a dumpdata of django-q2 or django-celery-beat."
+            "The format is not known. A table needs a header with the column “object_id” or "
+            "“Object ID to Run” (in English) in its first 30 rows. JSON must be an export of the job queue, "
+            "Business Central's jobQueueEntries, or a dumpdata of django-q2 or django-celery-beat."
         )
     )

@@ -23,7 +23,7 @@ from .rows import Batch, Outcome, Row, shown
 def store(
     batch: Batch, *, user: Any = None, ready: bool = False, dry_run: bool = False, skip_invalid: bool = False
 ) -> Batch:
-    """Fills in each row's outcome. `user` is the actor, and gains no right that the console would not give."""
+    """Fills in each row's outcome. `user` is the actor, and gains no right by importing."""
     for needed in (permissions.ADD, permissions.CHANGE, *([permissions.OPERATE] if ready else [])):
         permissions.require(user, needed)
     _refuse_twins(batch.rows)

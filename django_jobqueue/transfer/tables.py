@@ -18,6 +18,8 @@ from .rows import MAX_BYTES, Row, TransferError, shown
 #: A header is looked for in this many rows that are not blank.
 HEADER_SEARCH = 30
 MAX_COLUMNS = 256
+#: As a spreadsheet writes them to CSV. Hashes stand for a value that was too wide for its column.
+_ERROR = re.compile(r"#(N/A|NV|NAME\?|(DIV/0|REF|VALUE|NUM|NULL|SPILL|BEZUG|WERT|ZAHL)!|#{4,})")
 
 Line = tuple[int, Sequence[Any]]
 
@@ -138,7 +140,7 @@ def _split(text: str, separator: str, *, strict: bool) -> Iterator[Line]:
             if any(map(str.strip, cells[MAX_COLUMNS:])):
                 raise TransferError(_("Row %d has more than 256 columns, which is the limit.") % number)
             if any(map(str.strip, cells)):
-                yield number, cells[:MAX_COLUMNS]
+                yield number, [values.CellError(c) if _ERROR.fullmatch(c) else c for c in cells[:MAX_COLUMNS]]
     except csv.Error:
         message = _("Row %d has a quotation mark that is not closed, or text after a closing one.")
         raise TransferError(message % (number + 1)) from None

@@ -17,7 +17,7 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
 )
 #: What other code pages look like when read as Windows-1252: no Western word is spelled so.
-_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-z][ŠŸŒŽÀ-Þƒ†‡ˆ‰„]|[a-z][”³¹¿][a-z]|[ÂÃ][^\x00-\x7fÀ-ÿ]")
+_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-z][ŠŸŒŽÀ-Þƒ†‡‰„]|[a-z][”³¹¿][a-z]|[ÂÃ][^\x00-\x7fÀ-ÿ]")
 _CONVERTIBLE_WORD = re.compile(
     r"e|t|z|[ap]m?|(jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*"
 )
@@ -83,6 +83,12 @@ def from_cell(text: str) -> str:
     """Undoes both of the above. An apostrophe that protects nothing is part of the text."""
     text = text.lstrip()
     return text[1:] if text.startswith("'") and _is_fragile(text) else tidy(text)
+
+
+def with_xml_escapes(text: str) -> str:
+    unwritable = "\x00-\x08\x0b-\x1f\ufffe\uffff"
+    pattern = f"[{unwritable}]|_(?=x[0-9A-Fa-f]{{4}}[_{unwritable}])"
+    return re.sub(pattern, lambda match: f"_x{ord(match[0]):04X}_", text)
 
 
 def without_xml_escapes(text: str) -> str:

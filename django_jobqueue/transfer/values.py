@@ -54,7 +54,7 @@ def text(value: Any) -> str:
         raise BadValue(_("The cell holds the spreadsheet error %s.") % value)
     if value is None or isinstance(value, str):
         return value or ""
-    if isinstance(value, bool | date | time | timedelta | list | dict):
+    if isinstance(value, bool | date | time | timedelta | list | dict) or value - value != 0:
         raise BadValue(_("“%s” is not text. In a spreadsheet, format the cell as text.") % shown(value))
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
