@@ -63,8 +63,12 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
                 where=~Q(concurrency_key=""),
             ),
             when_set("finished_at", "jobqueue_entry_finished"),
-            when_set("user", "jobqueue_entry_user"),
-            when_set("category", "jobqueue_entry_category"),
+            SparseIndex(
+                name="jobqueue_entry_user",
+                fields=["user", "owner_name"],
+                where=Q(user__isnull=False) | Q(owner_name__gt=""),
+            ),
+            when_set("category", "jobqueue_entry_category", "finished_at"),
             when_set("calendar", "jobqueue_entry_calendar"),
         ]
         constraints = [

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock
 from ..exceptions import InvalidTransition
-from . import database, prerequisites
+from . import database, prerequisites, sqlite_reads
 from .choices import Status
 from .entry import JobQueueEntry
 from .transitions import planning
@@ -70,6 +70,7 @@ def share_sqlite(connection: Any, **kwargs: Any) -> None:
     A deferred transaction that reads and then writes fails at once if a worker wrote in between.
     """
     if connection.vendor == "sqlite" and connection.alias == database.alias():
+        sqlite_reads.spool_iterators(connection)
         options = connection.settings_dict["OPTIONS"]
         if "transaction_mode" not in options:
             connection.transaction_mode = "IMMEDIATE"

@@ -81,6 +81,11 @@ class JobQueueLogEntry(models.Model):
             models.Index(name="jobqueue_log_entry", fields=["entry", "id"]),
             models.Index(name="jobqueue_log_started", fields=["started_at"]),
             SparseIndex(name="jobqueue_log_errors", fields=["status", "started_at"], where=Q(status="error")),
+            SparseIndex(
+                name="jobqueue_log_category",
+                fields=["category_code", "started_at"],
+                where=Q(category_code__gt=""),
+            ),
             when_set("user", "jobqueue_log_user"),
         ]
         constraints = [

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
+from django.db import transaction
 from django.utils.translation import gettext as _
 
 from ... import clock
@@ -160,8 +161,7 @@ wake = _action(waking.wake)
 def stop(instance: JobQueueEntry, actor: Any) -> None:
     permissions.require(actor, permissions.OPERATE)
     run = database.rows(JobQueueLogEntry).filter(open_for=instance.pk).only("pk").first()
-    # On SQLite the job may hold the write lock, which only its end sets free.
-    noted = run is not None and sqlite_notes.request_stop(run.pk)
+    noted = run is not None and _leave_stop_note(run.pk)
     with database.write_transaction():
         entry = row.lock(instance.pk)
         open_run = database.rows(JobQueueLogEntry).filter(open_for=entry.pk)
@@ -175,3 +175,13 @@ def stop(instance: JobQueueEntry, actor: Any) -> None:
             raise InvalidTransition(_("The entry is not running."))
         record_event(entry.pk, JobQueueEvent.Action.STOP, actor)
     instance._adopt(entry)
+
+
+def _leave_stop_note(log_id: int) -> bool:
+    """On SQLite the job may hold the write lock, which only its end sets free."""
+    db = database.connection()
+    if db.in_atomic_block and getattr(db, "transaction_mode", None) in ("IMMEDIATE", "EXCLUSIVE"):
+        # The caller has that lock. A note that outlived its rollback would stop some later run.
+        transaction.on_commit(partial(sqlite_notes.request_stop, log_id), db.alias)
+        return False
+    return sqlite_notes.request_stop(log_id)
