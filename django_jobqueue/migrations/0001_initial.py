@@ -944,13 +944,15 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="jobqueueentry",
             index=django_jobqueue.models.columns.SparseIndex(
-                fields=["user"], name="jobqueue_entry_user", where=models.Q(("user__isnull", False))
+                fields=["user", "owner_name"],
+                name="jobqueue_entry_user",
+                where=models.Q(("user__isnull", False), ("owner_name__gt", ""), _connector="OR"),
             ),
         ),
         migrations.AddIndex(
             model_name="jobqueueentry",
             index=django_jobqueue.models.columns.SparseIndex(
-                fields=["category"],
+                fields=["category", "finished_at"],
                 name="jobqueue_entry_category",
                 where=models.Q(("category__isnull", False)),
             ),
@@ -1032,6 +1034,14 @@ class Migration(migrations.Migration):
                 fields=["status", "started_at"],
                 name="jobqueue_log_errors",
                 where=models.Q(("status", "error")),
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="jobqueuelogentry",
+            index=django_jobqueue.models.columns.SparseIndex(
+                fields=["category_code", "started_at"],
+                name="jobqueue_log_category",
+                where=models.Q(("category_code__gt", "")),
             ),
         ),
         migrations.AddIndex(
