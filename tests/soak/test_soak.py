@@ -1,6 +1,7 @@
 """Short soaks. Each starts a PostgreSQL of its own, so one of the suite's runs is enough for them."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -45,6 +46,7 @@ def test_without_fencing_the_checker_fails():
     assert (code, figure(output, "cut off worker")) == (1, 2)
     broken = set(re.findall(r"^BROKEN: (.*?):", output, re.MULTILINE))
     assert broken >= {"no job overlaps itself", "each cycle ends once", "each ledger line exists once"}
+    shutil.rmtree(re.search(r"logs are in (.*)", output)[1])
 
 
 def test_with_fencing_the_same_soak_passes():
