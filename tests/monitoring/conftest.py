@@ -1,0 +1,3 @@
+from tests.cli.conftest import jobqueue
+
+__all__ = ["jobqueue"]

@@ -1,0 +1,126 @@
+from datetime import timedelta
+
+import pytest
+from django.db.models import ProtectedError, signals
+
+from django_jobqueue import retention
+from django_jobqueue.models import (
+    JobQueueCategory,
+    JobQueueEntry,
+    JobQueueLogEntry,
+    JobQueueNotification,
+    JobQueueReport,
+    JobQueueState,
+)
+from tests.api.rows import ago, make_entry, make_notification, make_report, make_run
+
+pytestmark = pytest.mark.django_db
+
+MODELS = (JobQueueEntry, JobQueueLogEntry, JobQueueNotification, JobQueueReport)
+
+
+def finished(days, **fields):
+    return make_entry(status="finished", finished_at=ago(days=days), **fields)
+
+
+def history(days, **fields):
+    """A finished entry with its run, notification and report."""
+    entry, at = finished(days, **fields), ago(days=days)
+    run = make_run(entry, at)
+    return {entry, run, make_notification(entry=entry, log_entry=run, created_at=at), make_report(log_entry=run, created_at=at)}
+
+
+def everything():
+    return {row for model in MODELS for row in model.objects.all()}
+
+
+def test_old_rows_go_with_their_files(jobqueue, django_capture_on_commit_callbacks):
+    old, young = history(91), history(89)
+    counts = dict.fromkeys(["entries", "log_entries", "notifications", "reports"], 1)
+    assert jobqueue("prune", "--dry-run", "--json").json == {**counts, "dry_run": True}
+    assert everything() == old | young
+    with django_capture_on_commit_callbacks(execute=True):
+        assert jobqueue("prune", "--json").json == {**counts, "dry_run": False}
+    assert everything() == young
+    for report in (row for row in old | young if isinstance(row, JobQueueReport)):
+        assert report.file.storage.exists(report.file.name) == (report in young)
+    assert "entries: 1" in jobqueue("prune", "--days", 0).text
+
+
+@pytest.mark.parametrize("keep_days", [90, None])
+def test_a_category_overrides_the_setting_both_ways(settings, keep_days):
+    settings.JOBQUEUE = {"KEEP_DAYS": keep_days}
+    for code, days in (("SHORT", 0), ("LONG", 365), ("USUAL", None)):
+        JobQueueCategory.objects.create(code=code, keep_days=days)
+    history(1, category="SHORT"), history(366, category="LONG")
+    kept = history(100, category="LONG") | history(1)
+    by_setting = history(100, category="USUAL") | history(100)
+    retention.prune()
+    assert everything() == kept | (set() if keep_days else by_setting)
+
+
+def test_what_is_never_pruned():
+    long_ago = ago(days=400)
+    failed, waiting, busy = make_entry(status="error", created_at=long_ago), make_entry(), finished(400)
+    waiting.run_after.add(needed := finished(400))
+    superseded = make_run(failed, long_ago, cause="exception")
+    make_run(failed, long_ago, cause="exception"), make_run(failed, long_ago, trigger="run_once")
+    make_run(busy, long_ago, status="in_process")
+    make_run(at=long_ago, ended_at=ago(days=1))
+    finished(400, key="declared")
+    finished(400, recurring=True, cron="0 6 * * *", expired=True)
+    finished(400, unique_key="held", unique_for=timedelta(days=401))
+    lapsed = finished(400, unique_key="lapsed", unique_for=timedelta(days=399))
+    report = make_report(log_entry=make_run(at=long_ago), created_at=long_ago)
+    make_notification(report=report, log_entry=report.log_entry, created_at=long_ago, deliver_at=ago())
+    before = everything()
+    retention.prune()
+    assert before - everything() == {superseded, lapsed}
+    JobQueueEntry.objects.filter(pk=waiting.pk).update(status="finished", finished_at=ago())
+    retention.prune()
+    assert needed not in everything()
+
+
+def test_batches_pass_rows_that_stay_or_are_protected(monkeypatch):
+    monkeypatch.setattr(retention, "BATCH", 10)
+    monkeypatch.setattr(retention, "_SQLITE_PAUSE", 0)
+    same = {"status": "finished", "finished_at": ago(days=100)}
+    kept = {make_entry(unique_key=str(n), unique_for=timedelta(days=200), **same) for n in range(3)}
+    entries = [make_entry(**same) for _ in range(5)]
+
+    def protect(instance, **kwargs):
+        if instance == entries[1]:
+            raise ProtectedError("The project still needs it.", set())
+
+    signals.pre_delete.connect(protect, JobQueueEntry)
+    try:
+        assert retention.prune(seconds=-1)["entries"] == 0
+        assert retention.prune()["entries"] == 4
+    finally:
+        signals.pre_delete.disconnect(protect, JobQueueEntry)
+    assert everything() == {*kept, entries[1]}
+
+
+def test_an_entry_that_is_restarted_meanwhile_stays(monkeypatch):
+    entry, delete = finished(100), retention._delete
+    monkeypatch.setattr(retention, "_delete", lambda *batch: entry.set_status_to_ready() or delete(*batch))
+    retention.prune()
+    assert (entry.status, everything()) == ("ready", {entry})
+
+
+def test_with_nothing_to_do_it_only_reads(django_assert_num_queries):
+    history(1)
+    with django_assert_num_queries(5):
+        retention.prune()
+
+
+def test_another_environments_database_is_left_alone(jobqueue):
+    old = history(100)
+    JobQueueState.change(environment="production")
+    assert (jobqueue("prune").code, everything()) == (4, old)
+
+
+def test_a_dispatcher_prunes_when_it_starts(burst):
+    history(100)
+    burst()
+    assert everything() == set()
