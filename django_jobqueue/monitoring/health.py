@@ -73,7 +73,7 @@ def check(thresholds: Thresholds | None = None) -> Health:
         paused=state.paused,
         dispatchers=live,
         dead_dispatchers=[r for r in runners if r not in live and r.silent_seconds < _MOURNING_SECONDS],
-        oldest_overdue=overdue.oldest(),
+        oldest_overdue=overdue.oldest(state),
         # An Error that will be retried is never committed.
         failed_for_good=counts.entries(Status.ERROR),
         undelivered_notifications=counts.undelivered_notifications(),

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import OuterRef, Subquery
 
-from ..models import JobQueueEntry, JobQueueLogEntry, database
+from ..models import Cause, JobQueueEntry, JobQueueLogEntry, LogStatus, Trigger, database
 
 
 def last_run_ids(entry_ids: Collection[Any]) -> list[int]:
@@ -18,3 +18,15 @@ def last_run_ids(entry_ids: Collection[Any]) -> list[int]:
         runs = runs.filter(entry=entry).order_by("-id")
     entries = database.rows(JobQueueEntry).filter(pk__in=entry_ids)
     return list(filter(None, entries.values_list(Subquery(runs.values("pk")[:1]), flat=True)))
+
+
+def last_call_stack(entry: JobQueueEntry) -> str:
+    """The call stack that belongs to the entry's `error_message`."""
+    if not entry.error_message:
+        return ""
+    # The failure is among the last runs, since a success would have cleared the message.
+    runs = database.rows(JobQueueLogEntry).filter(entry=entry.pk).order_by("-id")
+    for key, status, cause, trigger in runs.values_list("pk", "status", "cause", "trigger")[:1000]:
+        if status == LogStatus.ERROR and cause != Cause.STOPPED and trigger != Trigger.RUN_ONCE:
+            return runs.filter(pk=key).values_list("call_stack", flat=True).first() or ""
+    return ""

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
+from django.db import transaction
+
 from .. import clock
-from ..models import JobQueueEntry, database, lanes, prerequisites
+from ..models import JobQueueEntry, JobQueueState, database, lanes, prerequisites
 
 
 class Overdue(NamedTuple):
@@ -17,9 +20,25 @@ class Overdue(NamedTuple):
     seconds: float
 
 
-def oldest() -> Overdue | None:
-    """Entries in a held category, or that wait for a prerequisite, are not overdue."""
-    db, now = database.connection(), clock.now()
+def oldest(state: JobQueueState) -> Overdue | None:
+    """A wait for a prerequisite or a held category does not count, nor does a pause that is over."""
+    now = clock.now()
+    heads = database.rows(JobQueueEntry).filter(
+        pk__in=_lane_heads(now), earliest_start__lte=clock.stored(now)
+    )
+    found = []
+    for key, description, *times in heads.values_list(
+        "pk", "description", "earliest_start", "category__released_at"
+    ):
+        since = max(
+            clock.aware(moment) for moment in (*times, state.resumed_at) if isinstance(moment, datetime)
+        )
+        found.append(Overdue(key, description, since, round((now - since).total_seconds(), 3)))
+    return min(found, key=lambda each: (each.due_at, each.id), default=None)
+
+
+def _lane_heads(now: datetime) -> list[Any]:
+    db = database.connection()
     entries = f"{lanes.ENTRIES} e" + (" FORCE INDEX (jobqueue_entry_lanes)" if db.vendor == "mysql" else "")
 
     def highest(condition: str) -> str:
@@ -42,11 +61,10 @@ def oldest() -> Overdue | None:
         UNION ALL
         SELECT {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
     """
-    with db.cursor() as cursor:
+    with ExitStack() as stack, db.cursor() as cursor:
+        if db.vendor == "postgresql":
+            # It overestimates the recursion, and would spend a second compiling the statement.
+            stack.enter_context(transaction.atomic(db.alias))
+            cursor.execute("SET LOCAL jit = off")
         cursor.execute(sql, [database.time_parameter(now)] * 2)
-        heads = [key for (key,) in cursor.fetchall() if key is not None]
-    due = database.rows(JobQueueEntry).filter(pk__in=heads, earliest_start__lte=clock.stored(now))
-    found = due.order_by("earliest_start").values_list("pk", "description", "earliest_start").first()
-    if found is None or found[2] is None:
-        return None
-    return Overdue(found[0], found[1], found[2], round((now - clock.aware(found[2])).total_seconds(), 3))
+        return [key for (key,) in cursor.fetchall() if key is not None]

@@ -14,26 +14,26 @@ def test_every_settable_field_is_written_and_read_back(api, root):
     JobQueueCategory.objects.create(code="POST")
     JobQueueCalendar.objects.create(code="HQ")
     sent = {
-        **{"object_type": "codeunit", "object_id": "70101", "description": "Nightly", "user": root.pk},
-        **{"parameter_string": "  a b\n", "parameters": {"n": [1, None]}, "email_to": "a@example.com"},
-        **{"record_type": "auth.user", "record_id": str(root.pk), "report_output_type": "csv"},
-        **{"earliest_start": "2040-01-01T08:00:00Z", "expiration": "2050-01-01T08:00:00Z", "recurring": True},
+        "object_type": "codeunit", "object_id": "70101", "description": "Nightly", "user": root.pk,
+        "parameter_string": "  a b\n", "parameters": {"n": [1, None]}, "email_to": "a@example.com",
+        "record_type": "auth.user", "record_id": str(root.pk), "report_output_type": "csv",
+        "earliest_start": "2040-01-01T08:00:00Z", "expiration": "2050-01-01T08:00:00Z", "recurring": True,
         **{
             f"run_on_{day}day": day != "sun"
             for day in ("mon", "tues", "wednes", "thurs", "fri", "satur", "sun")
         },
-        **{"minutes_between_runs": 60, "starting_time": "08:00:00", "ending_time": "18:00:00", "cron": ""},
-        **{"next_run_date_formula": "CM", "time_zone": "Europe/Berlin", "inactivity_timeout_minutes": 7},
-        **{"missed_runs": "all", "start_within": "01:00:00", "calendar": "HQ", "on_closed_day": "previous"},
-        **{
+        "minutes_between_runs": 60, "starting_time": "08:00:00", "ending_time": "18:00:00", "cron": "",
+        "next_run_date_formula": "CM", "time_zone": "Europe/Berlin", "inactivity_timeout_minutes": 7,
+        "missed_runs": "all", "start_within": "01:00:00", "calendar": "HQ", "on_closed_day": "previous",
+
             "category": "POST",
             "priority": -3,
             "concurrency_key": "c",
             "unique_key": "u",
-            "unique_for": "1 00:00:00",
-        },
-        **{"rerun_delay": 10, "max_attempts": 4, "retry_backoff": True, "stop_on_final_failure": True},
-        **{"job_timeout": "00:30:00", "expected_duration": "00:05:00", "notify_on_success": True},
+            "unique_for": "1 00:00:00"
+        ,
+        "rerun_delay": 10, "max_attempts": 4, "retry_backoff": True, "stop_on_final_failure": True,
+        "job_timeout": "00:30:00", "expected_duration": "00:05:00", "notify_on_success": True,
         "run_after": [str(make_entry().pk)],
     }
     assert set(sent) == {f.name for f in JobQueueEntry._meta.get_fields() if f.editable}
@@ -143,7 +143,7 @@ def test_the_preview_stores_nothing(api):
 def test_an_entry_with_a_broken_schedule_can_be_read_and_mended(api):
     entry = make_entry(recurring=True, cron="0 6 * * *")
     JobQueueEntry.objects.update(cron="never")
-    assert "invalid" in api.get(f"entries/{entry.pk}/").json()["schedule_in_words"]
+    assert "Invalid" in api.get(f"entries/{entry.pk}/").json()["schedule_in_words"]
     assert api.patch(f"entries/{entry.pk}/", {"cron": "0 7 * * *"}).status_code == 200
 
 

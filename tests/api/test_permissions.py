@@ -22,7 +22,7 @@ ALLOWED = {
     **{(f"entry-{name}", "post"): {"operator"} for name in OPERATIONS},
     **{
         (name, "get"): READERS
-        for name in ("health", "metrics", "object-list", "object-detail", "entry-events")
+        for name in ("health", "metrics", "object-list", "object-detail", "entry-events", "entry-error")
     },
     **{
         (f"{what}-{name}", "get"): READERS for what in ("category", "calendar") for name in ("list", "detail")
@@ -122,6 +122,17 @@ def test_an_owner_does_not_see_the_result_of_someone_elses_run_once(make_user, c
     entry = make_entry(user=make_user("ann"))
     make_run(entry, user=root, trigger="run_once", result="payroll")
     assert client_of(entry.user).get(f"entries/{entry.pk}/").json()["last_run"] is None
+
+
+def test_viewing_entries_shows_their_error_but_not_the_log(make_user, client_of):
+    entry = make_entry(status="error", error_message="On fire")
+    make_run(entry, cause="exception", call_stack="line 7"), make_run(entry, trigger="run_once")
+    client = client_of(make_user("ann", "view_jobqueueentry"))
+    assert client.get(f"entries/{entry.pk}/error/").json() == {
+        "error_message": "On fire",
+        "call_stack": "line 7",
+    }
+    assert client.get("logs/").status_code == 403
 
 
 def test_operating_does_not_show_the_entry(make_user, client_of):

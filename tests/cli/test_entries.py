@@ -9,7 +9,14 @@ HOSTILE = "[bold]x[/nope] :smile: \x1b[2J\x9b\u202e\rend"
 def test_an_entry_is_named_by_id_prefix_description_or_key(jobqueue):
     entry = make_entry(description="Post sales", key="sales.nightly")
     make_entry(description="Post purchases")
-    for name in (entry.pk, entry.pk.hex.upper(), str(entry.pk)[:22], "Post sales", "post SALES", "sales.nightly"):
+    for name in (
+        entry.pk,
+        entry.pk.hex.upper(),
+        str(entry.pk)[:22],
+        "Post sales",
+        "post SALES",
+        "sales.nightly",
+    ):
         assert jobqueue("show", name, "--json").json["id"] == str(entry.pk), name
     for name in ("Post", "", "f" * 32, "%"):
         assert jobqueue("show", name).code == 3
@@ -26,7 +33,12 @@ def test_an_ambiguous_name_lists_the_candidates_and_changes_nothing(jobqueue):
 
 def test_actions_and_their_exit_codes(jobqueue):
     make_entry(description="Job")
-    for action, status in (("wake", "on_hold"), ("ready", "ready"), ("hold", "on_hold"), ("restart", "ready")):
+    for action, status in (
+        ("wake", "on_hold"),
+        ("ready", "ready"),
+        ("hold", "on_hold"),
+        ("restart", "ready"),
+    ):
         assert jobqueue(action, "Job", "--json").json["status"] == status
     assert "No dispatcher is running" in jobqueue("run", "Job", "--background").text
     assert JobQueueEntry.objects.get().origin == "run_now"
@@ -55,7 +67,9 @@ def test_show_has_the_error_and_its_call_stack(jobqueue):
 
 def test_objects(jobqueue):
     assert re.search(r"codeunit +api.dunning +Dunning +level, due_before, clerk", jobqueue("objects").text)
-    assert ("command", "check") in [(o["object_type"], o["object_id"]) for o in jobqueue("objects", "--json").json]
+    assert ("command", "check") in [
+        (o["object_type"], o["object_id"]) for o in jobqueue("objects", "--json").json
+    ]
 
 
 def test_logs_end_with_the_newest(jobqueue):
@@ -70,7 +84,14 @@ def test_logs_end_with_the_newest(jobqueue):
 def test_users_text_stays_text(jobqueue):
     entry = make_entry(description=HOSTILE, parameter_string=HOSTILE, error_message=HOSTILE)
     make_run(entry, cause="exception", error_message=HOSTILE, output=HOSTILE, call_stack=HOSTILE)
-    for arguments in (["list"], ["show", entry.pk], ["logs"], ["logs", "--output"], ["ready", entry.pk], ["health"]):
+    for arguments in (
+        ["list"],
+        ["show", entry.pk],
+        ["logs"],
+        ["logs", "--output"],
+        ["ready", entry.pk],
+        ["health"],
+    ):
         result = jobqueue(*arguments)
         assert r"[bold]x[/nope] :smile: \x1b[2J\x9b\u202e\rend" in result.text
         assert (result.text + result.error).replace("\n", "").isprintable()

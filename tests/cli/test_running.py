@@ -28,7 +28,11 @@ def test_run_exits_with_the_outcome(manage):
 def test_run_shows_a_bar_on_a_terminal(transactional_db, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "150")
-    entry, (ours, theirs), seen = make_entry("api.talkative", parameter_string="gate"), pty.openpty(), bytearray()
+    entry, (ours, theirs), seen = (
+        make_entry("api.talkative", parameter_string="gate"),
+        pty.openpty(),
+        bytearray(),
+    )
 
     def watch():
         with suppress(OSError), open(ours, "rb", buffering=0) as screen:

@@ -14,7 +14,9 @@ pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.api.urls")]
 
 def make_runner(silent_seconds=0, **fields):
     heartbeat = database.DatabaseClock() - float(silent_seconds)
-    return JobQueueRunner.objects.create(host="elsewhere", process="1:1:1", workers=2, heartbeat=heartbeat, **fields)
+    return JobQueueRunner.objects.create(
+        host="elsewhere", process="1:1:1", workers=2, heartbeat=heartbeat, **fields
+    )
 
 
 def codes(findings):
@@ -32,7 +34,10 @@ def test_without_a_dispatcher_the_queue_is_unhealthy(jobqueue, scrape):
     make_runner(stopped_at=ago())
     assert (jobqueue("health").code, scrape("health/").status_code) == (1, 503)
     assert jobqueue("health", "--json").json == scrape("health/").json()
-    assert (jobqueue("health", "--min-dispatchers", 0).code, scrape("health/?min_dispatchers=0").status_code) == (0, 200)
+    assert (
+        jobqueue("health", "--min-dispatchers", 0).code,
+        scrape("health/?min_dispatchers=0").status_code,
+    ) == (0, 200)
     make_runner()
     assert (jobqueue("health").code, scrape("health/").json()["status"]) == (0, "ok")
 
@@ -40,7 +45,11 @@ def test_without_a_dispatcher_the_queue_is_unhealthy(jobqueue, scrape):
 def test_a_dead_dispatcher_warns_for_an_hour():
     make_runner(), make_runner(60), make_runner(4000)
     report = health.check()
-    assert (report.status, codes(report.warnings), len(report.dispatchers)) == ("warning", ["dead_dispatcher"], 1)
+    assert (report.status, codes(report.warnings), len(report.dispatchers)) == (
+        "warning",
+        ["dead_dispatcher"],
+        1,
+    )
 
 
 def test_the_oldest_overdue_entry_is_one_that_nobody_holds_back():
@@ -48,7 +57,9 @@ def test_the_oldest_overdue_entry_is_one_that_nobody_holds_back():
     JobQueueCategory.objects.create(code="HELD", on_hold=True)
     JobQueueCategory.objects.create(code="OPEN")
     make_entry(status="ready", earliest_start=ago(days=9), category="HELD")
-    make_entry(status="ready", earliest_start=ago(days=9)).run_after.add(make_entry(earliest_start=ago(days=9)))
+    make_entry(status="ready", earliest_start=ago(days=9)).run_after.add(
+        make_entry(earliest_start=ago(days=9))
+    )
     make_entry(status="ready", earliest_start=ago(days=-1))
     assert health.check().oldest_overdue is None
     make_entry(status="ready", earliest_start=ago(minutes=14), priority=5)
@@ -60,12 +71,17 @@ def test_the_oldest_overdue_entry_is_one_that_nobody_holds_back():
     assert health.check(health.Thresholds(max_overdue=3600)).healthy
     JobQueueState.change(paused=True)
     assert (health.check().healthy, codes(health.check().warnings)) == (True, ["paused", "overdue"])
+    JobQueueState.change(paused=False)
+    assert health.check().status == "ok"
 
 
 def test_counts_warn_until_they_pass_their_threshold(jobqueue, make_user):
     make_runner()
     make_entry(status="error")
-    make_notification(deliver_at=ago(minutes=-5), delivery_error="Refused"), make_notification(deliver_at=ago(hours=1))
+    (
+        make_notification(deliver_at=ago(minutes=-5), delivery_error="Refused"),
+        make_notification(deliver_at=ago(hours=1)),
+    )
     make_notification(deliver_at=ago()), make_notification(deliver_at=ago(hours=-1)), make_notification()
     ann, bob, cy = make_user("ann"), make_user("bob"), make_user("cy")
     make_entry(user=ann), make_entry(user=ann, status="finished"), make_entry(user=bob), make_entry(user=cy)
@@ -96,10 +112,14 @@ def test_another_environments_database_is_unhealthy():
 def test_notify_alerts_once_with_no_dispatcher(transactional_db, jobqueue, settings):
     settings.JOBQUEUE = {"ALERT_EMAILS": ["ops@example.com"]}
     late = ago(hours=1)
-    make_entry(description="Rates", status="ready", earliest_start=late, scheduled_for=late, last_ready_state=late)
+    make_entry(
+        description="Rates", status="ready", earliest_start=late, scheduled_for=late, last_ready_state=late
+    )
     assert (jobqueue("health").code, mail.outbox) == (1, [])
     assert [jobqueue("health", "--notify").code for _ in range(2)] == [1, 1]
-    assert [(message.to, "Rates" in message.subject) for message in mail.outbox] == [(["ops@example.com"], True)]
+    assert [(message.to, "Rates" in message.subject) for message in mail.outbox] == [
+        (["ops@example.com"], True)
+    ]
 
 
 def samples(response):
@@ -117,9 +137,9 @@ def test_metrics_have_the_same_series_whatever_is_stored(scrape):
     assert full.keys() == empty.keys()
     assert 60 <= full.pop(("jobqueue_oldest_overdue_seconds",)) < 300
     assert {" ".join(key).removeprefix("jobqueue_"): value for key, value in full.items() if value} == {
-        **{"healthy": 1, "dispatchers": 1, "workers": 2, "failed_for_good": 1},
-        **{"entries ready": 1, "entries in_process": 1, "entries error": 1},
-        **{"runs_last_hour success": 1, "runs_last_hour timeout": 1},
+        "healthy": 1, "dispatchers": 1, "workers": 2, "failed_for_good": 1,
+        "entries ready": 1, "entries in_process": 1, "entries error": 1,
+        "runs_last_hour success": 1, "runs_last_hour timeout": 1,
     }
     documented = set(re.findall(r"\bjobqueue_[a-z_]+", (ROOT / "docs/monitoring.md").read_text()))
     assert documented == {name for name, *_ in empty}

@@ -27,7 +27,12 @@ def history(days, **fields):
     """A finished entry with its run, notification and report."""
     entry, at = finished(days, **fields), ago(days=days)
     run = make_run(entry, at)
-    return {entry, run, make_notification(entry=entry, log_entry=run, created_at=at), make_report(log_entry=run, created_at=at)}
+    return {
+        entry,
+        run,
+        make_notification(entry=entry, log_entry=run, created_at=at),
+        make_report(log_entry=run, created_at=at),
+    }
 
 
 def everything():

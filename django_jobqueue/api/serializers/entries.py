@@ -3,10 +3,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from django.core.exceptions import ValidationError
+from django.db.models import prefetch_related_objects
 from django.utils.translation import gettext as _
 from rest_framework import serializers
 
+from ... import declarations
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, LogStatus, database
 from ...models.transitions import actions
 from ...monitoring.last_runs import last_run_ids
@@ -80,16 +81,25 @@ class JobQueueEntryDetailSerializer(JobQueueEntrySerializer):
 
     schedule_in_words = serializers.SerializerMethodField()
     why_not_starting = serializers.CharField(read_only=True)
+    differences = serializers.SerializerMethodField(
+        help_text="The fields in which it departs from its declaration."
+    )
 
     class Meta:
         model = JobQueueEntry
-        fields = (*JobQueueEntrySerializer.Meta.fields, "schedule_in_words", "why_not_starting")
+        fields = (
+            *JobQueueEntrySerializer.Meta.fields,
+            "schedule_in_words",
+            "why_not_starting",
+            "differences",
+        )
+
+    def get_differences(self, entry: JobQueueEntry) -> list[str]:
+        return sorted(declarations.differences(entry)) if entry.key else []
 
     def get_schedule_in_words(self, entry: JobQueueEntry) -> str:
-        try:
-            return entry.schedule_in_words()
-        except ValidationError as error:
-            return _("Its schedule is invalid: %s") % " ".join(error.messages)
+        prefetch_related_objects([entry], "run_after")
+        return entry.schedule_in_words()
 
 
 class JobQueueDraftSerializer(JobQueueEntrySerializer):
@@ -101,6 +111,11 @@ class JobQueueDraftSerializer(JobQueueEntrySerializer):
 class JobQueuePreviewSerializer(serializers.Serializer[Any]):
     schedule_in_words = serializers.CharField()
     upcoming_runs = serializers.ListField(child=MomentField())
+
+
+class JobQueueErrorSerializer(serializers.Serializer[Any]):
+    error_message = serializers.CharField(allow_blank=True)
+    call_stack = serializers.CharField(allow_blank=True)
 
 
 class JobQueueEventSerializer(ModelSerializer):

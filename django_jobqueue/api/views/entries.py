@@ -14,9 +14,10 @@ from rest_framework.response import Response
 
 from ... import declarations, registry
 from ...exceptions import EditConflict
-from ...models import JobQueueEntry, JobQueueEvent, database, permissions
+from ...models import JobQueueEntry, JobQueueEvent, database, permissions, prerequisites
 from ...models.event import record_event
 from ...models.transitions import editing, row
+from ...monitoring.last_runs import last_call_stack
 from ...runtime import foreground
 from .. import query
 from ..filters import EntryFilters
@@ -25,13 +26,14 @@ from ..serializers.entries import (
     JobQueueDraftSerializer,
     JobQueueEntryDetailSerializer,
     JobQueueEntrySerializer,
+    JobQueueErrorSerializer,
     JobQueueEventSerializer,
     JobQueuePreviewSerializer,
     load_related,
 )
 from ..serializers.logs import JobQueueLogEntrySerializer
 from .base import Endpoint
-from .logs import may_see_every_run
+from .logs import VIEW_LOGS
 
 MOST_UPCOMING_RUNS = 1000
 
@@ -41,6 +43,7 @@ _SERIALIZERS: dict[str, Any] = {
     "preview": JobQueueDraftSerializer,
     "upcoming_runs": JobQueuePreviewSerializer,
     "events": JobQueueEventSerializer,
+    "error": JobQueueErrorSerializer,
     "run_once": JobQueueLogEntrySerializer,
 }
 
@@ -69,6 +72,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         "reset": permissions.CHANGE,
         "destroy": "django_jobqueue.delete_jobqueueentry",
         "events": permissions.VIEW,
+        "error": permissions.VIEW,
         **dict.fromkeys(_OPERATIONS, permissions.OPERATE),
     }
 
@@ -102,7 +106,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         with database.write_transaction():
             entry.save(user=request.user)
             if needed is not None:
-                entry.run_after.set(_existing(needed))
+                entry.run_after.set(prerequisites.resolve(needed))
         response = self._show(entry, status.HTTP_201_CREATED)
         response["Location"] = self.url_of("entry-detail", pk=entry.pk)
         return response
@@ -120,7 +124,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
                 setattr(entry, name, value)
             entry.save(user=request.user)
             if needed is not None and set(needed) != set(entry.run_after.values_list("pk", flat=True)):
-                entry.run_after.set(_existing(needed))
+                entry.run_after.set(prerequisites.resolve(needed))
                 record_event(entry.pk, JobQueueEvent.Action.EDIT, request.user, "run_after")
                 same = database.rows(JobQueueEntry).filter(pk=entry.pk, revision=revision)
                 same.update(revision=F("revision") + 1)
@@ -147,7 +151,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         entry, wait = self.get_object(), query.parameter(request, "wait", serializers.BooleanField(), True)
         log = entry.run_once(request.user) if wait else foreground.start_run_once(entry, request.user)
         return Response(
-            JobQueueLogEntrySerializer(log, context={"with_traces": may_see_every_run(self)}).data,
+            JobQueueLogEntrySerializer(log, context={"with_traces": self.has(VIEW_LOGS)}).data,
             status.HTTP_200_OK if wait else status.HTTP_202_ACCEPTED,
             headers={"Location": self.url_of("log-detail", pk=log.pk)},
         )
@@ -174,6 +178,13 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     def upcoming_runs(self, request: Request, **kwargs: Any) -> Response:
         """When the entry would run if it were set to Ready now."""
         return self._preview(self.get_object())
+
+    @action(["get"], detail=True)
+    def error(self, request: Request, **kwargs: Any) -> Response:
+        """Show Error: the message and call stack of the last failure. A success clears both."""
+        entry = self.get_object()
+        facts = {"error_message": entry.error_message, "call_stack": last_call_stack(entry)}
+        return Response(self.get_serializer(facts).data)
 
     @action(["get"], detail=True, filterset_class=None)
     def events(self, request: Request, **kwargs: Any) -> Response:
@@ -209,7 +220,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         return entry
 
     def _load_related(self, *entries: JobQueueEntry) -> None:
-        load_related(entries, only_runs_of=None if may_see_every_run(self) else self.request.user)
+        load_related(entries, only_runs_of=None if self.has(permissions.VIEW) else self.request.user)
 
     def _show(self, entry: JobQueueEntry, code: int = status.HTTP_200_OK) -> Response:
         self._load_related(entry)
@@ -218,11 +229,3 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
 
 def _etag(entry: JobQueueEntry) -> str:
     return f'"{entry.revision}"'
-
-
-def _existing(keys: list[Any]) -> list[Any]:
-    found = set(database.rows(JobQueueEntry).filter(pk__in=keys).values_list("pk", flat=True))
-    if missing := [key for key in keys if key not in found]:
-        values = {"what": JobQueueEntry._meta.verbose_name, "key": missing[0]}
-        raise ValidationError({"run_after": _("%(what)s “%(key)s” does not exist.") % values})
-    return keys

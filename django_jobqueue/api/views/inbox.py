@@ -33,9 +33,9 @@ class NotificationViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endp
 
     @action(["post"], detail=True, url_path="mark-read")
     def mark_read(self, request: Request, **kwargs: Any) -> Response:
-        """Mark a notification as read, unless it is another user's."""
+        """Mark one of your own notifications as read."""
         notification = self.get_object()
-        if notification.user_id not in (None, request.user.pk):
+        if notification.user_id != request.user.pk:
             raise PermissionDenied(_("Only its recipient can mark a notification as read."))
         self.get_queryset().filter(pk=notification.pk, read_at=None).update(read_at=clock.stored_now())
         return Response(self.get_serializer(self.get_object()).data)

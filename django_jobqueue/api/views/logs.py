@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 from rest_framework import mixins
 
-from ...models import JobQueueEntry, JobQueueLogEntry, database, permissions
+from ...models import JobQueueEntry, JobQueueLogEntry, database
 from ..filters import LogFilters
 from ..serializers.logs import TRACE_FIELDS, JobQueueLogEntrySerializer
 from .base import Endpoint
@@ -18,10 +18,6 @@ _BY_TIME = frozenset(
 )
 
 
-def may_see_every_run(view: Endpoint) -> bool:
-    return view.has(permissions.VIEW) or view.has(VIEW_LOGS)
-
-
 class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
     """Runs, newest first. Without the view permission, only those that ran as you."""
 
@@ -32,15 +28,13 @@ class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
 
     def may_read(self) -> bool:
         own_entries = database.rows(JobQueueEntry).filter(user=self.request.user.pk)
-        return may_see_every_run(self) or own_entries.exists() or self.get_queryset().exists()
+        return self.has(VIEW_LOGS) or own_entries.exists() or self.get_queryset().exists()
 
     def get_queryset(self) -> QuerySet[JobQueueLogEntry]:
         asked = self.request.query_params
         by_time = "entry" not in asked and not _BY_TIME.isdisjoint(asked)
         runs = database.rows(JobQueueLogEntry).order_by("-started_at" if by_time else "-id")
-        return (
-            runs if may_see_every_run(self) else runs.filter(user=self.request.user.pk).defer(*TRACE_FIELDS)
-        )
+        return runs if self.has(VIEW_LOGS) else runs.filter(user=self.request.user.pk).defer(*TRACE_FIELDS)
 
     def get_serializer_context(self) -> dict[str, Any]:
-        return {**super().get_serializer_context(), "with_traces": may_see_every_run(self)}
+        return {**super().get_serializer_context(), "with_traces": self.has(VIEW_LOGS)}

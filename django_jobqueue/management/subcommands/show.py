@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from ...models import JobQueueEntry, JobQueueLogEntry, Status, database
+from ...monitoring.last_runs import last_call_stack
 from . import _entries, _runs
 from ._terminal import TerminalCommand
 
@@ -47,8 +48,8 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         _("Error Message"): entry.error_message,
     }
     command.print_table(["", ""], [pair for pair in facts.items() if pair[1]], header=False)
-    if entry.error_message and last and last.call_stack:
-        command.say(f"\n{last.call_stack.rstrip()}")
+    if call_stack := last_call_stack(entry):
+        command.say(f"\n{call_stack.rstrip()}")
 
 
 def _upcoming(entry: JobQueueEntry) -> str:
