@@ -22,6 +22,7 @@ INSTALLED_APPS = [
     "rest_framework",  # these two are for the REST API only
     "django_filters",
     "example_project.sales",
+    "example_project.closing",
     "example_project.operations",
 ]
 

@@ -6,4 +6,5 @@ urlpatterns = [
     path("", RedirectView.as_view(url="/admin/django_jobqueue/jobqueueentry/")),
     path("admin/", admin.site.urls),
     path("api/jobqueue/", include("django_jobqueue.urls")),
+    path("", include("example_project.closing.urls")),
 ]

@@ -21,6 +21,8 @@ BATCH = 20
 BACKLOG = 300
 #: With no job ending for this long, the rest count as lost.
 PATIENCE_SECONDS = 90
+#: The runners stay this long after the last note, so that a late outcome or a stray run can show.
+QUIET_SECONDS = 3
 
 
 class Soak:
@@ -30,7 +32,7 @@ class Soak:
         self._plans = {plan.name: plan for plan in (*workload.RECURRING, *self._one_offs)}
         self._journal, self._feeder = journal.Reader(), Feeder()
         self._fed, self._ended = 0, set()
-        self._progress_at = self._reported_at = time.monotonic()
+        self._progress_at = self._noted_at = self._reported_at = time.monotonic()
 
     def run(self):
         journal.note("soak", seed=self._options.seed)
@@ -69,6 +71,7 @@ class Soak:
     def _read(self):
         now = time.monotonic()
         for note in self._journal.catch_up():
+            self._noted_at = now
             plan = self._plans.get(note.get("job"))
             if note["event"] == "start":
                 self._chaos.follow(note, plan.cut_off)
@@ -98,7 +101,7 @@ class Soak:
             if entry.succeeded_at or entry.failed_finally:
                 entry.set_on_hold()
         unsettled = JobQueueEntry.objects.filter(status__in=["ready", "in_process"])
-        return not unsettled.exists()
+        return time.monotonic() - self._noted_at > QUIET_SECONDS and not unsettled.exists()
 
     def _evidence(self):
         psutil.wait_procs(self._fleet.survivors(), timeout=10)

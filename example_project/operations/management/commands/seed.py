@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from django_jobqueue import enqueue
 
+from ....closing import seed as closing
 from ....sales.jobs import aged_receivables, post_invoices
 from ....sales.models import Customer, Invoice
 from ...jobs import send_payments
@@ -47,6 +48,7 @@ class Command(BaseCommand):
             for customer in customers
         ]
         enqueue(aged_receivables, user=user, run_after=postings)
+        closing.seed(timezone.localdate())
         enqueue(send_payments)
 
 
