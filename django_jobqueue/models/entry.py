@@ -62,6 +62,9 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
                 fields=["concurrency_key", "status", "scheduled_for"],
                 where=~Q(concurrency_key=""),
             ),
+            SparseIndex(
+                name="jobqueue_entry_recurring", fields=["recurring", "status"], where=Q(recurring=True)
+            ),
             when_set("finished_at", "jobqueue_entry_finished"),
             SparseIndex(
                 name="jobqueue_entry_user",
