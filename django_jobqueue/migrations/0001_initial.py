@@ -936,6 +936,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="jobqueueentry",
             index=django_jobqueue.models.columns.SparseIndex(
+                fields=["recurring", "status"],
+                name="jobqueue_entry_recurring",
+                where=models.Q(("recurring", True)),
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="jobqueueentry",
+            index=django_jobqueue.models.columns.SparseIndex(
                 fields=["finished_at"],
                 name="jobqueue_entry_finished",
                 where=models.Q(("finished_at__isnull", False)),
