@@ -77,6 +77,9 @@ def _attempt(key: str, step: Callable[[], Change | None]) -> Change | None:
     except ValidationError as error:
         return Change(key, "fail", error=validation.as_text(error))
     except (PermissionDenied, InvalidTransition, DatabaseError) as error:
+        if database.connection().needs_rollback:
+            # As after a deadlock on MySQL: the earlier changes are undone too, and must not be reported.
+            raise
         return Change(key, "fail", error=str(error))
 
 

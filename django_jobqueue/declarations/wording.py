@@ -9,14 +9,8 @@ def describe(change: Change, *, done: bool = True) -> str:
     sentences = {
         "create": (_("Would create “%s”."), _("Created “%s”.")),
         "update": (_("Would update “%s”."), _("Updated “%s”.")),
-        "remove": (
-            _("Would hold “%s”: it is no longer declared."),
-            _("Held “%s”: it is no longer declared."),
-        ),
-        "restore": (
-            _("Would restore “%s”: it is declared again."),
-            _("Restored “%s”: it is declared again."),
-        ),
+        "remove": (_("Would retire “%s”: no code declares it."), _("Retired “%s”: no code declares it.")),
+        "restore": (_("“%s” is declared again."),) * 2,
         "fail": (_("Cannot apply “%s”."), _("Could not apply “%s”.")),
     }
     parts = [sentences[change.action][done] % change.key, change.error]
