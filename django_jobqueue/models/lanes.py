@@ -16,6 +16,7 @@ from uuid import UUID
 from .. import processes, registry
 from ..conf import setting
 from . import database, prepared, prerequisites
+from .concurrency_keys import first_in_line_sql as first_in_line_sql
 
 ENTRIES = "django_jobqueue_jobqueueentry"
 LOG = "django_jobqueue_jobqueuelogentry"
@@ -101,19 +102,6 @@ def _startable_sql(taker: Taker, now: datetime) -> tuple[str, list[Any]]:
         AND (e.concurrency_key = '' OR {first_in_line_sql()})
     """
     return sql, [*parameters, database.time_parameter(now)]
-
-
-def first_in_line_sql() -> str:
-    """SQL that is true if no entry with e's concurrency key runs or is ahead of it. Takes the time."""
-    return f"""(
-        NOT EXISTS (SELECT 1 FROM {LOG} WHERE key_slot = e.concurrency_key)
-        AND NOT EXISTS (
-            SELECT 1 FROM {ENTRIES} ahead
-            WHERE ahead.concurrency_key = e.concurrency_key AND ahead.concurrency_key <> ''
-            AND ahead.status = 'ready' AND ahead.scheduled_for <= e.scheduled_for
-            AND (ahead.scheduled_for < e.scheduled_for OR ahead.id < e.id)
-            AND (ahead.earliest_start <= %s OR ahead.attempts > 0)
-            AND {prerequisites.met_sql("ahead")}))"""
 
 
 def _entries_by_lane() -> str:

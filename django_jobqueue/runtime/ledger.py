@@ -59,8 +59,10 @@ class Ledger:
         for lane, rival in zip(due, [*due[1:], None], strict=False):
             if self._express and lane.limit is None:
                 until = rival.head if rival and rival.priority == lane.priority else None
-                if run := self._hand_over(None, express.Place(lane, until))[1]:
-                    return run
+                for only_free in (True, False):
+                    place = express.Place(lane, until, only_free=only_free)
+                    if not self.in_doubt and (run := self._hand_over(None, place)[1]):
+                        return run
             claimed = connections.transact(partial(self._claim_in, lane))
             self.in_doubt = False
             if claimed:

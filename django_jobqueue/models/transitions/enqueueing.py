@@ -11,11 +11,11 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from ... import clock, registry
-from .. import database, validation
+from .. import database, prerequisites, validation
 from ..choices import Status
 from ..columns import time_ordered_id
 from ..entry import JobQueueEntry
-from . import editing, inserting, modify_event, planning, row, unique_keys
+from . import creating, inserting, modify_event, planning, row, unique_keys
 from .express import project_listens
 
 _RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
@@ -84,13 +84,13 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> Built:
     fields = dict(fields)
     if "object_type" in fields or "object_id" in fields:
         raise ValidationError({"object_id": _("The first argument names the object.")})
-    needed = _prerequisites(fields.pop("run_after", obj.defaults.get("run_after")))
+    needed = prerequisites.resolve(fields.pop("run_after", obj.defaults.get("run_after")))
     try:
         entry = JobQueueEntry(object_type=obj.type, object_id=obj.id, **fields)
         entry._prepare_related_fields_for_save(operation_name="enqueue")  # type: ignore[attr-defined]
     except ValueError as error:
         raise ValidationError(str(error)) from None
-    editing.prepare_new(entry)
+    creating.prepare_new(entry)
     if not entry.recurring and (name := next((n for n in _RECURRING_ONLY if getattr(entry, n)), None)):
         raise ValidationError({name: _("This needs recurring=True.")})
     now = clock.now()
@@ -102,20 +102,6 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> Built:
     planning.plan(entry, first)
     row.move(entry, Status.READY, now)
     return entry, needed
-
-
-def _prerequisites(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    try:
-        wanted = {JobQueueEntry._meta.pk.to_python(getattr(item, "pk", item)) for item in items}
-    except ValidationError as error:
-        raise ValidationError({"run_after": error.messages}) from None
-    found = set(database.rows(JobQueueEntry).filter(pk__in=wanted).values_list("pk", flat=True))
-    if missing := wanted - found:
-        raise ValidationError({"run_after": _("The entry %s does not exist.") % missing.pop()})
-    return sorted(found)
 
 
 def _store(built: list[Built]) -> list[JobQueueEntry]:

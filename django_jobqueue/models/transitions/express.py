@@ -17,13 +17,26 @@ from django.db import transaction
 from ... import clock
 from ...conf import setting
 from .. import database, lanes, prepared
-from ..choices import MissedRuns
+from ..choices import MissedRuns, ObjectType
 from ..entry import JobQueueEntry
+from ..entry_fields import WEEKDAY_FIELDS
 from . import finishing, missed_runs, modify_event, planning, row
 from .finishing import Outcome
 from .starting import Order, Run
 
 _JSON_COLUMNS = ("parameters", "declaration")
+
+#: The values of an entry that is free: whenever it is due, it may start.
+_FREE: dict[str, Any] = {
+    **dict.fromkeys(WEEKDAY_FIELDS, True),
+    **dict.fromkeys(("starting_time", "ending_time", "expiration", "calendar_id")),
+    "recurring": False,
+    "time_zone": "",
+    "origin": "schedule",
+}
+_FREE_SQL = " AND ".join(
+    f"{name} IS NULL" if value is None else f"{name} = {value!r}" for name, value in _FREE.items()
+)
 
 
 class Place(NamedTuple):
@@ -34,6 +47,8 @@ class Place(NamedTuple):
     until: datetime | None
     #: The entry claimed last. Starting there spares the index its dead entries.
     after: tuple[datetime, UUID] | None = None
+    #: Claim only an entry that no rule of time applies to. That needs no second look, so no transaction.
+    only_free: bool = True
 
 
 class Claim(NamedTuple):
@@ -56,14 +71,26 @@ def project_listens() -> bool:
     return not all(map(modify_event.is_own, modify_event.receivers(JobQueueEntry)))
 
 
+def _has_own_listeners(entry: JobQueueEntry) -> bool:
+    """Whether the package's own receivers write something when this entry succeeds."""
+    return entry.notify_on_success or entry.failed_finally or entry.object_type == ObjectType.TASK
+
+
 def hand_over(
     taker: lanes.Taker, ended: tuple[Claim, Outcome] | None, place: Place | None
 ) -> tuple[JobQueueEntry | None, Claim | None]:
     """Record the success and claim at the place, in one transaction. Returns what it did of each."""
     db = database.connection()
+    alone = not project_listens()
+    if (
+        alone
+        and (place is None or place.only_free)
+        and not (ended and _has_own_listeners(ended[0].run.entry))
+    ):
+        return _write(db, taker, ended, place, alone)
+    place = place and place._replace(only_free=False)
     try:
         with modify_event.shielded(modify_event.Shield()), transaction.atomic(db.alias):
-            alone = not project_listens()
             if alone or not (ended and place):
                 return _write(db, taker, ended, place, alone)
             # What a receiver does about the success may change what starts next,
@@ -97,7 +124,7 @@ def _write(
         parameters += claim_parameters
     # A machine that dies or freezes before its commit must not keep its row locks.
     parameters.append(f"{max(lease, 30):.0f}s")
-    sql = _statement(tuple(changes), tuple(closing), claim_sql)
+    sql = _statement(tuple(changes), tuple(closing), claim_sql, bool(place and place.only_free))
     ((_, recorded, log_id, version, *values),) = prepared.fetch(db, sql, parameters, alone=alone)
 
     claimed = _claimed(db.alias, values, now) if log_id else None
@@ -108,8 +135,8 @@ def _write(
     claimed.status = "in_process"
     row.written(claimed, {"status": claimed.status})
     order = Order(log_id, claimed.attempts + 1, claimed.scheduled_for, claimed.user_id, claimed.owner_name)
-    position = (claimed._loaded["earliest_start"], claimed.pk)
-    return finished, Claim(Run(claimed, order), version, clock.stored(now), place._replace(after=position))
+    place = place._replace(after=(claimed._loaded["earliest_start"], claimed.pk), only_free=_is_free(claimed))
+    return finished, Claim(Run(claimed, order), version, clock.stored(now), place)
 
 
 def _claimed(alias: str, values: list[Any], now: datetime) -> JobQueueEntry:
@@ -119,6 +146,8 @@ def _claimed(alias: str, values: list[Any], now: datetime) -> JobQueueEntry:
         if columns[name] is not None:
             columns[name] = json.loads(columns[name])
     entry = JobQueueEntry._from_values(columns, alias)
+    if _is_free(entry):
+        return entry
     schedule = planning.usable_schedule(entry)
     if (
         schedule is None
@@ -129,6 +158,10 @@ def _claimed(alias: str, values: list[Any], now: datetime) -> JobQueueEntry:
     ):
         raise _NotOrdinary
     return entry
+
+
+def _is_free(entry: JobQueueEntry) -> bool:
+    return _FREE.items() <= entry._loaded.items()
 
 
 @cache
@@ -169,7 +202,9 @@ def _claim_sql(
 
 
 @lru_cache(maxsize=256)
-def _statement(entry_columns: tuple[str, ...], log_columns: tuple[str, ...], claim_conditions: str) -> str:
+def _statement(
+    entry_columns: tuple[str, ...], log_columns: tuple[str, ...], claim_conditions: str, only_free: bool
+) -> str:
     def assignments(columns: tuple[str, ...]) -> str:
         return ", ".join(f'"{name}" = %s' for name in columns)
 
@@ -196,7 +231,7 @@ def _statement(entry_columns: tuple[str, ...], log_columns: tuple[str, ...], cla
                 SELECT e.id FROM {lanes.ENTRIES} e WHERE {claim_conditions}
                 {lanes.LANE_ORDER} FOR NO KEY UPDATE OF e SKIP LOCKED)
             AND concurrency_key = '' AND start_within IS NULL AND missed_runs = '{MissedRuns.ONCE}'
-            AND NOT wake_requested AND {lanes.KNOWN_ON_POSTGRESQL}
+            AND {_FREE_SQL if only_free else "TRUE"} AND NOT wake_requested AND {lanes.KNOWN_ON_POSTGRESQL}
             AND NOT EXISTS (SELECT 1 FROM {lanes.PREREQUISITES} WHERE from_jobqueueentry_id = e.id)
             RETURNING e.xmin::text AS version, e.*),
         opened AS (
