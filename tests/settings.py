@@ -59,6 +59,7 @@ INSTALLED_APPS = [
     "django_filters",
     "django_jobqueue",
     "django_q",
+    "example_project.closing",
     "tests.testapp",
 ]
 

@@ -150,7 +150,7 @@ def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[
     found = prepared.fetch(db, sql, open_parameters + head_parameters * 2)
     highest = max((priority for priority, *_ in found), default=0)
     lanes = [
-        Lane(priority, category, limit, database.time_from_sql(first), highest)
+        Lane(int(priority), category, limit and int(limit), database.time_from_sql(first), highest)
         for priority, category, limit, first in found
         if first is not None and taker.serves(category)
     ]

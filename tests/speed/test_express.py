@@ -208,3 +208,10 @@ def test_a_claim_whose_commit_was_not_heard_of_is_taken_up(monkeypatch):
     run = ledger.claim()
     assert broken
     assert run.order.log_id == entry.log_entries.get().pk
+
+
+def test_a_lane_holds_plain_numbers_on_every_database():
+    JobQueueCategory.objects.create(code="A", max_concurrency=2)
+    enqueue(noop, category="A", priority=3)
+    (lane,) = lanes.survey(lanes.Taker(), datetime.now(UTC))
+    assert repr((lane.priority, lane.limit)) == "(3, 2)"
