@@ -59,6 +59,7 @@ def show_figures(checker):
         "  atomic": sum(bool(plan.company) for plan in plans),
         "runs": len(checker.runs),
         "  cut short": sum(run.last_event not in ("done", "fail") for run in checker.runs),
+        "attempts that faults cost": len(checker.unplanned_failures()),
         "successes": verdicts["success"],
         "final failures": verdicts["final failure"],
         "  whose after-commit signal a fault took": len(checker.unsignalled_final_failures()),

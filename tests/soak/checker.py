@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from .workload import CATEGORY_LIMITS, LINES_PER_POSTING
+from .workload import CATEGORY_LIMITS, LINES_PER_POSTING, RUNNERS, WORKERS
 
 
 @dataclass(kw_only=True)
@@ -86,7 +86,14 @@ class Checker:
         finals = (note for note in self.verdicts if note["verdict"] == "final failure")
         return [note for note in finals if not self._signals[note["job"], note["cycle"]]]
 
+    def unplanned_failures(self):
+        failures = (note for note in self.verdicts if note["verdict"] != "success")
+        return [note for note in failures if note["attempt"] > self.plans[note["job"]].failures]
+
     def _lost(self):
+        # Otherwise a queue that failed every job, and said so, would pass.
+        if (cost := len(self.unplanned_failures())) > len(self.notes["fault"]) * RUNNERS * WORKERS:
+            yield f"{cost} sound attempts failed: more than one for each worker and fault"
         enqueued = {job for note in self.notes["enqueued"] for job in note["jobs"]}
         ended = {note["job"] for note in self.verdicts if note["verdict"] != "failure"}
         for name in self.plans:

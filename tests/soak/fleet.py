@@ -5,15 +5,13 @@ import subprocess
 import sys
 from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
-from .journal import note
+from tests.support.commands import ROOT
 
-ROOT = Path(__file__).parents[2]
-RUNNERS = 3
-WORKERS = 3
+from .journal import note
+from .workload import RUNNERS, WORKERS
 
 
 class Runner:

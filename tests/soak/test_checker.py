@@ -10,10 +10,12 @@ from tests.soak.workload import Plan
 class Story:
     """Builds evidence by hand. Entries and ledger lines follow from the committed verdicts."""
 
-    def __init__(self, *plans):
+    def __init__(self, *plans, faults=1):
         self.evidence = Evidence(plans=list(plans), notes=[], committed_tokens=set())
         self._statuses = {plan.name: "error" for plan in plans}
         self.note("enqueued", jobs=list(self._statuses))
+        for _ in range(faults):
+            self.note("fault")
 
     def note(self, event, pid=1, **facts):
         self.evidence.notes.append({"event": event, "pid": pid, **facts})
@@ -90,6 +92,7 @@ SOUND = {
 
 BROKEN = {
     "never run": (LOST, story()),
+    "failed for no reason": (LOST, Story(Plan(name="a"), faults=0).verdict("final failure")),
     "a success that did not commit": (LOST, story().start().end().verdict("success", commits=False)),
     "a success that did not happen": (LOST, story().start().verdict("success")),
     "alive beside its rerun": (OVERLAP, story(max_attempts=2).start(run="first").verdict("failure")

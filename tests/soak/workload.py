@@ -4,6 +4,8 @@ import random
 from dataclasses import dataclass
 
 CATEGORY_LIMITS = {"SERIAL": 1, "PAIR": 2, "POSTING": 4}
+RUNNERS = 3
+WORKERS = 3
 COMPANIES = 40
 LINES_PER_POSTING = 3
 #: Several leases long.
@@ -59,7 +61,9 @@ def _short(number, chance):
     kind = chance.choices(
         ["plain", "posting", "flaky", "doomed", "crash", "hang"], [630, 200, 100, 60, 8, 2]
     ).pop()
-    common = {"name": f"{kind}-{number}", "seconds": chance.choice([0, 0, 0.005, 0.02, 0.06])}
+    # Without a few slower ones, nearly every kill would land between two jobs.
+    (seconds,) = chance.choices([0, 0.005, 0.02, 0.06, 0.6], [40, 20, 20, 14, 6])
+    common = {"name": f"{kind}-{number}", "seconds": seconds}
     if kind == "posting":
         company, crashes = f"company-{chance.randrange(COMPANIES)}", int(chance.random() < 0.05)
         return Plan(
