@@ -14,6 +14,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ..models import JobQueueCategory, permissions
 from ..scheduling.zones import find_zone
+from ..transfer.dates import zone_name
 from ..transfer.rows import MAX_BYTES
 
 _OPTIONS = ("time_zone", "date_order", "encoding", "ready", "skip_invalid")
@@ -72,7 +73,7 @@ class ImportForm(forms.Form):
             self.fields["ready"].help_text = _("This needs the permission to operate entries.")
 
     def clean_time_zone(self) -> str:
-        name: str = self.cleaned_data["time_zone"]
+        name = zone_name(self.cleaned_data["time_zone"])
         if name and find_zone(name) is None:
             message = gettext("“%s” is not a known time zone. Use an IANA name such as Europe/Berlin.")
             raise forms.ValidationError(message % name)

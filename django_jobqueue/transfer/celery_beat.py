@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from ..scheduling import Schedule
 from . import cron, dumps, values
-from .dates import Dates
+from .dates import Dates, zone_name
 from .rows import BadValue, Batch, Row, shown, stable_id
 
 NAME = "django-celery-beat"
@@ -138,7 +138,7 @@ def _crontab(row: Row, schedule: dict[str, Any], dates: Dates) -> tuple[str, str
             numbers[name] = cron.celery_numbers(field, values.text(schedule.get(name)))
         except BadValue as error:
             raise BadValue(f"{name}: {error}") from None
-    zone = values.text(schedule.get("timezone"))
+    zone = zone_name(schedule.get("timezone"))
     if not zone:
         row.note(_("The crontab names no time zone. It is taken to be in %s.") % dates.zone())
     return cron.from_celery(numbers), zone or dates.time_zone

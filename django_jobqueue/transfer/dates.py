@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from django.conf import settings
 from django.utils.translation import gettext as _
@@ -31,6 +32,19 @@ _NAMED = (
 _OFFSET = re.compile(r" ?(z|utc|gmt|(?:utc|gmt)?([-+]\d\d(?::?\d\d)?))$")
 
 
+def zone_name(value: Any) -> str:
+    """The zone's own spelling of "europe/berlin". An unknown name is left for validation to refuse."""
+    name = values.text(value)
+    if not name or find_zone(name):
+        return name
+    return _zones_in_lower_case().get(values.plain(name), name)
+
+
+@cache
+def _zones_in_lower_case() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
 @dataclass
 class Dates:
     #: Of the times that name none. Blank leaves it to the entry, and then to the project.
@@ -38,7 +52,7 @@ class Dates:
     order: str = ""
 
     def __post_init__(self) -> None:
-        self._order_was_given = bool(self.order)
+        self._order_was_given, self.time_zone = bool(self.order), zone_name(self.time_zone)
         if self.time_zone and find_zone(self.time_zone) is None:
             message = _("“%s” is not a known time zone. Use an IANA name such as Europe/Berlin.")
             raise TransferError(message % shown(self.time_zone))

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from ..models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
 from ..models.entry_fields import WEEKDAY_FIELDS
 from . import text, values
-from .dates import Dates
+from .dates import Dates, zone_name
 from .rows import BadValue, Batch, Row, TransferError, check_row_count, derive_missing_ids, shown
 from .tables import Record, Vocabulary
 
@@ -145,6 +145,8 @@ def _parse(row: Row, name: str, dates: Dates, value: Any) -> Any:
             return sorted({dates.day(item).isoformat() for item in values.items(value)})
         case "earliest_start" | "expiration":
             return dates.moment(value, row.values.get("time_zone") or "")
+        case "time_zone":
+            return zone_name(value)
         case "user":
             return values.text(value)
     return _parse_by_type(MODELS[row.kind]._meta.get_field(name), value)

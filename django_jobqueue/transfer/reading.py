@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from django.utils.translation import gettext as _
 
@@ -15,6 +15,8 @@ from . import business_central, celery_beat, own_format, q2, tables, text, value
 from .dates import Dates
 from .rows import MAX_BYTES, MAX_ROWS, Batch, TransferError, check_row_count, shown
 from .tables import Line, Record
+
+Item = TypeVar("Item")
 
 _FENCE = re.compile(r"\A\s*```\w*[\r\n]+(.*)```\s*\Z", re.DOTALL)
 
@@ -124,7 +126,7 @@ def _read_tables(sheets: Iterable[tuple[str, Iterable[Line]]], batch: Batch, dat
         lines = iter(content)
         if found := tables.find_header(lines, [source] if source else vocabularies):
             source, header = found
-            records += _limited(source.from_table(sheet, header, lines))
+            records += source.from_table(sheet, header, _limited(lines))
             check_row_count(len(records))
         elif sheet and content:
             batch.note(_("The sheet “%s” has no header that is known, and is left out.") % sheet)
@@ -133,7 +135,7 @@ def _read_tables(sheets: Iterable[tuple[str, Iterable[Line]]], batch: Batch, dat
     (business_central if source is business_central.VOCABULARY else own_format).read(records, batch, dates)
 
 
-def _limited(records: Iterator[Record]) -> list[Record]:
+def _limited(records: Iterator[Item]) -> list[Item]:
     found = list(islice(records, MAX_ROWS + 1))
     check_row_count(len(found))
     return found

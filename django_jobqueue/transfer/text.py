@@ -17,7 +17,7 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
 )
 #: What other code pages look like when read as Windows-1252: no Western word is spelled so.
-_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-z][ŠŸŒŽÀ-Þƒ†‡‰„]|[a-z][”³¹¿][a-z]|[ÂÃ][^\x00-\x7fÀ-ÿ]")
+_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-z][ŠŸŒŽÀ-Þƒ†‡‰„]|[a-z][”³¹¿]\w|[ÂÃ][^\x00-\x7fÀ-ÿ]")
 _CONVERTIBLE_WORD = re.compile(
     r"e|t|z|[ap]m?|(jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*"
 )

@@ -108,6 +108,8 @@ def _sheets(book: Any) -> Iterator[tuple[str, list[Line]]]:
         for number, row in enumerate(sheet.iter_rows(), 1):
             if number > SHEET_ROWS:
                 raise ValueError(_("a row number is too high"))
+            if not row:
+                continue
             # Empty cells count too, and one shared text can fill any number of cells.
             characters += len(row)
             cells = [_value(cell) for cell in row[:MAX_COLUMNS]]

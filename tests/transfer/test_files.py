@@ -93,6 +93,7 @@ def test_gives_the_same_as_a_clean_file(name):
         ("starting_time", time(0, 30), ["12:30 AM", "0:30"]),
         ("job_timeout", timedelta(hours=26), ["P1DT2H", "26:00:00", "1.02:00:00", "1 day 2 hours", "1560 min"]),
         ("rerun_delay", 1440, ["1 440", "1\xa0440", "1,440.00", "1.44E+03", "1440,0", "\uff11\uff14\uff14\uff10"]),
+        ("time_zone", "Europe/Berlin", ["europe/berlin", " EUROPE/BERLIN "]),
         ("missed_runs", "all", ["ALL", "Run each one"]),
     ],
 )
