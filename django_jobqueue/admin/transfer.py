@@ -4,34 +4,29 @@ from __future__ import annotations
 
 import io
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.http import FileResponse, HttpRequest, HttpResponseBase, HttpResponseRedirect
+from django.http import FileResponse, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path, reverse
+from django.urls import URLPattern
 from django.utils.translation import gettext as _
 
 from .. import transfer
 from ..models import Status, permissions
+from .base import READ, ConsoleAdmin
 from .transfer_forms import ExportForm, ImportForm
-
-if TYPE_CHECKING:
-    ModelAdmin = admin.ModelAdmin[Any]
-else:
-    ModelAdmin = admin.ModelAdmin
 
 SHOWN_ROWS = 500
 
 
-class TransferAdminMixin(ModelAdmin):
+class TransferAdminMixin(ConsoleAdmin):
     def get_urls(self) -> list[URLPattern]:
-        prefix, guard = f"{self.opts.app_label}_{self.opts.model_name}", self.admin_site.admin_view
         return [
-            path("import/", guard(self.import_view), name=f"{prefix}_import"),
-            path("export/", guard(self.export_view), name=f"{prefix}_export"),
+            self.route("import/", self.import_view, "import", (*READ, "POST")),
+            self.route("export/", self.export_view, "export"),
             *super().get_urls(),
         ]
 
@@ -41,7 +36,7 @@ class TransferAdminMixin(ModelAdmin):
     def has_export_permission(self, request: HttpRequest) -> bool:
         return self.has_view_or_change_permission(request)
 
-    def import_view(self, request: HttpRequest) -> HttpResponseBase:
+    def import_view(self, request: HttpRequest) -> HttpResponse:
         if not self.has_import_permission(request):
             raise PermissionDenied
         posted = (request.POST, request.FILES) if request.method == "POST" else ()
@@ -50,7 +45,7 @@ class TransferAdminMixin(ModelAdmin):
         if batch and batch.stored:
             messages.success(request, _("Imported: %s.") % batch.summary)
             if not (batch.notes or any(row.notes or row.problems for row in batch.rows)):
-                return HttpResponseRedirect(self._list_url())
+                return HttpResponseRedirect(self.url("changelist"))
         context: dict[str, Any] = {"form": form, "batch": batch}
         if batch:
             rows = sorted(batch.rows, key=lambda row: (not row.problems, not row.notes))
@@ -61,7 +56,7 @@ class TransferAdminMixin(ModelAdmin):
                 < (len(rows) if form.cleaned_data["skip_invalid"] else bool(rows)),
                 "becomes_owner": not permissions.is_superuser(request.user),
             }
-        return self._transfer_page(request, "import", _("Import Entries"), context)
+        return self._transfer_page(request, "import", title=_("Import Entries"), **context)
 
     def _run_import(self, request: HttpRequest, form: ImportForm) -> transfer.Batch | None:
         chosen = form.cleaned_data
@@ -86,7 +81,7 @@ class TransferAdminMixin(ModelAdmin):
             dry_run=dry_run,
         )
 
-    def export_view(self, request: HttpRequest) -> HttpResponseBase:
+    def export_view(self, request: HttpRequest) -> Any:
         if not self.has_export_permission(request):
             raise PermissionDenied
         form = ExportForm(request.GET if "format" in request.GET else None)
@@ -95,7 +90,7 @@ class TransferAdminMixin(ModelAdmin):
                 return self._download(request, **form.cleaned_data)
             except transfer.TransferError as error:
                 form.add_error("format", str(error))
-        return self._transfer_page(request, "export", _("Export Entries"), {"form": form})
+        return self._transfer_page(request, "export", title=_("Export Entries"), form=form)
 
     def _download(
         self, request: HttpRequest, format: str, category: Any, skip_finished: bool
@@ -118,21 +113,6 @@ class TransferAdminMixin(ModelAdmin):
             file, as_attachment=True, filename=f"job-queue.{format}", content_type=content_type
         )
 
-    def _list_url(self) -> str:
-        name = f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist"
-        return reverse(name, current_app=self.admin_site.name)
-
-    def _transfer_page(
-        self, request: HttpRequest, name: str, title: str, context: dict[str, Any]
-    ) -> TemplateResponse:
-        request.current_app = self.admin_site.name
-        media = self.media + forms.Media(css={"all": ["admin/css/forms.css", "django_jobqueue/transfer.css"]})
-        shared = {
-            "opts": self.opts,
-            "title": title,
-            "subtitle": None,
-            "media": media,
-            "list_url": self._list_url(),
-        }
-        context = self.admin_site.each_context(request) | shared | context
-        return TemplateResponse(request, f"admin/django_jobqueue/transfer/{name}.html", context)
+    def _transfer_page(self, request: HttpRequest, name: str, **context: Any) -> TemplateResponse:
+        media = self.media + forms.Media(css={"all": ["django_jobqueue/transfer.css"]})
+        return self.page(request, f"transfer/{name}", media=media, list_url=self.url("changelist"), **context)

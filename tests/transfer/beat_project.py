@@ -38,7 +38,9 @@ def due_times(task, app, start):
 
 def main(tasks, start):
     database = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
-    settings.configure(INSTALLED_APPS=["django_celery_beat"], DATABASES={"default": database}, TIME_ZONE="UTC")
+    settings.configure(
+        INSTALLED_APPS=["django_celery_beat"], DATABASES={"default": database}, TIME_ZONE="UTC"
+    )
     django.setup()
     app = Celery(broker="memory://")
     from django_celery_beat import models
@@ -54,7 +56,11 @@ def main(tasks, start):
     dump = io.StringIO()
     call_command("dumpdata", "django_celery_beat", stdout=dump)
     compared = models.PeriodicTask.objects.filter(name__regex="^(same|differs) ")
-    print(json.dumps({"dump": dump.getvalue(), "runs": {task.name: due_times(task, app, start) for task in compared}}))
+    print(
+        json.dumps(
+            {"dump": dump.getvalue(), "runs": {task.name: due_times(task, app, start) for task in compared}}
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -139,9 +139,21 @@ def test_conversions(given, expected, make_user):
 
 
 def test_what_is_dropped_or_missing_is_listed():
-    entry = API | {"recordIdToProcess": "Customer: 1", "printerName": "HP", "jobTimeOut": 60, "scheduled": True}
+    entry = API | {
+        "recordIdToProcess": "Customer: 1",
+        "printerName": "HP",
+        "jobTimeOut": 60,
+        "scheduled": True,
+    }
     listed = notes(load({"value": [entry | {"priorityWithinCategory": 50}], "@odata.nextLink": "x"}))
-    for words in ("entries are missing", "Customer: 1", "Printer Name", "60 has no unit", "“50”", "scheduled"):
+    for words in (
+        "entries are missing",
+        "Customer: 1",
+        "Printer Name",
+        "60 has no unit",
+        "“50”",
+        "scheduled",
+    ):
         assert words in listed
 
 
@@ -169,8 +181,17 @@ def test_a_zero_guid_is_no_id_and_an_existing_category_keeps_its_limit():
 
 
 def test_open_in_excel_warns_and_does_not_start_a_schedule_that_it_lacks():
-    header = ["Status", "Object Type to Run", "Object ID to Run", "Recurring Job", "No. of Minutes between Runs"]
+    header = [
+        "Status",
+        "Object Type to Run",
+        "Object ID to Run",
+        "Recurring Job",
+        "No. of Minutes between Runs",
+    ]
     file = workbook(header, ["Ready", "Codeunit", 50100, "Yes", 5], ["Ready", "Codeunit", 50100, "Yes", 0])
     assert "Schedules are incomplete" in notes(load(file, ready=True))
     assert load(file).counts["unchanged"] == 2
-    assert dict(JobQueueEntry.objects.values_list("minutes_between_runs", "status")) == {5: "ready", 1440: "on_hold"}
+    assert dict(JobQueueEntry.objects.values_list("minutes_between_runs", "status")) == {
+        5: "ready",
+        1440: "on_hold",
+    }

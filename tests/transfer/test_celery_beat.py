@@ -57,7 +57,12 @@ TASKS = {
 def beat():
     if not find_spec("django_celery_beat"):
         pytest.skip("django-celery-beat is not installed")
-    command = [sys.executable, Path(__file__).with_name("beat_project.py"), json.dumps(TASKS), START.isoformat()]
+    command = [
+        sys.executable,
+        Path(__file__).with_name("beat_project.py"),
+        json.dumps(TASKS),
+        START.isoformat(),
+    ]
     environment = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
@@ -100,7 +105,11 @@ def test_what_is_refused_dropped_and_started(beat):
     assert "cleanup" not in entries
     assert entries["arguments"].parameters == {"args": [1, "a"], "kwargs": {"x": None}}
     assert entries["same first monday"].cron == "0 6 * * 1#1"
-    assert [entries[name].status for name in ("arguments", "disabled", "spent")] == ["ready", "on_hold", "on_hold"]
+    assert [entries[name].status for name in ("arguments", "disabled", "spent")] == [
+        "ready",
+        "on_hold",
+        "on_hold",
+    ]
     assert load(beat["dump"], skip_invalid=True).counts["unchanged"] == len(entries)
 
 
@@ -123,14 +132,18 @@ def test_every_crontab_that_is_taken_matches_celerys_days_and_times():
     for _ in range(150):
         fields = {name: choose(options).replace(" ", "") for name, options in terms.items()}
         theirs = schedules.crontab(**fields)
-        numbers = {name: cron.celery_numbers(field, fields[name]) for name, field in cron.CELERY_FIELDS.items()}
+        numbers = {
+            name: cron.celery_numbers(field, fields[name]) for name, field in cron.CELERY_FIELDS.items()
+        }
         assert numbers == {name: getattr(theirs, name) for name in terms}
         try:
             ours = parse_cron(cron.from_celery(numbers))
         except BadValue:
             continue
         taken += 1
-        assert {(at.hour, at.minute) for at in ours.times} == {(h, m) for h in theirs.hour for m in theirs.minute}
+        assert {(at.hour, at.minute) for at in ours.times} == {
+            (h, m) for h in theirs.hour for m in theirs.minute
+        }
         assert list(filter(ours.is_planned, days)) == [
             day
             for day in days

@@ -45,7 +45,11 @@ def both(monkeypatch):
                 theirs.append(at)
                 clock.move_to(at)
                 at = schedule.calculate_next_run(at).astimezone(UTC)
-        ours = [run for run in entry.upcoming_runs(len(theirs) + 5, after=theirs[0] - timedelta(days=1)) if run < end]
+        ours = [
+            run
+            for run in entry.upcoming_runs(len(theirs) + 5, after=theirs[0] - timedelta(days=1))
+            if run < end
+        ]
         return [[run.astimezone(BERLIN).isoformat(" ", "minutes") for run in each] for each in (theirs, ours)]
 
     return runs
@@ -59,7 +63,13 @@ def both(monkeypatch):
         {"schedule_type": "M", "next_run": START.replace(day=31)},
         *(
             {"schedule_type": "C", "cron": expression}
-            for expression in ("30 9 * * fri-mon", "30 9 */2 * fri", "30 9 15,L * * 0", "30 9 * * 5#3", "30 9-21/12 * * *")
+            for expression in (
+                "30 9 * * fri-mon",
+                "30 9 */2 * fri",
+                "30 9 15,L * * 0",
+                "30 9 * * 5#3",
+                "30 9-21/12 * * *",
+            )
         ),
         {"schedule_type": "C", "cron": "30 9 * * L5", "next_run": START.replace(day=29)},
         {"schedule_type": "C", "cron": "@daily", "next_run": datetime(2027, 1, 15, tzinfo=BERLIN)},
@@ -102,7 +112,23 @@ def test_every_cron_expression_that_is_taken_means_what_croniter_says():
         ["6", "22-2", "*/12", "23/2"],
         ["*", "*", "?", "*/2", "*/1", "1-31", "L", "1,L", "28-3", "5-5", "15W", "10/7", "13"],
         ["*", "*", "nov-feb", "*/5", "jan,jul", "2/3"],
-        ["*", "*", "?", "*/2", "0-6", "1-7", "fri-mon", "mon-sun", "7", "L5", "2#2", "1#1,L5", "1/2", "6-7", "7-2"],
+        [
+            "*",
+            "*",
+            "?",
+            "*/2",
+            "0-6",
+            "1-7",
+            "fri-mon",
+            "mon-sun",
+            "7",
+            "L5",
+            "2#2",
+            "1#1,L5",
+            "1/2",
+            "6-7",
+            "7-2",
+        ],
     ]
     choose, start, taken = random.Random(1).choice, datetime(2027, 1, 1, tzinfo=UTC), 0
     for _ in range(250):

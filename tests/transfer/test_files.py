@@ -84,15 +84,29 @@ def test_gives_the_same_as_a_clean_file(name):
             "earliest_start",
             datetime(2027, 1, 31, 18, tzinfo=UTC),
             [
-                *("2027-01-31 18:00", "2027/1/31 6:00:00 PM", "31/01/2027 18:00", "31.01.27 18:00", "46418.75"),
+                *(
+                    "2027-01-31 18:00",
+                    "2027/1/31 6:00:00 PM",
+                    "31/01/2027 18:00",
+                    "31.01.27 18:00",
+                    "46418.75",
+                ),
                 *("31 Jan 2027 18:00", "January 31, 2027 6 pm", "2027-01-31T23:30:00+0530"),
                 *("Sun, 31 Jan 2027 18:00:00 GMT", "2027-01-31T18:00:00.0000000Z", "2027-01-31 13:00 -05"),
             ],
         ),
         ("starting_time", time(18), ["18:00", "6:00\u202fPM", "6pm", "1899-12-30 18:00:00", "0.750"]),
         ("starting_time", time(0, 30), ["12:30 AM", "0:30"]),
-        ("job_timeout", timedelta(hours=26), ["P1DT2H", "26:00:00", "1.02:00:00", "1 day 2 hours", "1560 min"]),
-        ("rerun_delay", 1440, ["1 440", "1\xa0440", "1,440.00", "1.44E+03", "1440,0", "\uff11\uff14\uff14\uff10"]),
+        (
+            "job_timeout",
+            timedelta(hours=26),
+            ["P1DT2H", "26:00:00", "1.02:00:00", "1 day 2 hours", "1560 min"],
+        ),
+        (
+            "rerun_delay",
+            1440,
+            ["1 440", "1\xa0440", "1,440.00", "1.44E+03", "1440,0", "\uff11\uff14\uff14\uff10"],
+        ),
         ("time_zone", "Europe/Berlin", ["europe/berlin", " EUROPE/BERLIN "]),
         ("missed_runs", "all", ["ALL", "Run each one"]),
     ],
@@ -149,7 +163,13 @@ def test_a_time_without_an_offset_is_in_the_entrys_zone():
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("Отчёт", "cp1251"), ("日次処理", "shift_jis"), ("Prüfen", "mac_roman"), ("Größe", "cp850"), ("Opłaty", "cp1250")],
+    [
+        ("Отчёт", "cp1251"),
+        ("日次処理", "shift_jis"),
+        ("Prüfen", "mac_roman"),
+        ("Größe", "cp850"),
+        ("Opłaty", "cp1250"),
+    ],
 )
 def test_another_code_page_is_refused_until_it_is_named(text, encoding):
     file = f"object_id,description\nnoop,{text}".encode(encoding)
@@ -165,7 +185,10 @@ def test_another_code_page_is_refused_until_it_is_named(text, encoding):
         (CLEAN[:-24], "Row 2: The row has fewer cells"),
         (f"{CLEAN},Total,,1440,", "Row 3: object_id: The object to run is missing"),
         ("object_id,run_on_monday,run_on_tuesday\nnoop,x,", "Row 2: run_on_tuesday: “” is neither"),
-        (workbook(["object_id", "cron"], ["noop", "#REF!"]), "row 2: cron: The cell holds the spreadsheet error"),
+        (
+            workbook(["object_id", "cron"], ["noop", "#REF!"]),
+            "row 2: cron: The cell holds the spreadsheet error",
+        ),
         (workbook(["object_id", "description"], ["noop", datetime(2027, 1, 2)]), "format the cell as text"),
     ],
 )
@@ -196,8 +219,12 @@ REFUSED = {
     "damaged": workbook(["object_id"])[:-40],
     "cell B2 has no result": workbook(["object_id", "priority"], ["noop", "=1+1"]),
     "unusual compression": repacked(workbook(["object_id"]), bytes, zipfile.ZIP_BZIP2),
-    "no Excel workbook (.xlsx)": repacked(workbook(["object_id"]), lambda xml: b'<!DOCTYPE a [<!ENTITY e "x">]>' + xml),
-    "row number is too high": repacked(workbook(["object_id"], [1]), lambda xml: xml.replace(b'r="2"', b'r="9999999999"')),
+    "no Excel workbook (.xlsx)": repacked(
+        workbook(["object_id"]), lambda xml: b'<!DOCTYPE a [<!ENTITY e "x">]>' + xml
+    ),
+    "row number is too high": repacked(
+        workbook(["object_id"], [1]), lambda xml: xml.replace(b'r="2"', b'r="9999999999"')
+    ),
     "more than 50,000 rows": "object_id\n" + "1\n" * 50_001,
 }
 
@@ -251,7 +278,19 @@ def test_no_value_of_any_field_crashes_an_import():
 
     from .test_business_central import API
 
-    odd = [None, True, -1, 1e300, 10**30, "\ud800", "9" * 5000, [[]], {"a": 1}, "9999-12-31T23:59-23:00", "P999999999D"]
+    odd = [
+        None,
+        True,
+        -1,
+        1e300,
+        10**30,
+        "\ud800",
+        "9" * 5000,
+        [[]],
+        {"a": 1},
+        "9999-12-31T23:59-23:00",
+        "P999999999D",
+    ]
     for value in odd:
         files = [
             own(
@@ -281,5 +320,11 @@ def dump_items(value):
         for name in [*names, "start_time", "last_run_at", "date_changed", "args", kind]:
             yield {"model": model, "pk": name, "fields": good | {name: value}}
             for once in (True, False):
-                task = {"name": f"{kind}{name}{once}", "task": "noop", "one_off": once, kind: name, name: value}
+                task = {
+                    "name": f"{kind}{name}{once}",
+                    "task": "noop",
+                    "one_off": once,
+                    kind: name,
+                    name: value,
+                }
                 yield {"model": "django_celery_beat.periodictask", "fields": task}

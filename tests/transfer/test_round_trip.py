@@ -22,7 +22,15 @@ TEXTS = [
     *FORMULAS,
     *CONVERTIBLE,
     *("'=1", "''=1", "'s-Hertogenbosch", "'", " both ends ", " ", "a\r\nb\nc\rd", 'a"b,c;d', "70101"),
-    *("Mu\u0308ller", "Müller 颗 👩\u200d🔧", "\x1b[31m", "_x0041_", "_x005F_x0041_", "x005F_", "_x0041_x0042_"),
+    *(
+        "Mu\u0308ller",
+        "Müller 颗 👩\u200d🔧",
+        "\x1b[31m",
+        "_x0041_",
+        "_x005F_x0041_",
+        "x005F_",
+        "_x0041_x0042_",
+    ),
     *("<r>a</r>", "<b>&amp;", "https://example.com", "{=1}", "\uffff", "a\u2028b\x85", "_x0041\x1b"),
 ]
 

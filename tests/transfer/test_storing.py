@@ -128,7 +128,10 @@ def test_prerequisites_may_come_in_any_order_and_be_turned_around():
         (own({"id": A, "run_after": [A]}), "in a circle"),
         (own({"run_after": [C]}), "No entry has the ID"),
         (own({"run_after": [B]}, {"id": B, "priority": 999}), f"The row of “{B}” is invalid"),
-        (own({"category": "X"}, categories=[{"code": "X", "max_concurrency": 0}]), "The row of “X” is invalid"),
+        (
+            own({"category": "X"}, categories=[{"code": "X", "max_concurrency": 0}]),
+            "The row of “X” is invalid",
+        ),
         (own({"calendar": "X"}), "does not exist"),
         (own({"description": "a\0"}), "NUL"),
         (own({"user": "a\0"}), "NUL"),
@@ -183,7 +186,9 @@ class TestRights:
     def test_changing_what_runs_takes_the_entry_over_and_an_unchanged_file_does_not(self, make_user):
         ann, entry = make_user("ann", *EDIT), make_entry()
         assert only_entry(exported(), user=ann).user is None
-        assert only_entry(own({"id": str(entry.pk), "user": "", "parameter_string": "x"}), user=ann).user == ann
+        assert (
+            only_entry(own({"id": str(entry.pk), "user": "", "parameter_string": "x"}), user=ann).user == ann
+        )
 
     def test_the_objects_permissions_are_the_importers(self, make_user):
         file = own({"object_id": "transfer.guarded", "user": ""})
@@ -194,7 +199,9 @@ class TestRights:
         load(own({"id": A, "user": "ann"}, {"id": B, "user": ""}, {"id": C}), user=root)
         assert [JobQueueEntry.objects.get(pk=pk).user for pk in (A, B, C)] == [ann, None, root]
 
-    @pytest.mark.parametrize(("section", "model"), [("categories", JobQueueCategory), ("calendars", JobQueueCalendar)])
+    @pytest.mark.parametrize(
+        ("section", "model"), [("categories", JobQueueCategory), ("calendars", JobQueueCalendar)]
+    )
     def test_categories_and_calendars_have_their_own(self, section, model, make_user):
         ann, name = make_user("ann", *EDIT), model._meta.model_name
         file = own(**{section: [{"code": "X", "description": "new"}]})

@@ -61,9 +61,7 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         _tell(command, batch, options["dry_run"])
     if batch.invalid and not options["skip_invalid"]:
         first = batch.invalid[0]
-        message = _(
-            "Nothing was stored. Mend the invalid rows or use --skip-invalid. %(place)s: %(problem)s"
-        )
+        message = _("Nothing was stored. Mend the invalid rows or use --skip-invalid. %(place)s: %(problem)s")
         raise CommandError(
             message % {"place": first.place, "problem": first.problems[0]}, returncode=exit_codes.REFUSED
         )
