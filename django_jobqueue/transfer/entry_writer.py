@@ -17,6 +17,7 @@ from ..models import JobQueueEntry, JobQueueEvent, Status, database, permissions
 from ..models.event import record_event
 from ..models.transitions import editing
 from ..models.transitions.row import lock
+from ..scheduling.kinds import MINUTES_PER_DAY, Kind, kind_of
 from . import own_format
 from .exporting import owner_of, setup_of
 from .rows import Batch, Outcome, Row, shown
@@ -113,7 +114,7 @@ class EntryWriter:
                 record_event(entry.pk, JobQueueEvent.Action.EDIT, self.actor, "run_after")
                 row.changed.append("run_after")
 
-    def _prerequisites(self, row: Row) -> set[UUID]:
+    def _prerequisites(self, row: Row) -> set[Any]:
         wanted = {self.local_ids.get(other, other) for other in row.values["run_after"]}
         for other in wanted:
             if not database.rows(JobQueueEntry).filter(pk=other).exists():
@@ -131,21 +132,12 @@ class EntryWriter:
             )
             row.note(message % entry.owner_name)
             row.active = False
-        days, rest = divmod(entry.minutes_between_runs, 1440)
-        keeps_its_day = (
-            entry.next_run_date_formula or entry.cron or (days == 7 and len(entry._schedule().days) == 1)
-        )
-        is_ahead = entry.not_before and clock.aware(entry.not_before) > clock.now()
-        if (
-            entry.status == Status.ON_HOLD
-            and entry.recurring
-            and days > 1
-            and not (rest or keeps_its_day or is_ahead)
-        ):
-            message = _(
-                "Its %d days count from the first run here. Give an Earliest Start to choose the day."
+        if entry.status == Status.ON_HOLD and _takes_its_rhythm_from_now(entry):
+            row.note(
+                _(
+                    "Its day or time of day will be that of its first run here. Give an Earliest Start to choose it."
+                )
             )
-            row.note(message % days)
 
     def _start(self, row: Row, entry: JobQueueEntry) -> JobQueueEntry:
         entry = lock(entry.pk)
@@ -159,6 +151,17 @@ class EntryWriter:
                 row.note(_("It stays On Hold: %s") % error)
             row.started = entry.status == Status.READY
         return entry
+
+
+def _takes_its_rhythm_from_now(entry: JobQueueEntry) -> bool:
+    """Whether a job that ran at night, or on Sundays, would move to whenever it is set to Ready."""
+    schedule = entry._schedule()
+    if kind_of(schedule) is not Kind.WHOLE_DAYS or (
+        schedule.earliest_start and schedule.earliest_start > clock.now()
+    ):
+        return False
+    days = schedule.minutes_between_runs // MINUTES_PER_DAY
+    return schedule.starting_time is None or not (days == 1 or (days == 7 and len(schedule.days) == 1))
 
 
 def _cleaned(row: Row) -> dict[str, Any]:

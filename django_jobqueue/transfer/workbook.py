@@ -83,7 +83,8 @@ def _open(file: io.BytesIO) -> Any:
     class Reader(ExcelReader):
         def read_strings(self) -> None:
             # The stock method deletes "x005F_", which turns a text such as _x0041_ into an escape.
-            if part := self.package.find(SHARED_STRINGS):
+            package: Any = self.package
+            if part := package.find(SHARED_STRINGS):
                 for _event, node in iterparse(self.archive.open(part.PartName[1:])):
                     if node.tag == f"{{{SHEET_MAIN_NS}}}si":
                         text: Any = Text.from_tree(node)

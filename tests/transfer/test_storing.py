@@ -91,6 +91,20 @@ def test_a_ready_entry_cannot_be_pointed_at_an_unregistered_object():
     assert "is registered" in problems(load(own({"id": A, "object_id": "later"})))[0]
 
 
+@pytest.mark.parametrize(
+    ("fields", "warns"),
+    [
+        ({"minutes_between_runs": 1440, "earliest_start": "2020-01-01 02:00"}, True),
+        ({"minutes_between_runs": 1440, "earliest_start": "2090-01-01 02:00"}, False),
+        ({"minutes_between_runs": 1440, "starting_time": "02:00"}, False),
+        ({"minutes_between_runs": 10080, "starting_time": "02:00"}, True),
+        ({"minutes_between_runs": 30}, False),
+    ],
+)
+def test_a_schedule_that_would_move_to_the_day_of_the_import_says_so(fields, warns):
+    assert ("its first run here" in notes(load(own({"recurring": True, **fields})))) == warns
+
+
 def test_an_expired_entry_stays_on_hold_and_says_why():
     batch = load(own({"active": True, "expiration": "2020-01-01T00:00Z"}), ready=True)
     assert batch.stored
