@@ -31,6 +31,7 @@ class EntryWriter:
         self.is_trusted = actor is None or permissions.is_superuser(actor)
         # Business Central writes user names in capitals.
         self.find_user = cache(lambda name: _user_named(name, any_case=batch.source != own_format.NAME))
+        self.stored_ids = _stored([row.values["id"] for row in batch.rows if row.values.get("id")])
         #: For a declared entry that has another ID here than in the file.
         self.local_ids: dict[UUID, UUID] = {}
 
@@ -55,7 +56,9 @@ class EntryWriter:
     def _existing(self, row: Row) -> JobQueueEntry | None:
         entries, key = database.rows(JobQueueEntry), row.values.get("key")
         declared = entries.filter(key=key).first() if key else None
-        return declared or entries.filter(pk=row.values["id"]).first()
+        if declared or row.values["id"] not in self.stored_ids:
+            return declared
+        return entries.filter(pk=row.values["id"]).first()
 
     def _owner(self, row: Row, entry: JobQueueEntry | None) -> dict[str, Any]:
         name = row.values.get("user")
@@ -133,11 +136,7 @@ class EntryWriter:
             row.note(message % entry.owner_name)
             row.active = False
         if entry.status == Status.ON_HOLD and _takes_its_rhythm_from_now(entry):
-            row.note(
-                _(
-                    "Its day or time of day will be that of its first run here. Give an Earliest Start to choose it."
-                )
-            )
+            row.note(_("It takes its day or time from its first run here. An Earliest Start chooses that."))
 
     def _start(self, row: Row, entry: JobQueueEntry) -> JobQueueEntry:
         entry = lock(entry.pk)
@@ -151,6 +150,12 @@ class EntryWriter:
                 row.note(_("It stays On Hold: %s") % error)
             row.started = entry.status == Status.READY
         return entry
+
+
+def _stored(ids: list[UUID]) -> set[UUID]:
+    """Asking for each new row by itself would double the time of an import."""
+    entries = database.rows(JobQueueEntry).values_list("pk", flat=True)
+    return {pk for start in range(0, len(ids), 500) for pk in entries.filter(pk__in=ids[start : start + 500])}
 
 
 def _takes_its_rhythm_from_now(entry: JobQueueEntry) -> bool:
