@@ -1,0 +1,70 @@
+"""A worker's steps, one at a time and in this process, so that a test can choose their order."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from django.db import connection
+
+from django_jobqueue.models import JobQueueLogEntry, database, lanes
+from django_jobqueue.models.transitions.starting import Run
+from django_jobqueue.runtime import chores
+from django_jobqueue.runtime.ledger import Ledger
+
+
+def ledger(name="worker"):
+    return Ledger(lanes.Taker(holder=name), lambda: True)
+
+
+def claim(worker=None):
+    """The next run, or `None`."""
+    worker = worker or ledger()
+    while (claimed := worker.claim()) is True:
+        pass
+    return claimed if isinstance(claimed, Run) else None
+
+
+def lapse(run):
+    JobQueueLogEntry.objects.filter(pk=run.order.log_id).update(lease_until=0)
+
+
+def recover(run):
+    lapse(run)
+    chores.recover([run.order.log_id])
+
+
+def race(first, second):
+    """`second` starts once `first` has done all but commit. Returns the result of each.
+
+    `first` commits when `second` has ended or has had time to run into its locks.
+    """
+    written, may_commit = threading.Event(), threading.Event()
+
+    def late(ending):
+        def end():
+            written.set()
+            may_commit.wait(60)
+            ending()
+
+        return end
+
+    def hold_back_the_commit():
+        db = database.connection()
+        db.commit, db.rollback = late(db.commit), late(db.rollback)
+
+    def in_a_thread(step, prepare=lambda: None):
+        try:
+            prepare()
+            return step()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(2) as threads:
+        try:
+            leader = threads.submit(in_a_thread, first, hold_back_the_commit)
+            assert written.wait(30), leader.result(0)
+            follower = threads.submit(in_a_thread, second)
+            follower.add_done_callback(lambda _: may_commit.set())
+            may_commit.wait(0.4)
+        finally:
+            may_commit.set()
+        return leader.result(60), follower.result(60)

@@ -1,0 +1,13 @@
+from django.db import connection
+
+from django_jobqueue.models import JobQueueLogEntry
+from tests.faults.helpers import LEASE, SHORT_LEASE, order, state
+
+
+def test_text_that_the_tables_cannot_hold_costs_neither_the_lease_nor_the_outcome(server, burst):
+    with connection.cursor() as cursor:
+        cursor.execute(f"ALTER TABLE {JobQueueLogEntry._meta.db_table} MODIFY output LONGTEXT CHARSET latin1")
+    entry = order("talk", {"text": "\N{PARTY POPPER}", "linger": LEASE * 1.5})
+    burst(jobqueue=SHORT_LEASE)
+    assert state(entry) == ("finished", 0, [""])
+    assert "could not be stored" in entry.last_run.output
