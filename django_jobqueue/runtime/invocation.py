@@ -18,19 +18,14 @@ from .. import limits, registry, reports
 from ..conf import setting
 from ..exceptions import GiveUp, Retry, StopRequested
 from ..job import Job, Supervision
-from ..models import Cause, JobQueueEntry, database, permissions, request_page, validation
-from ..models.transitions import finishing, modify_event
+from ..models import Cause, JobQueueEntry, permissions, request_page, validation
 from ..models.transitions.finishing import Outcome
 from ..models.transitions.starting import Order
-from . import connections
+from . import atomic
 
 
 class Refused(Exception):
     """Something that the run needs is missing."""
-
-
-class _Fenced(BaseException):
-    """The log row was closed by someone else, so an atomic job's writes must not commit."""
 
 
 def perform(
@@ -41,17 +36,9 @@ def perform(
         obj, job = _prepare(entry, order, supervision)
         if not obj.atomic:
             return _call(obj, job), None
-        with database.write_transaction():
-            outcome = _call(obj, job)
-            if database.connection().needs_rollback:
-                raise RuntimeError("The job left its transaction broken, so its writes were rolled back.")
-            connections.limit_idle_transaction()
-            modify_event.end_despite_receivers(lambda: _finish_atomic(entry, order, outcome))
-        return outcome, None
+        return atomic.commit_with_success(entry, order.log_id, lambda: _call(obj, job)), None
     except Refused as refusal:
         return Outcome(cause=Cause.REFUSED, message=str(refusal)), None
-    except _Fenced:
-        return Outcome(cause=Cause.LOST, message="The run was closed before it could commit."), None
     except BaseException as error:
         outcome = Outcome(cause=Cause.EXCEPTION, message=_message(error), call_stack=_call_stack(error))
         if isinstance(error, StopRequested) and supervision.stop_requested():
@@ -59,11 +46,6 @@ def perform(
         outcome.give_up = isinstance(error, GiveUp)
         outcome.retry_after = error.after if isinstance(error, Retry) else None
         return outcome, error
-
-
-def _finish_atomic(entry: JobQueueEntry, order: Order, outcome: Outcome) -> None:
-    if finishing.finish(entry.pk, order.log_id, outcome) is None:
-        raise _Fenced
 
 
 def _prepare(

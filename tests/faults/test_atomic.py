@@ -49,10 +49,11 @@ def test_failures_roll_back_and_a_failing_callback_does_not(burst):
         order("fail", {"text": "no"}, obj=write_once),
         order("point_at_nothing", obj=write_once),
         order("close_the_connection", obj=write_once),
+        order("leave_a_transaction_open", {"how": "atomic"}, obj=write_once),
     ]
     committed = order("break_after_the_commit", obj=write_once)
     burst("--workers", 1)
-    assert [state(entry) for entry in failing] == [("error", 1, ["exception"])] * 3
+    assert [state(entry) for entry in failing] == [("error", 1, ["exception"])] * 4
     assert (state(committed), written()) == (("finished", 0, [""]), ["attempt 1"])
 
 

@@ -3,7 +3,13 @@ from datetime import timedelta
 from itertools import accumulate
 
 from django_jobqueue import clock, enqueue_many
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueRunner
+from django_jobqueue.models import (
+    JobQueueCategory,
+    JobQueueEntry,
+    JobQueueLogEntry,
+    JobQueueRunner,
+    JobQueueState,
+)
 from django_jobqueue.runtime import chores
 from tests.faults.helpers import (
     LEASE,
@@ -102,6 +108,12 @@ def test_an_object_is_refused_once_no_runner_has_known_it_for_ten_minutes(runner
     assert state(old) == ("ready", 0, [])
 
     JobQueueRunner.objects.update(heartbeat=JobQueueRunner.objects.get().heartbeat - 601)
+    for paused in (True, False):
+        JobQueueState.change(paused=paused)
+        chores.refuse_unknown_objects()
+        assert state(old) == ("ready", 0, [])
+
+    JobQueueState.objects.update(resumed_at=clock.stored_now() - timedelta(minutes=11))
     runner()
     wait_for(lambda: final_failures(old))
     assert (state(old), state(young)) == (("error", 1, ["refused"]), ("ready", 0, []))

@@ -8,10 +8,11 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from ... import clock, registry
-from .. import database, lanes, sqlite_notes
-from ..choices import Cause, MissedRuns, Status
+from .. import database, lanes, prerequisites, sqlite_notes
+from ..choices import Cause, Status
 from ..entry import JobQueueEntry
 from ..log_entry import JobQueueLogEntry
+from ..queue_state import JobQueueState
 from ..runner import JobQueueRunner
 from . import finishing, planning, row, starting
 
@@ -50,22 +51,22 @@ def resume(entry_id: Any) -> None:
         if planning.is_past_expiration(entry, now):
             starting.expire(entry, now)
             return
-        if schedule and entry.recurring and entry.missed_runs == MissedRuns.ALL:
-            # Occurrences that it slept through are not missed.
-            last = planning.current_occurrence(entry, schedule)
-            if last and last.at <= start and (upcoming := schedule.following(last, start)):
-                entry.occurrence = upcoming.dump()
+        with planning.unless_it_breaks(entry):
+            if schedule:
+                planning.pass_over_sleep(entry, schedule, start)
     elif entry.stop_on_final_failure or planning.is_past_expiration(entry, now):
         entry.earliest_start = None
         row.store(entry)
         return
     else:
-        entry.last_cycle_at = entry.scheduled_for
-        if schedule:
-            upcoming = planning.next_occurrence(entry, schedule, start - timedelta(microseconds=1))
-            on_time = upcoming and clock.stored_start(upcoming.at) == entry.earliest_start
-            planning.plan(entry, upcoming if upcoming and on_time else schedule.occurrence_at(start))
-    entry.attempts = 0
+        prerequisites.count_from_last_run(entry)
+        with planning.unless_it_breaks(entry):
+            if schedule:
+                upcoming = planning.next_occurrence(entry, schedule, start - timedelta(microseconds=1))
+                on_time = upcoming and clock.stored_start(upcoming.at) == entry.earliest_start
+                planning.plan(entry, upcoming if upcoming and on_time else schedule.occurrence_at(start))
+    # Ready needs a time, and one that could not be read came back blank.
+    entry.attempts, entry.earliest_start = 0, entry.earliest_start or clock.stored(now)
     row.move(entry, Status.READY, now)
     row.store(entry)
 
@@ -121,6 +122,9 @@ def unknown_for_too_long(now: datetime) -> QuerySet[JobQueueEntry]:
     patience = UNKNOWN_OBJECT_PATIENCE.total_seconds()
     lately = [r.known_objects for r in JobQueueRunner.recent() if r.silent_seconds < patience or r.is_alive()]
     since = clock.stored(now - UNKNOWN_OBJECT_PATIENCE)
+    state = JobQueueState.current()
+    if state.paused or (state.resumed_at and state.resumed_at > since):
+        return database.rows(JobQueueEntry).none()
     entries = database.rows(JobQueueEntry).filter(status=Status.READY, earliest_start__lte=since)
     entries = entries.exclude(last_ready_state__gt=since).exclude(category__on_hold=True)
     known: dict[str, set[str]] = {}
