@@ -29,6 +29,8 @@ def main(database):
         for name in names.split():
             vars(module).pop(name, None)
     sys.modules.update(dict.fromkeys(["resource", "fcntl", "pwd", "grp", "termios"]))
+    # The driver tells the platform by its name.
+    sys.modules["psycopg"] = None
     databases = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": database}}
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     os.environ["JOBQUEUE_TEST_SETTINGS"] = json.dumps(
