@@ -54,7 +54,11 @@ class Duties:
         if duty.pid is None and (not repeated or now - duty.started_at >= duty.pause):
             duty.pause = min(duty.pause * 2, _LONGEST_PAUSE) if repeated else 0.25
             duty.reason, duty.started_at = reason, now
-            duty.pid = forks.start(lambda: _perform(name, work))
+            try:
+                duty.pid = forks.start(lambda: _perform(name, work))
+            except OSError as error:
+                # A job may have used up the machine's memory or processes for the moment.
+                logger.error("The dispatcher's %s duty could not start: %s", name, error)
         return duty.pid is not None or duty.pause <= 1
 
     def start_rounds(self) -> None:
