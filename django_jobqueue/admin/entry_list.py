@@ -7,13 +7,11 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import admin
-from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator
-from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ..models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status, database
@@ -93,7 +91,7 @@ class EntryList(ConsoleAdmin):
         return newest | Q(pk__in=[pk for some in standing for pk in some[:_MOST_STANDING_ENTRIES]])
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
-        prefetch_related_objects(rows, "category", "calendar")
+        prefetch_related_objects(rows, "category", "calendar", "run_after")
         last_runs = queries.last_runs(rows)
         sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
         for entry in rows:
@@ -148,10 +146,7 @@ class EntryList(ConsoleAdmin):
 
     @admin.display(description=_("Schedule"))
     def schedule(self, entry: JobQueueEntry) -> str:
-        try:
-            return entry.schedule_in_words()
-        except ValidationError as error:
-            return gettext("Invalid: %s") % " ".join(error.messages)
+        return entry.schedule_in_words()
 
     @admin.display(description=_("Next Run"), ordering="earliest_start")
     def next_run(self, entry: JobQueueEntry) -> str | None:

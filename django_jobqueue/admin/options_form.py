@@ -9,7 +9,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
-from ..models.request_page import as_stored
+from ..models.request_page import stored_for
 from ..registry import RegisteredObject
 from . import fields
 
@@ -26,7 +26,7 @@ _BROWSER_PICKERS: dict[type, type[forms.Widget]] = {
 class Options:
     def __init__(self, obj: RegisteredObject, parameters: dict[str, Any], data: Any) -> None:
         assert obj.form is not None
-        self.marker = f"{obj.type}:{obj.id}"
+        self.obj, self.marker = obj, f"{obj.type}:{obj.id}"
         sent: QueryDict | None = data if data.get(MARKER) == self.marker else None
         self.form = obj.form(data=sent, prefix="options")
         for name, field in self.form.fields.items():
@@ -51,10 +51,8 @@ class Options:
         if not self.form.is_valid():
             return {}
         # Not `cleaned_data`: the form's own clean methods run again before each job.
-        return {
-            name: as_stored(self.form.fields[name].clean(self.form[name].data))
-            for name in self.form.changed_data
-        }
+        typed = {name: self.form.fields[name].clean(self.form[name].data) for name in self.form.changed_data}
+        return stored_for(self.obj, typed)
 
     def merged(self, shown: dict[str, Any], stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The parameters to store, and those to expect: `shown`, a conflict, if both changed one option."""
@@ -64,7 +62,10 @@ class Options:
 
 
 def _as_initial(field: forms.Field, value: Any) -> Any:
-    if isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField) and isinstance(value, str):
+    if isinstance(value, str):
         with suppress(ValidationError):
-            return field.to_python(value)
+            if isinstance(field, forms.SplitDateTimeField):
+                return forms.DateTimeField().to_python(value)
+            if isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField):
+                return field.to_python(value)
     return value

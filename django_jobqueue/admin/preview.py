@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
+from django.db.models import prefetch_related_objects
 
 from .. import clock
 from ..models import JobQueueEntry, Status, validation
@@ -27,6 +28,8 @@ def preview_of(entry: JobQueueEntry) -> Preview:
     # Stored and Ready, it goes on from its own next start, which need not be now.
     moved = not validation.SCHEDULE.isdisjoint(entry._changes())
     planned = entry.status == Status.READY
+    if not entry._state.adding:
+        prefetch_related_objects([entry], "run_after")
     try:
         words = entry.schedule_in_words()
         runs = planned_runs(entry, _RUNS) if planned and not moved else entry.upcoming_runs(_RUNS)
