@@ -18,7 +18,6 @@ from ..models import JobQueueEntry, JobQueueEvent, permissions
 from ..models.entry_fields import WEEKDAY_FIELDS
 from ..models.event import record_event
 from ..models.transitions import editing
-from ..templatetags.jobqueue_console import when
 from . import fields
 from .edit_form import EditingAdmin
 from .entry_form import EntryForm
@@ -73,7 +72,6 @@ _FIELDSETS: list[tuple[Any, dict[str, Any]]] = [
     ),
     (_("Record and parameters"), {**_FOLDED, "fields": [("record_type", "record_id"), ("parameters",)]}),
 ]
-_STATUS_LINES = [("status", "attempts", "last_ready"), ("scheduled", "created", "id")]
 
 
 @cache
@@ -98,13 +96,10 @@ class EntryCard(EditingAdmin):
                 tuple(filter(None, (names.get(name, name) for name in line))) for line in options["fields"]
             ]
             fieldsets.append((title, {**options, "fields": lines}))
-        if obj:
-            fieldsets.insert(3, (_("Status"), {"fields": _STATUS_LINES}))
         return fieldsets
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        status = [name for line in _STATUS_LINES for name in line]
-        return [*super().get_readonly_fields(request, obj), "object_caption", "owner", *status]
+        return [*super().get_readonly_fields(request, obj), "object_caption", "owner"]
 
     @admin.display(description=_("User ID"))
     def owner(self, entry: JobQueueEntry) -> str:
@@ -113,18 +108,6 @@ class EntryCard(EditingAdmin):
         if entry.owner_is_gone:
             return gettext("%s (deleted)") % entry.owner_name
         return entry.user.get_username() if entry.user else gettext("The system")
-
-    @admin.display(description=_("Last Ready State"))
-    def last_ready(self, entry: JobQueueEntry) -> str:
-        return when(entry.last_ready_state) or "-"
-
-    @admin.display(description=_("Scheduled For"))
-    def scheduled(self, entry: JobQueueEntry) -> str:
-        return when(entry.scheduled_for) or "-"
-
-    @admin.display(description=_("Created"))
-    def created(self, entry: JobQueueEntry) -> str:
-        return when(entry.created_at)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if isinstance(db_field, models.DateTimeField):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from django import forms
@@ -12,7 +13,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import registry
-from ..models import JobQueueEntry
+from ..models import JobQueueEntry, permissions
 from . import fields
 from .edit_form import EditForm
 from .options_form import Options
@@ -20,7 +21,7 @@ from .options_form import Options
 _HELP = {
     "description": _("Empty means the object's caption."),
     "minutes_between_runs": _("1440 is daily. 0 means none."),
-    "next_run_date_formula": _("1D is daily, CM the month's last day, CM+1D its first."),
+    "next_run_date_formula": _("1D is daily, CM the month's last day."),
     "cron": _("Five fields, such as 30 6 * * 1-5. Replaces minutes, days and times."),
     "inactivity_timeout_minutes": _("Minutes to sleep after a run that had nothing to do."),
     "job_timeout": _("Such as 30 min or 12 h. A longer run is killed."),
@@ -68,6 +69,8 @@ class EntryForm(EditForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if not (self.instance.owner_is_gone and permissions.is_superuser(self.request.user)):
+            self.fields.pop("as_system", None)
         for name, field in self.fields.items():
             field.show_hidden_initial = False
             if name in ("earliest_start", "expiration"):
@@ -95,6 +98,10 @@ class EntryForm(EditForm):
         return fields.DateFormulaField.shown(value) if name == "next_run_date_formula" else value
 
     def accept_theirs(self, name: str) -> None:
+        if name == "parameters" and name in self.fields and name not in self.changed_data:
+            # The conflict is about an option. The old JSON, sent again, would count as an edit.
+            self.data = self.data.copy()  # type: ignore[attr-defined]
+            self.data[name] = json.dumps(self.stored[name])  # type: ignore[index]
         super().accept_theirs("not_before" if name == "earliest_start" else name)
 
     def _post_clean(self) -> None:

@@ -93,7 +93,7 @@ class EntryPages(EntryActions):
 
     def status_view(self, request: HttpRequest, entry_id: Any) -> HttpResponse:
         entry = self.viewable(request, str(entry_id))
-        return self.page(request, "jobqueueentry/status", **self._status(request, entry))
+        return self.page(request, "jobqueueentry/status", preview=preview_of(entry), **self._status(request, entry))
 
     def preview_view(self, request: HttpRequest, entry_id: Any = None) -> HttpResponse:
         entry = self.viewable(request, str(entry_id)) if entry_id else None

@@ -116,6 +116,9 @@ class BoundedChangeList(ChangeList):
     def everything_url(self) -> str:
         return self.get_query_string({EVERYTHING_VAR: "1"})
 
+    def unfiltered_url(self) -> str:
+        return self.get_query_string(remove=[name for name in self.params if not name.startswith("_")])
+
     def menus(self) -> list[dict[str, Any]]:
         """The filters, for drop-down menus above the table."""
         menus = []
