@@ -49,7 +49,9 @@ def stage() -> dict[str, str]:
     JobQueueEntry.objects.filter(object_id="70101").delete()
     enqueue(send_reminders, description="Send reminders, export customers").set_on_hold()
     month_end = {"next_run_date_formula": "CM", "calendar": calendar, "on_closed_day": "previous"}
-    enqueue(post_invoices, description="Month-end posting", recurring=True, starting_time=time(22), **month_end)
+    enqueue(
+        post_invoices, description="Month-end posting", recurring=True, starting_time=time(22), **month_end
+    )
     office_hours = {"starting_time": time(8), "ending_time": time(18)}
     weekdays = {"run_on_saturday": False, "run_on_sunday": False}
     posting = enqueue(post_invoices, recurring=True, minutes_between_runs=30, **office_hours, **weekdays)
@@ -98,9 +100,8 @@ def demo() -> Iterator[str]:
     with tempfile.NamedTemporaryFile("r") as log, open(log.name, "w") as output:
         process = subprocess.Popen(command, cwd=ROOT, stdout=output, stderr=output)
         try:
-            from tests.support.waiting import wait_for
-
             from django_jobqueue.models import JobQueueEntry
+            from tests.support.waiting import wait_for
 
             wait_for(JobQueueEntry.objects.filter(status="error").exists, 180, "an entry to give up")
             yield re.findall(r"http://[\d.:]+", log.read())[0]
@@ -133,7 +134,9 @@ def main() -> None:
                 page = logged_in(browser, site, **LOOKS[look], device_scale_factor=1 if everything else 1.5)
                 for name in pages if everything else ["list", "card"]:
                     page.goto(pages[name])
-                    path = everything / f"{name}-{look}.png" if everything else ROOT / f"docs/images/{name}.png"
+                    path = (
+                        everything / f"{name}-{look}.png" if everything else ROOT / f"docs/images/{name}.png"
+                    )
                     page.screenshot(path=path, full_page=bool(everything))
                     print(path)
 

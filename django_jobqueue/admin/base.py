@@ -36,6 +36,7 @@ class ConsoleAdmin(ModelAdmin):
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
+    empty_value_display = '<span class="jq-nothing">-</span>'
     #: Whether the list reloads by itself.
     live_list = False
     #: The list's parameters that an index serves. Any other narrows a large table to its newest rows.

@@ -48,7 +48,7 @@ def durations(
         return None
     lengths = [run.duration for run in runs]
     longest = max(lengths)
-    slots = min(max(len(runs), 12), slots)
+    slots = max(len(runs), slots // 2)
     bars = [
         bar(
             slot,

@@ -11,7 +11,12 @@ from .overview import Overview
 from .transfer import TransferAdminMixin
 
 
-class JobQueueEntryAdmin(TransferAdminMixin, Overview, EntryPages, EntryDeletion, EntryActions, EntryCard, EntryList):
+class JobQueueEntryAdmin(
+    TransferAdminMixin, Overview, EntryPages, EntryDeletion, EntryActions, EntryCard, EntryList
+):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        tools = {"may_import": self.has_import_permission(request), "may_export": self.has_export_permission(request)}
+        tools = {
+            "may_import": self.has_import_permission(request),
+            "may_export": self.has_export_permission(request),
+        }
         return super().changelist_view(request, tools | (extra_context or {}))

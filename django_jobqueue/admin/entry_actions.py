@@ -16,12 +16,12 @@ from django.utils.translation import ngettext
 
 from .. import declarations
 from ..exceptions import InvalidTransition
-from ..models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, permissions
+from ..models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status, permissions
 from ..templatetags.jobqueue_console import grouped
 from .base import ConsoleAdmin
 from .frame import admin_url
 
-BUTTONS = ("set_status_to_ready", "set_on_hold", "restart", "run_once", "run_now", "stop")
+BUTTONS = ("set_status_to_ready", "set_on_hold", "restart", "run_once", "run_now", "wake", "stop")
 REFUSALS = (InvalidTransition, ValidationError, PermissionDenied)
 MOST_AT_ONCE = 1000
 _MOST_NAMED = 5
@@ -33,6 +33,13 @@ def caption(action: str) -> Any:
 
 def reason(error: Exception) -> str:
     return " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
+
+
+def _act(entry: JobQueueEntry, action: str, user: Any) -> None:
+    getattr(entry, action)(user=user)
+    # `wake()` is made for webhooks, and never refuses. A person should hear that it did nothing.
+    if action == "wake" and entry.status not in (Status.READY, Status.IN_PROCESS):
+        raise InvalidTransition(_("It cannot be woken while the status is %s.") % entry.get_status_display())
 
 
 def _bulk(action: str) -> Any:
@@ -70,7 +77,7 @@ class EntryActions(ConsoleAdmin):
         try:
             if action == "run_once":
                 return self._run_once(request, entry)
-            getattr(entry, action)(user=request.user)
+            _act(entry, action, request.user)
         except REFUSALS as error:
             text = _("%(action)s was refused: %(reason)s") % {**values, "reason": reason(error)}
             self.message_user(request, text, messages.ERROR)
@@ -114,7 +121,7 @@ class EntryActions(ConsoleAdmin):
             try:
                 if not self.has_operate_permission(request, entry):
                     raise PermissionDenied(_("You may not operate this entry."))
-                getattr(entry, action)(user=request.user)
+                _act(entry, action, request.user)
             except REFUSALS as error:
                 refused[reason(error)].append(entry)
             else:

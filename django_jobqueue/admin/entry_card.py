@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from zoneinfo import available_timezones
 
 from django.contrib import admin
 from django.contrib.admin import widgets
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.http import HttpRequest
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import registry
-from ..models import JobQueueEntry, JobQueueEvent, permissions
+from ..models import JobQueueEntry, JobQueueEvent, database, permissions, prerequisites
 from ..models.entry_fields import WEEKDAY_FIELDS
 from ..models.event import record_event
-from ..models.transitions import editing
 from . import fields
 from .edit_form import EditingAdmin
 from .entry_form import EntryForm
@@ -114,7 +115,10 @@ class EntryCard(EditingAdmin):
             return db_field.formfield(form_class=fields.DateTimeField)
         if db_field.name == "run_after":
             widget = widgets.AutocompleteSelectMultiple(db_field, self.admin_site)
-            return db_field.formfield(widget=widget, queryset=self.get_queryset(request), **kwargs)
+            field = db_field.formfield(widget=widget, queryset=self.get_queryset(request), **kwargs)
+            # Drops Select2's "clear all" cross, which is not valid markup. Each entry has its own.
+            field.widget.is_required = True
+            return field
         if db_field.name == "user":
             site, users = self.admin_site, db_field.related_model
             if site.is_registered(users) and site.get_model_admin(users).get_search_fields(request):
@@ -131,10 +135,14 @@ class EntryCard(EditingAdmin):
         asked = super().get_changeform_initial_data(request)
         obj = registry.find(str(asked.get("object_type", "codeunit")), str(asked.get("object_id", "")))
         defaults = dict(obj.defaults) if obj else {}
-        initial = {"run_after": defaults.pop("run_after", ()), "user": request.user.pk}
+        initial: dict[str, Any] = {"user": request.user.pk}
+        # Saving names an entry that is missing.
+        with suppress(ValidationError):
+            initial["run_after"] = prerequisites.resolve(defaults.pop("run_after", None))
         template = JobQueueEntry(**defaults)
-        for name in editing.changed_fields(template):
-            initial[JobQueueEntry._meta.get_field(name).name] = getattr(template, name)
+        for field in JobQueueEntry._meta.fields:
+            if field.editable and (value := field.value_from_object(template)) != field.get_default():
+                initial[field.name] = value
         return initial | asked
 
     def write(self, request: HttpRequest, obj: Any, form: Any) -> None:
@@ -148,6 +156,7 @@ class EntryCard(EditingAdmin):
             return
         if "run_after" in form.changed_data:
             record_event(obj.pk, JobQueueEvent.Action.EDIT, request.user, "run_after")
+            database.rows(JobQueueEntry).filter(pk=obj.pk).update(revision=models.F("revision") + 1)
         if obj.user_id != owner:
             self.message_user(request, gettext("You changed what this entry runs, so it now runs as you."))
 
@@ -180,7 +189,7 @@ class EntryCard(EditingAdmin):
                 has_errors = has_errors or name in form.errors
                 cell = {"name": name, "item": item}
                 if item.is_readonly and column and not column.is_relation:
-                    cell["words"] = "-" if value in (None, "") else in_words(column, value)
+                    cell["words"] = "-" if value in (None, "") else in_words(column, value, shorten=False)
                 cells.append(cell)
             lines.append(cells)
         folded = "collapse" in fieldset.classes

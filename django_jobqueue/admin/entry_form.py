@@ -153,6 +153,8 @@ class EntryForm(EditForm):
         if "run_after" not in self.cleaned_data:
             return
         wanted = {str(other.pk) for other in self.cleaned_data["run_after"]}
+        if self.adding and "run_after" in self.changed_data:
+            self.instance.run_after.clear()  # the object's defaults
         before = set() if self.adding else set(self.shown["run_after"])
         self.instance.run_after.remove(*before - wanted)
         self.instance.run_after.add(*wanted - before)

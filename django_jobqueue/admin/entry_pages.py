@@ -66,6 +66,8 @@ class EntryPages(EntryActions):
         fitting = (
             actions.available(entry, running=running) if self.has_operate_permission(request, entry) else ()
         )
+        if fitting and entry.status == Status.ON_HOLD_INACTIVE:
+            fitting = [*fitting, "wake"]
         obj = registry.find(entry.object_type, entry.object_id)
         sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
         natural = "restart" if entry.status == Status.ERROR else "set_status_to_ready"
@@ -93,7 +95,9 @@ class EntryPages(EntryActions):
 
     def status_view(self, request: HttpRequest, entry_id: Any) -> HttpResponse:
         entry = self.viewable(request, str(entry_id))
-        return self.page(request, "jobqueueentry/status", preview=preview_of(entry), **self._status(request, entry))
+        return self.page(
+            request, "jobqueueentry/status", preview=preview_of(entry), **self._status(request, entry)
+        )
 
     def preview_view(self, request: HttpRequest, entry_id: Any = None) -> HttpResponse:
         entry = self.viewable(request, str(entry_id)) if entry_id else None

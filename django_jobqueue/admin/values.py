@@ -12,7 +12,7 @@ from ..templatetags.jobqueue_console import as_json, when
 from .fields import DateFormulaField, duration_text
 
 
-def in_words(field: Any, value: Any) -> str:
+def in_words(field: Any, value: Any, *, shorten: bool = True) -> str:
     if value is None or value in ("", [], {}):
         return _("(empty)")
     if isinstance(value, bool):
@@ -29,4 +29,4 @@ def in_words(field: Any, value: Any) -> str:
         value = ", ".join(map(str, value))
     elif field.choices:
         value = dict(field.flatchoices).get(value, value)
-    return Truncator(str(value)).chars(300)
+    return Truncator(str(value)).chars(300) if shorten else str(value)

@@ -1,4 +1,4 @@
-"""Times, durations and badges as the console shows them. Loads without the admin, as every tag library must."""
+"""Times, durations and badges as the console shows them. Loads without the admin."""
 
 from __future__ import annotations
 

@@ -59,7 +59,10 @@ def visit(transactional_db, live_server, browser, staff, settings):
 def strict_policy(get_response):
     def add(request):
         response = get_response(request)
-        response.setdefault("Content-Security-Policy", "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'")
+        response.setdefault(
+            "Content-Security-Policy",
+            "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'",
+        )
         return response
 
     return add
@@ -76,7 +79,9 @@ def check(page):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     violations = Axe().run(page, OUR_MARKUP, {"resultTypes": ["violations"]}).response["violations"]
     serious = [found for found in violations if found["impact"] in ("serious", "critical")]
-    assert [(found["id"], node["html"], node["failureSummary"]) for found in serious for node in found["nodes"]] == []
+    assert [
+        (found["id"], node["html"], node["failureSummary"]) for found in serious for node in found["nodes"]
+    ] == []
 
 
 def press(page, name):
@@ -88,7 +93,9 @@ def follow(page, name):
 
 
 def test_a_superuser_creates_and_schedules_an_entry_and_downloads_a_report(visit):
-    page = visit(url("add"), "boss", is_superuser=True)
+    page = visit(url("changelist"), "boss", is_superuser=True)
+    expect(page.locator("#jq-tabs")).to_contain_text("Times in Europe/Berlin")
+    follow(page, "Add Job Queue Entry")
     expect(page.locator("#jq-banners")).to_contain_text("manage.py run_jobqueue")
     page.get_by_label("Rerun Delay (sec.)").fill("3")
     page.get_by_label("Object ID to Run").select_option("console.patient")
@@ -115,7 +122,12 @@ def test_a_superuser_creates_and_schedules_an_entry_and_downloads_a_report(visit
     press(page, "Set Status to Ready")
     expect(page.locator("#jq-status")).to_contain_text("No dispatcher is running")
     entry = JobQueueEntry.objects.get(object_id="console.patient")
-    assert (entry.status, entry.max_attempts, entry.rerun_delay, entry.notify_on_success) == ("ready", 1, 3, True)
+    assert (entry.status, entry.max_attempts, entry.rerun_delay, entry.notify_on_success) == (
+        "ready",
+        1,
+        3,
+        True,
+    )
     assert (entry.user.username, list(entry.run_after.all())) == ("boss", [first])
 
     page.goto(url("add"))
@@ -181,7 +193,9 @@ def test_an_operator_reads_an_error_restarts_runs_once_and_stops(visit, runner, 
 
 def test_a_viewer_on_a_phone_sees_everything_and_has_no_buttons(visit):
     entry = enqueue(noop, description=MARKUP * 3, recurring=True, minutes_between_runs=90)
-    page = visit(url("overview"), "vera", "view_jobqueueentry", look={"viewport": {"width": 390, "height": 800}})
+    page = visit(
+        url("overview"), "vera", "view_jobqueueentry", look={"viewport": {"width": 390, "height": 800}}
+    )
     expect(page.locator("#jq-upcoming")).to_contain_text(MARKUP)
     check(page)
     page.goto(url("changelist"))

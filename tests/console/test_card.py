@@ -3,8 +3,9 @@ from datetime import UTC, date, datetime, time, timedelta
 import pytest
 from django.core.exceptions import ValidationError
 
-from django_jobqueue import enqueue
+from django_jobqueue import declarations, enqueue, schedule
 from django_jobqueue.admin.fields import DurationField
+from django_jobqueue.declarations.syncing import sync
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
 from tests.console.pages import EDITOR, Form, url
 from tests.testapp.objects.basic import noop
@@ -158,11 +159,20 @@ def test_a_refused_save_says_why_and_keeps_what_was_typed(staff, typed, field, m
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("90 s", 90), ("1h30min", 5400), ("1,5 Hours", 5400), ("2 d", 172800), ("00:30:00", 1800), ("0.25 s", 0.25)],
+    [
+        ("90 s", 90),
+        ("1h30min", 5400),
+        ("1,5 Hours", 5400),
+        ("2 d", 172800),
+        ("00:30:00", 1800),
+        ("0.25 s", 0.25),
+    ],
 )
 def test_durations_are_read_and_shown_with_units(text, seconds):
     field = DurationField()
-    assert field.clean(text) == field.clean(field.prepare_value(field.clean(text))) == timedelta(seconds=seconds)
+    assert (
+        field.clean(text) == field.clean(field.prepare_value(field.clean(text))) == timedelta(seconds=seconds)
+    )
 
 
 @pytest.mark.parametrize("text", ["30", "1:30", "1.5", "1 h 30", "-1 h", "3 weeks", "9" * 30 + " d"])
@@ -234,13 +244,31 @@ def test_a_ready_entrys_preview_goes_on_from_its_next_start(boss):
     assert runs == tuple(LATER + timedelta(minutes=30 * n) for n in range(5))
 
 
+def test_a_declared_entry_shows_its_difference_and_resets_it(boss):
+    schedule("nightly", noop, recurring=True, cron="0 2 * * *", job_timeout=timedelta(minutes=5))
+    try:
+        sync()
+    finally:
+        declarations.declared.clear()
+    entry = JobQueueEntry.objects.get(key="nightly")
+    assert "Reset to Declaration" not in card(boss, entry).response.text
+    assert card(boss, entry).submit(job_timeout="2 h")
+    assert card(boss, entry).response.context["differences"] == [("Job Timeout", "5 min", "2 h")]
+    boss.post(url("reset", entry.pk))
+    assert stored(entry).job_timeout == timedelta(minutes=5)
+
+
 def test_a_stale_category_form_keeps_a_hold_and_reports_a_conflict(boss):
     JobQueueCategory.objects.create(code="A_B/1")
     first, second, third = (Form(boss, url("change", "A_5FB_2F1", model="category")) for _ in range(3))
     assert first.submit(on_hold="on", max_concurrency="1")
     assert second.submit(description="Posting")
     assert not third.submit(max_concurrency="2")
-    assert JobQueueCategory.objects.values_list("on_hold", "max_concurrency", "description").get() == (True, 1, "Posting")
+    assert JobQueueCategory.objects.values_list("on_hold", "max_concurrency", "description").get() == (
+        True,
+        1,
+        "Posting",
+    )
 
 
 def test_a_calendar_takes_ticked_days_and_dates_by_line(boss):

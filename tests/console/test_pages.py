@@ -66,7 +66,9 @@ def fill(user, number):
     put(entry, status="error", attempts=1, error_message=MARKUP)
     printed = {"output": MARKUP, "call_stack": MARKUP, "result": MARKUP, "progress_message": MARKUP}
     run = add_run(entry, MARKUP, **typed, **printed)
-    note = JobQueueNotification.objects.create(kind="late", user=user, entry=entry, subject=MARKUP, body=MARKUP)
+    note = JobQueueNotification.objects.create(
+        kind="late", user=user, entry=entry, subject=MARKUP, body=MARKUP
+    )
     JobQueueReport.objects.create(user=user, description=MARKUP, file_name=MARKUP, size=1)
     own = ("change", "status", "error", "record", "request_page", "history", "delete")
     lists = ("logentry", "category", "calendar", "report", "notification")
@@ -84,7 +86,29 @@ def fill(user, number):
     }
 
 
-QUERIES = {}
+#: With three rows in every list, so a query per row would show.
+MOST_QUERIES = {
+    "list": 15,
+    "search": 16,
+    "overview": 16,
+    "add": 8,
+    "change": 15,
+    "status": 9,
+    "error": 8,
+    "record": 6,
+    "request_page": 6,
+    "history": 8,
+    "delete": 5,
+    "logentry": 7,
+    "category": 9,
+    "calendar": 7,
+    "report": 7,
+    "notification": 7,
+    "entry log": 9,
+    "run": 8,
+    "message": 6,
+    "calendar delete": 4,
+}
 
 
 def test_pages_keep_text_as_text_and_ask_a_fixed_number_of_queries(boss):
@@ -98,7 +122,7 @@ def test_pages_keep_text_as_text_and_ask_a_fixed_number_of_queries(boss):
         assert response.status_code == 200, name
         assert '<img src="x"' not in response.text, name
         asked[name] = len(queries)
-    assert asked == QUERIES
+    assert {name: count for name, count in asked.items() if count > MOST_QUERIES[name]} == {}
 
 
 @pytest.mark.django_db(transaction=True)
@@ -131,7 +155,10 @@ def test_pages_work_without_time_zone_support(boss, settings):
 def test_staff_without_permissions_see_only_their_own_inbox(boss, staff):
     nobody = staff("nobody")
     responses = {name: nobody.get(address) for name, address in fill(boss.user, 0).items()}
-    assert {name for name, response in responses.items() if response.status_code == 200} == {"report", "notification"}
+    assert {name for name, response in responses.items() if response.status_code == 200} == {
+        "report",
+        "notification",
+    }
     assert listed(responses["report"]) == listed(responses["notification"]) == []
     assert nobody.get(url("download", JobQueueReport.objects.get().pk, model="report")).status_code == 404
     assert "Job Queue" not in nobody.get("/admin/").text
@@ -162,6 +189,7 @@ def test_log_rows_are_read_only_even_for_a_superuser(boss):
     [
         ({"status": "ready"}, "set_on_hold run_once run_now"),
         ({"status": "error"}, "set_status_to_ready set_on_hold restart run_once run_now"),
+        ({"status": "on_hold_inactive"}, "set_status_to_ready set_on_hold restart run_once run_now wake"),
         ({"status": "in_process"}, "set_on_hold stop"),
     ],
 )
@@ -187,7 +215,7 @@ def test_a_retry_does_not_look_like_giving_up(boss, time_machine):
     put(enqueue(patient), attempts=2, earliest_start=timezone.now() + timedelta(seconds=8))
     page = boss.get(url("changelist")).text
     assert "attempt 2 of 5, retrying in 8 s" in page
-    assert "gave up" not in page and "jq-bad\">Error" not in page
+    assert "gave up" not in page and 'jq-bad">Error' not in page
     JobQueueEntry.objects.update(status="error", attempts=5)
     page = boss.get(url("changelist")).text
     assert "gave up after 5 attempts" in page and "retrying" not in page
@@ -199,6 +227,9 @@ def test_a_bulk_action_reports_what_was_refused_and_why(boss, monkeypatch):
         "Restart: done for 1 entry.",
         "Restart was refused for “Fine”: Restart is not possible while the status is Ready.",
     ]
+    held = put(enqueue(noop), status="on_hold")
+    assert "cannot be woken while the status is On Hold" in said(bulk(boss, "wake", [held]))[0]
+    held.delete()
     monkeypatch.setattr(entry_actions, "MOST_AT_ONCE", 1)
     assert "Nothing was changed" in said(bulk(boss, "set_on_hold", [ready], select_across=1, index=0))[0]
     assert set(JobQueueEntry.objects.values_list("status", flat=True)) == {"ready"}
@@ -239,7 +270,9 @@ def test_a_large_table_is_counted_and_searched_in_part_and_says_so(boss, monkeyp
     narrowed = boss.get(url("changelist") + "?q=needle")
     assert (narrowed.context["cl"].result_count, listed(narrowed)) == (1, [standing])
     assert "Include everything" in narrowed.text
-    assert boss.get(url("changelist") + narrowed.context["cl"].everything_url()).context["cl"].result_count == 2
+    assert (
+        boss.get(url("changelist") + narrowed.context["cl"].everything_url()).context["cl"].result_count == 2
+    )
     assert listed(boss.get(url("changelist") + f"?q={old.pk}")) == [old]
 
 
@@ -295,7 +328,11 @@ def test_the_overview_counts_groups_and_looks_ahead(boss, monkeypatch, time_mach
     add_run(hourly, "Stopped", cause="stopped", ago=timedelta(hours=2))
     add_run(hourly, "Last week", ago=timedelta(days=3))
     context = boss.get(url("overview")).context
-    assert (context["chart"]["runs"], context["chart"]["failures"], context["chart"]["estimated"]) == (5, 3, False)
+    assert (context["chart"]["runs"], context["chart"]["failures"], context["chart"]["estimated"]) == (
+        5,
+        3,
+        False,
+    )
     assert [group.times for group in context["failures"]] == [2, 1]
     assert context["delay"].typical == timedelta(seconds=3)
     assert [(row["entry"], len(row["ticks"])) for row in context["upcoming"]["rows"]] == [(hourly, 25)]

@@ -68,6 +68,7 @@ addEventListener('DOMContentLoaded', () => {
 
     if (type && object) {
         showWhatApplies();
+        if (!document.getElementById('jq-status') && object.value) showPreview();
         // After a refused save the page holds what was typed, which no default may replace.
         if (form.querySelector('.errornote')) {
             for (const control of form.elements) touched.add(control.name);

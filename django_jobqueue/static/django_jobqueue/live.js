@@ -7,7 +7,7 @@
 
     let pressing = false;
 
-    // The CSRF token is masked afresh in each response, and ticking a box marks its row.
+    // The CSRF token is masked afresh in each response.
     function content(element) {
         const copy = element.cloneNode(true);
         copy.querySelectorAll('[name=csrfmiddlewaretoken]').forEach((input) => input.remove());
@@ -106,5 +106,9 @@
     addEventListener('click', (event) => {
         document.querySelectorAll('.jq-menu[open]').forEach((menu) => (menu.open = menu.contains(event.target)));
     });
-    addEventListener('DOMContentLoaded', () => keepCurrent(!knewZone));
+    addEventListener('DOMContentLoaded', () => {
+        // The very first page came before the server knew the browser's zone.
+        if (!knewZone && !document.querySelector('[data-refresh], [name=_zone]')) refresh(location.href).catch(() => {});
+        keepCurrent(!knewZone);
+    });
 }

@@ -15,12 +15,18 @@ class StatementOptions(forms.Form):
     copies = forms.IntegerField(min_value=1, initial=1)
 
 
-@report("console.statement", "Customer statement", form=StatementOptions, defaults={"report_output_type": "csv"})
+@report(
+    "console.statement", "Customer statement", form=StatementOptions, defaults={"report_output_type": "csv"}
+)
 def statement(job):
     return ["Customer", "Copies"], [(job.parameters["customer"], job.parameters["copies"])]
 
 
-@codeunit("console.patient", "Try patiently", defaults={"max_attempts": 5, "rerun_delay": 10, "notify_on_success": True})
+@codeunit(
+    "console.patient",
+    "Try patiently",
+    defaults={"max_attempts": 5, "rerun_delay": 10, "notify_on_success": True},
+)
 def patient(job):
     """Has defaults of its own."""
 
