@@ -52,10 +52,10 @@ class SparseIndex(models.Index):
 
 
 class SparseUnique(models.UniqueConstraint):
-    """Unique in one nullable column. PostgreSQL leaves the empty rows out of the index."""
+    """Unique in one nullable column. The index leaves the empty rows out, except on MySQL."""
 
     def _for(self, schema_editor: Any) -> models.UniqueConstraint:
-        sparse = schema_editor.connection.vendor == "postgresql"
+        sparse = schema_editor.connection.features.supports_partial_indexes
         condition = models.Q((f"{self.fields[0]}__isnull", False)) if sparse else None
         return models.UniqueConstraint(fields=self.fields, name=self.name, condition=condition)
 

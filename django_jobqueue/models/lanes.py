@@ -109,13 +109,34 @@ def _entries_by_lane() -> str:
     return f"{ENTRIES} e{hint}"
 
 
-LANE_ORDER = "ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT 1"
+def lane_order_sql() -> str:
+    # Where the category IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
+    category = "e.category_id, " if database.connection().vendor == "postgresql" else ""
+    return f"ORDER BY {category}e.earliest_start, e.id LIMIT 1"
 
 
 def highest_priority_sql(condition: str) -> str:
     return f"""(
         SELECT e.priority FROM {_entries_by_lane()} WHERE e.status = 'ready' {condition}
         ORDER BY e.status DESC, e.priority DESC LIMIT 1)"""
+
+
+def _levels_sql(is_open: str) -> str:
+    """The priorities that Ready entries have, as the table `levels`."""
+    if database.connection().vendor == "mysql":
+        # It can seek by a value from the outer query only with "=", so each priority is tried.
+        return f"""
+            scale (priority) AS (
+                SELECT 100 FROM (SELECT 1) one WHERE {is_open}
+                UNION ALL SELECT priority - 1 FROM scale WHERE priority > -100),
+            levels (priority) AS (
+                SELECT (SELECT e.priority FROM {_entries_by_lane()}
+                    WHERE e.status = 'ready' AND e.priority = scale.priority LIMIT 1) FROM scale LIMIT 201)"""
+    return f"""levels (priority) AS (
+        SELECT {highest_priority_sql("")} FROM (SELECT 1) one WHERE {is_open}
+        UNION ALL
+        SELECT {highest_priority_sql("AND e.priority < levels.priority")}
+        FROM levels WHERE priority IS NOT NULL)"""
 
 
 def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[Lane]:
@@ -130,14 +151,10 @@ def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[
         return f"""(
             SELECT {start} FROM {_entries_by_lane()}
             WHERE {startable} AND e.priority = levels.priority AND e.category_id {category}
-            AND e.earliest_start <= %s {LANE_ORDER})"""
+            AND e.earliest_start <= %s {lane_order_sql()})"""
 
     sql = f"""
-        WITH RECURSIVE levels (priority) AS (
-            SELECT {highest_priority_sql("")} FROM (SELECT 1) one WHERE {is_open}
-            UNION ALL
-            SELECT {highest_priority_sql("AND e.priority < levels.priority")}
-            FROM levels WHERE priority IS NOT NULL)
+        WITH RECURSIVE {_levels_sql(is_open)}
         SELECT levels.priority, c.code, c.max_concurrency, {head("= c.code")}
         FROM levels CROSS JOIN {CATEGORIES} c
         WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
@@ -166,6 +183,6 @@ def lock_head(taker: Taker, lane: Lane, now: datetime) -> Any:
     lock = {"postgresql": "FOR NO KEY UPDATE OF e SKIP LOCKED", "mysql": "FOR UPDATE SKIP LOCKED"}
     sql = f"""SELECT e.id FROM {_entries_by_lane()}
         WHERE {startable} AND e.priority = %s AND e.earliest_start <= %s AND e.category_id {category}
-        {LANE_ORDER} {lock.get(db.vendor, "")}"""
+        {lane_order_sql()} {lock.get(db.vendor, "")}"""
     found = prepared.fetch(db, sql, parameters)
     return found[0][0] if found else None

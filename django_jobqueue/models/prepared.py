@@ -44,7 +44,7 @@ class _Session:
 
 
 def fetch(db: Any, sql: str, parameters: Sequence[Any], *, alone: bool = False) -> list[tuple[Any, ...]]:
-    """Each `%s` must get its type from the SQL. `alone`: no query of the project's shares the transaction."""
+    """Each `%s` must get its type from the SQL. `alone`: the transaction holds no query of the project."""
     if db.vendor != "postgresql":
         with db.cursor() as cursor:
             cursor.execute(sql, parameters)

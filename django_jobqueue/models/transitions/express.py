@@ -229,7 +229,7 @@ def _statement(
             UPDATE {lanes.ENTRIES} e SET status = 'in_process'
             WHERE id = (
                 SELECT e.id FROM {lanes.ENTRIES} e WHERE {claim_conditions}
-                {lanes.LANE_ORDER} FOR NO KEY UPDATE OF e SKIP LOCKED)
+                {lanes.lane_order_sql()} FOR NO KEY UPDATE OF e SKIP LOCKED)
             AND concurrency_key = '' AND start_within IS NULL AND missed_runs = '{MissedRuns.ONCE}'
             AND {_FREE_SQL if only_free else "TRUE"} AND NOT wake_requested AND {lanes.KNOWN_ON_POSTGRESQL}
             AND NOT EXISTS (SELECT 1 FROM {lanes.PREREQUISITES} WHERE from_jobqueueentry_id = e.id)
