@@ -22,12 +22,12 @@ demo: $(VENV)/installed-all
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest -n $(TEST_PROCESSES) --dist loadfile $(ARGS)
 
+# All of them run, even if one fails.
 lint: $(VENV)/installed-test+lint
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
-	$(BIN)/python manage.py makemigrations --check --dry-run
+	@status=0; for check in "ruff check ." "ruff format --check ." mypy "lint-imports --no-logo" \
+		"python manage.py makemigrations --check --dry-run"; do \
+		echo "$$check"; $(BIN)/$$check || status=1; \
+	done; exit $$status
 
 bench: $(VENV)/installed-postgresql+mysql
 	$(BIN)/python -m benchmarks $(ARGS)
