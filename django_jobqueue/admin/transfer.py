@@ -114,5 +114,6 @@ class TransferAdminMixin(ConsoleAdmin):
         )
 
     def _transfer_page(self, request: HttpRequest, name: str, **context: Any) -> TemplateResponse:
+        context["original"] = context["title"]  # the last breadcrumb
         media = self.media + forms.Media(css={"all": ["django_jobqueue/transfer.css"]})
         return self.page(request, f"transfer/{name}", media=media, list_url=self.url("changelist"), **context)

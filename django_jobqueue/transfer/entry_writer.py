@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from .. import clock, limits, registry
@@ -50,7 +51,8 @@ class EntryWriter:
             entry = self._start(row, entry)
         row.name = str(entry)
         row.schedule = entry.schedule_in_words()
-        row.next_start = clock.aware(entry.earliest_start) if entry.status == Status.READY else None
+        if entry.status == Status.READY and entry.earliest_start:
+            row.next_start = clock.aware(entry.earliest_start).astimezone(timezone.get_default_timezone())
         return outcome
 
     def _existing(self, row: Row) -> JobQueueEntry | None:

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from typing import Any
 
 from django.core.management import CommandError
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from ... import transfer
@@ -107,8 +106,9 @@ def _tell(command: TerminalCommand, batch: transfer.Batch, dry_run: bool) -> Non
         if row.changed:
             command.say("    " + _("Changed: %s") % ", ".join(row.changed))
         if row.started and row.next_start:
-            start = timezone.localtime(row.next_start, timezone.get_default_timezone())
-            command.say("    " + _("Set to Ready. First start: %s") % f"{start:%Y-%m-%d %H:%M %Z}", "green")
+            command.say(
+                "    " + _("Set to Ready. First start: %s") % f"{row.next_start:%Y-%m-%d %H:%M %Z}", "green"
+            )
         for note in row.notes:
             command.say(f"    {note}", "yellow")
         for problem in row.problems:
