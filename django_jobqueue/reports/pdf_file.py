@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime, time
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -47,17 +48,21 @@ class _Pages:
         self._names = [self._type.printable(name) for name in table.columns]
         columns = [[row[index] for row in sample] for index in range(len(self._names))]
         self._are_numeric = [any(map(is_number, cells)) for cells in columns]
+        # Amounts line up when a column's decimals all have as many places.
+        self._places = [max((p for p in map(_places, cells) if p <= 6), default=0) for cells in columns]
         self._size, self._widths = _fit(self._natural_widths(columns))
         self._bottom = self._size[1] - _MARGIN
         self._begin_page()
 
-    def _text(self, cell: Cell) -> str:
+    def _text(self, cell: Cell, places: int) -> str:
         if isinstance(cell, bool):
             cell = _("Yes") if cell else _("No")
         elif isinstance(cell, datetime | time):
             cell = cell.replace(microsecond=0)
         elif isinstance(cell, float):
             cell = f"{cell:.15g}"
+        elif isinstance(cell, Decimal) and _places(cell) < places:
+            cell = f"{cell:.{places}f}"
         return self._type.printable(as_text(cell))
 
     def _natural_widths(self, columns: list[list[Cell]]) -> list[float]:
@@ -71,8 +76,8 @@ class _Pages:
         # Numbers get room to grow in the rows that were not measured.
         spare = [self._type.width("000") if numeric else 0.1 for numeric in self._are_numeric]
         return [
-            max(heading, widest(map(self._text, cells)) + extra, 8) + 2 * _PADDING
-            for heading, cells, extra in zip(headings, columns, spare, strict=True)
+            max(heading, widest(self._text(cell, places) for cell in cells) + extra, 8) + 2 * _PADDING
+            for heading, cells, places, extra in zip(headings, columns, self._places, spare, strict=True)
         ]
 
     def _begin_page(self) -> None:
@@ -102,7 +107,8 @@ class _Pages:
         ]
 
     def add(self, row: list[Cell], *, is_shaded: bool) -> None:
-        cells, to_right = self._wrapped([self._text(cell) for cell in row]), [is_number(cell) for cell in row]
+        cells = self._wrapped(list(map(self._text, row, self._places)))
+        to_right = list(map(is_number, row))
         while any(cells):
             needed, room = max(map(len, cells)), self._lines_below(self._y)
             # A row moves to the next page whole, unless no page could hold it.
@@ -132,6 +138,10 @@ class _Pages:
                     self._type.draw(line, x, self._y + 0.5 + index * _LINE, _LINE)
             left += width
         self._y += height
+
+
+def _places(cell: Cell) -> int:
+    return -int(cell.as_tuple().exponent) if isinstance(cell, Decimal) and cell.is_finite() else 0
 
 
 def _fit(natural: list[float]) -> tuple[tuple[float, float], list[float]]:

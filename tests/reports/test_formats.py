@@ -113,6 +113,12 @@ def test_pdf_repeats_the_heading_and_loses_no_row(run_report):
     assert all("".join(pages).count(row[0]) == 1 for row in rows)
 
 
+def test_pdf_pads_amounts_and_rounds_none(run_report):
+    amounts = map(Decimal, ["7", "1.5", "2.25", "0.123456789"])
+    text = pdf_pages(run_report(column(amounts), "pdf"))[0].extract_text()
+    assert text.split()[-4:] == ["7.00", "1.50", "2.25", "0.123456789"]
+
+
 def test_pdf_splits_a_cell_that_is_taller_than_a_page(run_report):
     words = [f"w{number}w" for number in range(3000)]
     pages = pdf_pages(run_report(column([" ".join(words), "Q" * 500, "{nb} **x** (a\\"]), "pdf"))

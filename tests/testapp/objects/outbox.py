@@ -1,5 +1,6 @@
 """Jobs for the tests of reports, notifications and users."""
 
+import resource
 import time
 from datetime import date
 from decimal import Decimal
@@ -72,6 +73,17 @@ class StuckStorage(FileSystemStorage):
         super()._save(name, content)
         evidence.note("uploading")
         time.sleep(600)
+
+
+def noting_peak_memory(run):
+    def middleware(job):
+        result = run(job)
+        evidence.note(
+            "peak", entry=job.entry.pk, kilobytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        )
+        return result
+
+    return middleware
 
 
 def failing_afterwards(run):
