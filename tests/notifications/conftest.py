@@ -1,5 +1,6 @@
 import os
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -18,9 +19,10 @@ def alerts(settings, db):
 
 @pytest.fixture
 def later(monkeypatch):
-    """Starts the queue's clock just after a full hour. `later(minutes=5)` moves it on."""
-    now = datetime.now(UTC)
-    monkeypatch.setattr(clock, "offset", now.replace(minute=0, second=5) + timedelta(hours=1) - now)
+    """Holds the queue's clock just after a full hour, on any machine. `later(minutes=5)` moves it on."""
+    start, ticks = datetime.now(UTC).replace(minute=0, second=5) + timedelta(hours=1), count()
+    monkeypatch.setattr(clock, "offset", timedelta())
+    monkeypatch.setattr(clock, "now", lambda: start + clock.offset + timedelta(microseconds=next(ticks)))
 
     def move(**distance):
         clock.offset += timedelta(**distance)

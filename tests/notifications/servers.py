@@ -1,4 +1,4 @@
-"""A mail server and a webhook on this machine. Each holds its port from the start, and is down until started."""
+"""A local mail server and webhook. Each holds its port from the start, and is down until started."""
 
 import email
 import email.policy

@@ -74,7 +74,7 @@ def test_retries_back_off_and_never_give_up(alerts, mail_server, later):
         notifications.deliver_due()
         waits.append((clock.aware(rows.get().deliver_at) - clock.now()).total_seconds())
         later(seconds=waits[-1] + 0.01)
-    assert waits == pytest.approx([2, 4, 8, 16, 32, 64, 128, 256, 512, *[900] * 5], abs=1.9)
+    assert waits == pytest.approx([2, 4, 8, 16, 32, 64, 128, 256, 512, *[900] * 5], abs=0.01)
     assert "ConnectionRefusedError" in rows.get().delivery_error
     mail_server.start()
     notifications.deliver_due()

@@ -59,7 +59,7 @@ def test_without_an_admin_it_still_goes_out(alerts, mailoutbox, settings, urls):
     assert f"Log entry: {log.pk}" in mailoutbox[0].body
 
 
-def test_only_the_first_success_after_a_final_failure_is_a_recovery(alerts, bank_is_closed, mailoutbox):
+def test_only_the_first_success_after_a_final_failure_is_a_recovery(alerts, later, bank_is_closed, mailoutbox):
     enqueue(bank_import, recurring=True, minutes_between_runs=1)
     run_due()
     bank_is_closed(False)
@@ -72,7 +72,7 @@ def test_only_the_first_success_after_a_final_failure_is_a_recovery(alerts, bank
     assert "Earlier error: RuntimeError: The bank is closed." in mailoutbox[1].body
 
 
-def test_a_retry_that_succeeds_tells_nobody(alerts, bank_is_closed):
+def test_a_retry_that_succeeds_tells_nobody(alerts, later, bank_is_closed):
     enqueue(bank_import, max_attempts=2, rerun_delay=10)
     run_due()
     bank_is_closed(False)
