@@ -104,6 +104,7 @@ def _groups(overdue: QuerySet[JobQueueEntry], cutoff: datetime) -> Iterator[Quer
     alerts = _alerts(Kind.LATE).filter(entry=OuterRef("pk"))
     held = Q(on_hold=True) | Q(released_at__gt=cutoff)
     categories = database.rows(JobQueueCategory)
+    heads = overdue.filter(status=Status.READY).order_by(*_LANE_ORDER).values_list("pk")
     overdue = overdue.filter(RawSQL(prerequisites.met_sql(JobQueueEntry._meta.db_table), [], BooleanField()))
     overdue = overdue.exclude(Exists(database.rows(JobQueueLogEntry).filter(open_for=OuterRef("pk"))))
 
@@ -112,7 +113,9 @@ def _groups(overdue: QuerySet[JobQueueEntry], cutoff: datetime) -> Iterator[Quer
     codes = [None, *categories.exclude(held).values_list("code", flat=True)]
     for priority in _priorities():
         for code in codes:
-            yield ready.filter(priority=priority, category=code).order_by(*_LANE_ORDER)
+            # Most lanes have nothing overdue. This says so from the index, which the full query may not use.
+            if heads.filter(priority=priority, category=code).first():
+                yield ready.filter(priority=priority, category=code).order_by(*_LANE_ORDER)
 
     # Only a dispatcher makes these Ready, so without one they would never count as late.
     resting = overdue.filter(recurring=True).exclude(Exists(alerts.filter(same_time)))

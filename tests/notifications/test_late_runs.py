@@ -156,3 +156,12 @@ def test_rivals_raise_one_alert(transactional_db, later):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(patrol, range(4)))
     assert [entry.notifications.count() for entry in JobQueueEntry.objects.all()] == [1, 1, 1]
+
+
+def test_cron_raises_the_alert_when_no_dispatcher_is_alive(manage, alerts, mail_server, monkeypatch):
+    monkeypatch.setattr(clock, "offset", timedelta(hours=-1))
+    enqueue(noop)
+    mail_server.start()
+    for _ in range(2):
+        manage("jobqueue", "health", "--notify", overrides=mail_server.settings).wait()
+        assert [mail["Subject"] for mail in mail_server.received] == ["Job is late: Do nothing"]

@@ -59,7 +59,9 @@ def test_without_an_admin_it_still_goes_out(alerts, mailoutbox, settings, urls):
     assert f"Log entry: {log.pk}" in mailoutbox[0].body
 
 
-def test_only_the_first_success_after_a_final_failure_is_a_recovery(alerts, later, bank_is_closed, mailoutbox):
+def test_only_the_first_success_after_a_final_failure_is_a_recovery(
+    alerts, later, bank_is_closed, mailoutbox
+):
     enqueue(bank_import, recurring=True, minutes_between_runs=1)
     run_due()
     bank_is_closed(False)
