@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
 from uuid import UUID, uuid4
@@ -70,7 +70,7 @@ def claim(destination: str, since: datetime) -> Parcel | None:
     return Parcel(token, rows) if rows else None
 
 
-def _one_message(destination: str, alerts: dict[int, UUID | None], now: datetime) -> Collection[int]:
+def _one_message(destination: str, alerts: Mapping[int, UUID | None], now: datetime) -> Collection[int]:
     stories = {entry or key for key, entry in alerts.items()}
     if (
         len(stories) <= MOST_SEPARATE

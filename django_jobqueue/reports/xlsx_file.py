@@ -112,7 +112,7 @@ class _Sheets:
 def _number_pattern(number: int | float | Decimal) -> str | None:
     if isinstance(number, float):
         return "General" if math.isfinite(number) else None
-    if (isinstance(number, Decimal) and not number.is_finite()) or abs(number) >= _EXACT_BELOW:
+    if (isinstance(number, Decimal) and not number.is_finite()) or abs(int(number)) >= _EXACT_BELOW:
         return None
     places = 0 if isinstance(number, int) else -int(number.as_tuple().exponent)
     if places <= 0:
