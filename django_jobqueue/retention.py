@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from django.db import IntegrityError
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
 
 from . import clock
 from .conf import setting
@@ -106,10 +107,10 @@ def _old_entries(policy: Policy) -> QuerySet[Any]:
         policy.covers("category"),
         ~Exists(links.exclude(from_jobqueueentry__status=Status.FINISHED)),
         ~Exists(database.rows(JobQueueLogEntry).filter(open_for=OuterRef("pk"))),
+        # A declared one-off would be made anew, and run again. SQLite would take IS NULL for selective.
+        Exact(Coalesce("key", Value("")), ""),
         status=Status.FINISHED,
         recurring=False,
-        # A declared one-off would be made anew, and run again.
-        key=None,
         finished_at__lt=policy.cutoff,
     )
 

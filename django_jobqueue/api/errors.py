@@ -28,7 +28,7 @@ class NotInstalled(exceptions.APIException):
 def respond(error: Exception, context: Any) -> Response | None:
     """DRF's own handler would roll back a surrounding transaction, and these views open none."""
     if isinstance(error, exceptions.APIException):
-        data = error.detail if isinstance(error.detail, dict) else {"detail": error.detail}
+        data: Any = error.detail if isinstance(error.detail, dict) else {"detail": error.detail}
         headers = {
             "WWW-Authenticate": getattr(error, "auth_header", None),
             "Retry-After": getattr(error, "wait", None),

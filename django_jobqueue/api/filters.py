@@ -10,12 +10,15 @@ from typing import Any
 from django import forms
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
+from django.db import connections
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 from django_filters import rest_framework as filters
 
 from .. import clock, registry
-from ..models import Cause, JobQueueNotification, LogStatus, ObjectType, Status, Trigger
+from ..models import Cause, JobQueueLogEntry, JobQueueNotification, LogStatus, ObjectType, Status, Trigger
+
+_OPEN = Q(open_for__isnull=False)
 
 
 class _MomentField(forms.DateTimeField):
@@ -34,7 +37,7 @@ class _MomentField(forms.DateTimeField):
 
 
 class _YesNoField(forms.NullBooleanField):
-    def to_python(self, value: Any) -> bool | None:
+    def to_python(self, value: Any) -> Any:
         if value and value.lower() not in ("true", "false", "1", "0"):
             raise ValidationError(_("Give true or false."))
         return value.lower() in ("true", "1") if value else None
@@ -91,10 +94,18 @@ class AnyOf(filters.MultipleChoiceFilter):  # type: ignore[misc]
         return rows.filter(self.implies, (f"{self.field_name}__in", value)) if value else rows
 
 
-class LogStatusFilter(AnyOf):
+class StatusFilter(AnyOf):
+    """`indexed` holds, for some statuses, a condition that follows from it and that an index answers."""
+
+    def __init__(self, choices: Any, **indexed: Q) -> None:
+        super().__init__(choices)
+        self.indexed = indexed
+
     def filter(self, rows: QuerySet[Any], value: list[str]) -> Any:
-        only_open = value == [LogStatus.IN_PROCESS]
-        return rows.filter(open_for__isnull=False) if only_open else super().filter(rows, value)
+        # Only PostgreSQL leaves some statuses out of its indexes.
+        if len(value) == 1 and connections[rows.db].vendor == "postgresql":
+            rows = rows.filter(self.indexed.get(value[0], Q()))
+        return super().filter(rows, value)
 
 
 class Search(filters.CharFilter):  # type: ignore[misc]
@@ -145,7 +156,11 @@ class FilterBackend(filters.DjangoFilterBackend):  # type: ignore[misc]
 class EntryFilters(FilterSet):
     moments = ("earliest_start", "scheduled_for", "created_at", "finished_at")
 
-    status = AnyOf(Status.choices)
+    status = StatusFilter(
+        Status.choices,
+        in_process=Q(pk__in=JobQueueLogEntry.objects.filter(_OPEN).values("open_for")),
+        finished=Q(finished_at__isnull=False),
+    )
     failed_for_good = YesNo(Q(status=Status.ERROR))
     category = filters.CharFilter()
     calendar = filters.CharFilter()
@@ -171,7 +186,7 @@ class LogFilters(FilterSet):
     moments = ("started_at", "ended_at", "scheduled_for")
 
     entry = filters.UUIDFilter()
-    status = LogStatusFilter(LogStatus.choices)
+    status = StatusFilter(LogStatus.choices, in_process=_OPEN)
     cause = AnyOf(Cause.choices, implies=Q(status=LogStatus.ERROR))
     trigger = AnyOf(Trigger.choices)
     category = filters.CharFilter(field_name="category_code")

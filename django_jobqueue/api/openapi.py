@@ -103,13 +103,13 @@ class AutoSchema(SpectacularSchema):
         of_run = field.field_name == "status" and "success" in field.choices
         name = f"JobQueue{'Run' * of_run}{str(field.field_name).title().replace('_', '')}"
         values = {"type": "string", "enum": [*field.choices, *[""] * (field.field_name == "cause")]}
-        component = ResolvedComponent(name, ResolvedComponent.SCHEMA, values, object=name)
+        component = ResolvedComponent(name, ResolvedComponent.SCHEMA, values, object=name)  # type: ignore[no-untyped-call]
         self.registry.register_on_missing(component)
         return {"allOf": [component.ref], **{key: schema[key] for key in ("readOnly",) if key in schema}}
 
 
 class _Filters(DjangoFilterExtension):  # type: ignore[no-untyped-call]
-    target_class = filters.FilterBackend
+    target_class = "django_jobqueue.api.filters.FilterBackend"
     priority = 1
 
     def resolve_filter_field(

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.contrib.auth import get_user_model
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from .. import clock
-from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, Status, database
+from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, Status, Trigger, database
 
 #: Counting stops here.
 MOST = 10_000
@@ -21,10 +22,9 @@ def up_to_most(rows: QuerySet[Any]) -> int:
 
 def entries(status: str) -> int:
     if status == Status.IN_PROCESS:
-        # No index holds these, but each has an open run.
-        return up_to_most(
-            database.rows(JobQueueLogEntry).filter(open_for__isnull=False).exclude(trigger="run_once")
-        )
+        # PostgreSQL has no index of these, but each has an open run. SQLite would scan for IS NOT NULL.
+        runs = database.rows(JobQueueLogEntry).filter(open_for__gte=UUID(int=0))
+        return up_to_most(runs.exclude(trigger=Trigger.RUN_ONCE))
     return up_to_most(database.rows(JobQueueEntry).filter(status=status))
 
 
@@ -42,7 +42,16 @@ def entries_whose_owner_is_gone() -> int:
     """Unfinished entries whose runs would be refused, because the owner is deleted or inactive."""
     unfinished = database.rows(JobQueueEntry).exclude(status=Status.FINISHED)
     count = up_to_most(unfinished.filter(user=None, owner_name__gt=""))
-    users = database.rows(get_user_model())
-    if any(field.name == "is_active" for field in users.model._meta.concrete_fields):
-        count += up_to_most(unfinished.filter(user__isnull=False, user__in=users.filter(is_active=False)))
+    if inactive := _inactive_owners():
+        count += up_to_most(unfinished.filter(user__in=inactive))
     return min(count, MOST)
+
+
+def _inactive_owners() -> list[Any]:
+    users = database.rows(get_user_model())
+    if not any(field.name == "is_active" for field in users.model._meta.concrete_fields):
+        return []
+    # One index probe per user. As a join, it is planned as a scan when one user owns most entries.
+    owned = database.rows(JobQueueEntry).filter(user=OuterRef("pk")).order_by("user_id", "owner_name")
+    owners = users.filter(is_active=False).alias(owns=Subquery(owned.values("owner_name")[:1]))
+    return list(owners.filter(owns__isnull=False).values_list("pk", flat=True)[:MOST])

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
-
-from django.db import transaction
 
 from .. import clock
 from ..models import JobQueueEntry, JobQueueState, database, lanes, prerequisites
@@ -38,33 +35,27 @@ def oldest(state: JobQueueState) -> Overdue | None:
 
 
 def _lane_heads(now: datetime) -> list[Any]:
+    """The first due entry of each category and priority."""
     db = database.connection()
-    entries = f"{lanes.ENTRIES} e" + (" FORCE INDEX (jobqueue_entry_lanes)" if db.vendor == "mysql" else "")
-
-    def highest(condition: str) -> str:
-        return f"""(SELECT e.priority FROM {entries} WHERE e.status = 'ready' {condition}
-            ORDER BY e.status DESC, e.priority DESC LIMIT 1)"""
+    hint = " FORCE INDEX (jobqueue_entry_lanes)" if db.vendor == "mysql" else ""
+    ready = f"FROM {lanes.ENTRIES} e{hint} WHERE e.status = 'ready'"
+    below = f"SELECT e.priority {ready} AND e.priority < %s ORDER BY e.status DESC, e.priority DESC LIMIT 1"
+    # PostgreSQL needs the lane's columns to see the index's order; with them, MariaDB sorts.
+    lane = "" if db.vendor == "mysql" else "e.status, e.priority, e.category_id, "
 
     def head(category: str) -> str:
-        return f"""(SELECT e.id FROM {entries}
-            WHERE e.status = 'ready' AND e.priority = levels.priority AND e.category_id {category}
+        return f"""SELECT e.id {ready} AND e.priority = %s AND e.category_id {category}
             AND e.earliest_start <= %s AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
-            ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT 1)"""
+            ORDER BY {lane}e.earliest_start, e.id LIMIT 1"""
 
-    sql = f"""
-        WITH RECURSIVE levels (priority) AS (
-            SELECT {highest("")}
-            UNION ALL
-            SELECT {highest("AND e.priority < levels.priority")} FROM levels WHERE priority IS NOT NULL)
-        SELECT {head("= c.code")} FROM levels CROSS JOIN django_jobqueue_jobqueuecategory c
-        WHERE levels.priority IS NOT NULL AND NOT c.on_hold
-        UNION ALL
-        SELECT {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
-    """
-    with ExitStack() as stack, db.cursor() as cursor:
-        if db.vendor == "postgresql":
-            # It overestimates the recursion, and would spend a second compiling the statement.
-            stack.enter_context(transaction.atomic(db.alias))
-            cursor.execute("SET LOCAL jit = off")
-        cursor.execute(sql, [database.time_parameter(now)] * 2)
-        return [key for (key,) in cursor.fetchall() if key is not None]
+    of_categories = f"SELECT ({head('= c.code')}) FROM django_jobqueue_jobqueuecategory c WHERE NOT c.on_hold"
+    heads: list[Any] = []
+    with db.cursor() as cursor:
+        # Not one recursive statement: MariaDB would read whole lanes, and PostgreSQL compile it each time.
+        cursor.execute(below, [101])
+        while level := cursor.fetchone():
+            for sql in (of_categories, head("IS NULL")):
+                cursor.execute(sql, [level[0], database.time_parameter(now)])
+                heads += [key for (key,) in cursor.fetchall() if key is not None]
+            cursor.execute(below, level)
+    return heads

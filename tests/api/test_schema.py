@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -25,7 +26,8 @@ from tests.support.commands import ROOT
 
 from .rows import make_entry, make_notification, make_report, make_run
 
-EXAMPLES = 5
+#: Per operation and mode. Raise it for a deeper search.
+EXAMPLES = int(os.environ.get("JOBQUEUE_TEST_EXAMPLES", 5))
 
 
 def test_the_schema_is_valid_and_made_without_a_warning(api, settings):

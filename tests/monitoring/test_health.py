@@ -137,9 +137,15 @@ def test_metrics_have_the_same_series_whatever_is_stored(scrape):
     assert full.keys() == empty.keys()
     assert 60 <= full.pop(("jobqueue_oldest_overdue_seconds",)) < 300
     assert {" ".join(key).removeprefix("jobqueue_"): value for key, value in full.items() if value} == {
-        "healthy": 1, "dispatchers": 1, "workers": 2, "failed_for_good": 1,
-        "entries ready": 1, "entries in_process": 1, "entries error": 1,
-        "runs_last_hour success": 1, "runs_last_hour timeout": 1,
+        "healthy": 1,
+        "dispatchers": 1,
+        "workers": 2,
+        "failed_for_good": 1,
+        "entries ready": 1,
+        "entries in_process": 1,
+        "entries error": 1,
+        "runs_last_hour success": 1,
+        "runs_last_hour timeout": 1,
     }
     documented = set(re.findall(r"\bjobqueue_[a-z_]+", (ROOT / "docs/monitoring.md").read_text()))
     assert documented == {name for name, *_ in empty}

@@ -49,6 +49,8 @@ class TimeOfDayField(serializers.TimeField):
 
 
 class DurationField(serializers.DurationField):
+    parent: Any
+
     def to_representation(self, value: timedelta) -> str:
         return duration_string(value)
 
@@ -72,6 +74,7 @@ def user_field(**options: Any) -> Any:
 
 
 class ModelSerializer(serializers.ModelSerializer[Any]):
+    Meta: Any
     serializer_field_mapping = {
         **serializers.ModelSerializer.serializer_field_mapping,
         models.DateTimeField: MomentField,

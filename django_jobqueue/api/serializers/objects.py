@@ -24,6 +24,7 @@ def _describe(form: forms.BaseForm, name: str, field: Any) -> dict[str, Any]:
     # The rows behind a model choice may be many, and are not the queue's to show.
     model = getattr(getattr(field, "queryset", None), "model", None)
     listed = isinstance(field, forms.ChoiceField) and model is None
+    choices: Any = flatten_choices(field.choices) if listed else ()
     return {
         "name": name,
         "label": field.label or pretty_name(name),
@@ -31,11 +32,7 @@ def _describe(form: forms.BaseForm, name: str, field: Any) -> dict[str, Any]:
         "required": field.required,
         "help_text": field.help_text,
         "initial": _plain(field.prepare_value(form.get_initial_for_field(field, name))),
-        "choices": [
-            {"value": _plain(value), "label": label} for value, label in flatten_choices(field.choices)
-        ]
-        if listed
-        else None,
+        "choices": [{"value": _plain(value), "label": label} for value, label in choices] if listed else None,
         "model": model._meta.label_lower if model else None,
     }
 

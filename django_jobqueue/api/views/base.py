@@ -41,7 +41,7 @@ class _Schema(DefaultSchema):
 class Endpoint(viewsets.GenericViewSet[Any]):
     renderer_classes = (formats.JSONRenderer,)
     parser_classes = (formats.JSONParser, parsers.FormParser, parsers.MultiPartParser)
-    content_negotiation_class = formats.AlwaysJSON  # type: ignore[assignment]
+    content_negotiation_class = formats.AlwaysJSON
     pagination_class: Any = KeysetPagination
     filter_backends: Any = (FilterBackend,)
     filterset_class: Any = None
@@ -95,7 +95,7 @@ class Endpoint(viewsets.GenericViewSet[Any]):
         path = reverse(f"{match.namespace}:{name}", kwargs=prefix | arguments)
         return self.request.build_absolute_uri(path)
 
-    def options(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+    def options(self, request: Any, *args: Any, **kwargs: Any) -> Response:
         return Response(status=status.HTTP_204_NO_CONTENT)
 
     def get_exception_handler(self) -> Any:

@@ -106,7 +106,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         with database.write_transaction():
             entry.save(user=request.user)
             if needed is not None:
-                entry.run_after.set(prerequisites.resolve(needed))
+                _set_prerequisites(entry, needed)
         response = self._show(entry, status.HTTP_201_CREATED)
         response["Location"] = self.url_of("entry-detail", pk=entry.pk)
         return response
@@ -124,7 +124,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
                 setattr(entry, name, value)
             entry.save(user=request.user)
             if needed is not None and set(needed) != set(entry.run_after.values_list("pk", flat=True)):
-                entry.run_after.set(prerequisites.resolve(needed))
+                _set_prerequisites(entry, needed)
                 record_event(entry.pk, JobQueueEvent.Action.EDIT, request.user, "run_after")
                 same = database.rows(JobQueueEntry).filter(pk=entry.pk, revision=revision)
                 same.update(revision=F("revision") + 1)
@@ -225,6 +225,10 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     def _show(self, entry: JobQueueEntry, code: int = status.HTTP_200_OK) -> Response:
         self._load_related(entry)
         return Response(self.get_serializer(entry).data, code, headers={"ETag": _etag(entry)})
+
+
+def _set_prerequisites(entry: Any, keys: Any) -> None:
+    entry.run_after.set(prerequisites.resolve(keys))
 
 
 def _etag(entry: JobQueueEntry) -> str:

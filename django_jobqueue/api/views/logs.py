@@ -2,16 +2,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
+from django.db.models.functions import Coalesce
 from rest_framework import mixins
 
-from ...models import JobQueueEntry, JobQueueLogEntry, database
+from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, database
 from ..filters import LogFilters
 from ..serializers.logs import TRACE_FIELDS, JobQueueLogEntrySerializer
 from .base import Endpoint
 
 VIEW_LOGS = "django_jobqueue.view_jobqueuelogentry"
 
+_RARE = (LogStatus.ERROR, LogStatus.IN_PROCESS)
 #: The filters whose index is in the order of `started_at`.
 _BY_TIME = frozenset(
     {"status", "cause", "category", "category_code", "started_at_after", "started_at_before"}
@@ -32,9 +34,14 @@ class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
 
     def get_queryset(self) -> QuerySet[JobQueueLogEntry]:
         asked = self.request.query_params
-        by_time = "entry" not in asked and not _BY_TIME.isdisjoint(asked)
+        of_entry, rare = bool(asked.get("entry")), "cause" in asked or asked.get("status") in _RARE
+        by_time = rare or (not of_entry and not _BY_TIME.isdisjoint(asked))
         runs = database.rows(JobQueueLogEntry).order_by("-started_at" if by_time else "-id")
-        return runs if self.has(VIEW_LOGS) else runs.filter(user=self.request.user.pk).defer(*TRACE_FIELDS)
+        if self.has(VIEW_LOGS):
+            return runs
+        # Hidden from the planner, or MariaDB intersects the two indexes, in full.
+        owner = Coalesce("user", "user") if of_entry else F("user")
+        return runs.alias(owner=owner).filter(owner=self.request.user.pk).defer(*TRACE_FIELDS)
 
     def get_serializer_context(self) -> dict[str, Any]:
         return {**super().get_serializer_context(), "with_traces": self.has(VIEW_LOGS)}

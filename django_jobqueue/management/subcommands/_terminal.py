@@ -48,7 +48,7 @@ class TerminalCommand(BaseCommand):
             file=cast("IO[str]", self.stdout._out),
             force_terminal=terminal or bool(self.use_colour),
             width=None if terminal else _UNLIMITED_WIDTH,
-            color_system={None: "auto", True: "standard", False: None}[self.use_colour],  # type: ignore[arg-type]
+            color_system={None: "auto", True: "standard", False: None}[self.use_colour],
             markup=False,
             emoji=False,
             highlight=False,

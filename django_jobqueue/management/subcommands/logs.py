@@ -4,6 +4,7 @@ import time
 from argparse import ArgumentParser
 from collections import deque
 from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
@@ -109,7 +110,7 @@ class _Printer:
 
 
 def _follow(runs: QuerySet[JobQueueLogEntry], latest: list[Any], newest: int, printer: _Printer) -> None:
-    still_open = runs.filter(open_for__isnull=False, pk__lte=newest).exclude(
+    still_open = runs.filter(open_for__gte=UUID(int=0), pk__lte=newest).exclude(
         pk__in=[run.pk for run in latest]
     )
     for run in [*still_open, *latest]:
