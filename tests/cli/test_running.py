@@ -51,7 +51,9 @@ def test_run_shows_a_bar_on_a_terminal(transactional_db, monkeypatch):
 
 def test_inline_keeps_its_lease_while_every_thread_is_suspended(manage):
     entry = make_entry("api.suspended")
-    command = manage("jobqueue", "run", entry.pk, "--inline", "--json", jobqueue={"LEASE_SECONDS": 3})
+    command = manage(
+        "jobqueue", "run", entry.pk, "--inline", "--json", "--skip-checks", jobqueue={"LEASE_SECONDS": 3}
+    )
     wait_for(lambda: psutil.Process(command.pid).status() == psutil.STATUS_STOPPED, 60)
     assert evidence.notes("started")[0]["pid"] == command.pid
     granted = entry.last_run.lease_until
@@ -74,7 +76,7 @@ def test_an_interrupted_run_is_closed_as_stopped(manage, flags, how):
 def test_follow_shows_runs_and_their_output_as_they_come(manage):
     entry = make_entry(description="Job")
     make_run(entry, output="from before\n")
-    command = manage("jobqueue", "logs", "Job", "--follow")
+    command = manage("jobqueue", "logs", "Job", "--follow", "--skip-checks")
     wait_for(lambda: "from before" in command.output, 60)
     make_run(output="of another entry\n")
     run = make_run(entry, status="in_process", output="one\n")

@@ -53,7 +53,8 @@ def rows_read(into, name):
                 cursor.execute("SHOW SESSION STATUS LIKE 'Handler_read%'")
                 return sum(int(value) for _, value in cursor.fetchall())
             cursor.execute(
-                "SELECT SUM(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE '%jobqueue%'"
+                "SELECT SUM(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
+                "WHERE relname LIKE '%jobqueue%'"
             )
             return int(cursor.fetchone()[0])
 

@@ -65,7 +65,8 @@ def find(name: str) -> JobQueueEntry:
 def _id_starts_with(digits: str) -> Q:
     if len(digits) < 32 and getattr(database.connection(), "mysql_is_mariadb", False):
         # Its UUID type does not sort as the text does.
-        return Q(pk__istartswith=digits)
+        groups = (digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:])
+        return Q(pk__istartswith="-".join(filter(None, groups)))
     return Q(pk__range=(digits.ljust(32, "0"), digits.ljust(32, "f")))
 
 
