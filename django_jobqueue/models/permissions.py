@@ -46,7 +46,7 @@ def why_user_may_not_run(user: Any, remembered_name: str, obj: registry.Register
         return str(_("The owner “%s” no longer exists.") % remembered_name) if remembered_name else ""
     name = user.get_username()
     if not user.is_active:
-        return _("The user “%s” is inactive.") % name
+        return _("The user “%s” is inactive.") % str(name)
     if missing := [needed for needed in (obj.permissions if obj else ()) if not _has(user, needed)]:
         values = {"user": name, "permission": ", ".join(missing)}
         return _("%(user)s lacks the permission %(permission)s.") % values

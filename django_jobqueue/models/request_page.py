@@ -44,7 +44,7 @@ def as_stored(value: Any, depth: int = 0) -> Any:
 
 def stored_for(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]:
     """Like `as_stored`, but a record is named as the form's field expects (`to_field_name`)."""
-    fields = obj.form(data={}).fields if obj.form else {}
+    fields: dict[str, forms.Field] = obj.form(data={}).fields if obj.form else {}
     return {
         name: as_stored(
             field.prepare_value(value)
@@ -94,6 +94,6 @@ def _as_submitted(name: str, field: forms.Field | None, value: Any) -> dict[str,
                 value = parse(value)
             break
     if isinstance(field.widget, forms.MultiWidget):
-        parts = value if isinstance(value, list) else field.widget.decompress(value)
+        parts = value if isinstance(value, list) else field.widget.decompress(value) or []
         return {name + suffix: part for suffix, part in zip(field.widget.widgets_names, parts, strict=False)}  # type: ignore[attr-defined]
     return {name: value}

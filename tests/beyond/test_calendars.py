@@ -163,3 +163,15 @@ def test_the_occurrence_behind_a_sleep_follows_the_calendar(queue, calendar):
 def test_an_unsaved_entry_with_an_unknown_calendar(db):
     with pytest.raises(ValidationError, match="NOPE"):
         JobQueueEntry(calendar="NOPE").upcoming_runs(1)
+
+
+def test_a_run_that_can_no_longer_move_back_is_dropped_visibly(queue, calendar):
+    entry = queue.add(**MONTH_END, on_closed_day="previous")
+    queue.go_to("01-28 09:00")
+    close(calendar, "01-29")
+    assert (next_start(entry), entry.events.count()) == (at("01-28 20:00"), 0)
+    close(calendar, "01-28", "01-29")
+    assert next_start(entry) == at("02-26 20:00")
+    assert "The run of 2027-01-31 is dropped" in entry.events.get(action="skip").detail
+    close(calendar)
+    assert next_start(entry) == at("01-29 20:00")

@@ -8,6 +8,7 @@ from django_jobqueue.models import JobQueueEntry
 from tests.support import evidence
 from tests.support.waiting import wait_for, wait_for_status
 from tests.testapp.objects.basic import always_fails, gated, noop
+from tests.testapp.objects.rules import BREAKS_A_RECEIVER
 
 
 def final_failures(entry):
@@ -47,6 +48,12 @@ def test_maximum_five_means_five_runs_and_one_final_failure(burst):
     burst()
     assert entry.log_entries.count() == 10
     assert len(final_failures(entry)) == len(evidence.notes("failed_finally", entry)) == 2
+
+
+def test_a_broken_receiver_stops_nothing(burst):
+    entry, other = enqueue(always_fails, max_attempts=2, description=BREAKS_A_RECEIVER), enqueue(noop)
+    assert "A bug in the receiver." in burst().output
+    assert (entry.log_entries.count(), len(final_failures(entry)), other.last_run.status) == (2, 1, "success")
 
 
 def test_a_recurring_failure_starts_a_fresh_cycle(runner):

@@ -76,7 +76,7 @@ def create(entry: JobQueueEntry, actor: Any, *, allow_unknown: bool = False) -> 
             elif holder := unique_keys.write_or_find_holder(entry, insert):
                 raise ValidationError({"unique_key": unique_keys.held_by(holder)})
             if needed:
-                entry.run_after.add(*needed)
+                entry.run_after.add(*needed)  # type: ignore[arg-type]
             if actor is not None:
                 record_event(entry.pk, JobQueueEvent.Action.CREATE, actor)
     except BaseException:

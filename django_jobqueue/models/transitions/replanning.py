@@ -11,8 +11,9 @@ from django.utils.translation import gettext as _
 from ... import clock
 from ...scheduling import Occurrence, Schedule
 from .. import database, validation
-from ..choices import Origin, Status
+from ..choices import OnClosedDay, Origin, Status
 from ..entry import JobQueueEntry
+from ..event import JobQueueEvent, record_event
 from . import planning, row
 
 _CALENDAR = frozenset({"calendar_id", "on_closed_day"})
@@ -85,10 +86,21 @@ def _follow_calendar(entry: JobQueueEntry, schedule: Schedule, now: datetime) ->
     planned = planning.current_occurrence(entry, schedule)
     if planned and planned.at > now and (moved := schedule.carry_over(planned, now)):
         if _awaits_its_occurrence(entry):
+            if (
+                schedule.is_dated
+                and entry.on_closed_day == OnClosedDay.PREVIOUS
+                and moved.anchor > planned.anchor
+            ):
+                _note_dropped_run(entry, planned)
             planning.plan(entry, moved)
         elif entry.recurring and entry.origin != Origin.SCHEDULE:
             entry.occurrence = moved.dump()
     _replan_fresh_start(entry, schedule, now)
+
+
+def _note_dropped_run(entry: JobQueueEntry, planned: Occurrence) -> None:
+    detail = _("The run of %s is dropped: that day is closed, and it is too late for an earlier one.")
+    record_event(entry.pk, JobQueueEvent.Action.SKIP, detail=detail % planned.anchor.date())
 
 
 def _replan_fresh_start(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> None:

@@ -5,12 +5,17 @@ import sys
 from datetime import timedelta
 
 from django import forms
+from django.db.models.signals import post_save
+from django.dispatch import receiver
 
 from django_jobqueue import codeunit
+from django_jobqueue.models import JobQueueEntry
 from tests.testapp.models import Note
 
 #: What `scripted` does, set by a test. It gets the job.
 script = {"step": None}
+
+BREAKS_A_RECEIVER = "Breaks a receiver"
 
 
 @codeunit("scripted", "Do as the test says")
@@ -71,3 +76,9 @@ class Options(forms.Form):
 @codeunit("rules.form", form=Options)
 def with_form(job):
     return scripted(job)
+
+
+@receiver(post_save, sender=JobQueueEntry)
+def break_on_request(instance, created, **kwargs):
+    if instance.description == BREAKS_A_RECEIVER and not created:
+        raise ValueError("A bug in the receiver.")
