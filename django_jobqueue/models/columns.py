@@ -48,6 +48,10 @@ class SparseIndex(models.Index):
         index = copy(self)
         if schema_editor.connection.vendor == "postgresql":
             index.condition = self.where
+            # The planner drops a condition that the index implies, and then cannot seek past its column.
+            pinned = {child[0] for child in self.where.children if isinstance(child, tuple)}
+            if not self.where.negated and self.where.connector == "AND":
+                index.fields_orders = [each for each in self.fields_orders if each[0] not in pinned]
         return models.Index.create_sql(index, model, schema_editor, using, **kwargs)
 
 

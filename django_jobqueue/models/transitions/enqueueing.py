@@ -115,7 +115,8 @@ def _store(built: list[Built]) -> list[JobQueueEntry]:
         inserting.insert([entry for entry, _needed in built if not entry.unique_key])
         # Two batches that share keys would deadlock if they took them in different orders.
         for entry in sorted(
-            (entry for entry, _needed in built if entry.unique_key), key=lambda e: e.unique_key
+            (entry for entry, _needed in built if entry.unique_key),
+            key=lambda e: unique_keys.digest(e.unique_key) or "",
         ):
             if holder := unique_keys.write_or_find_holder(entry, partial(inserting.insert, [entry])):
                 holders[entry.pk] = holder
