@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 from functools import partial
+from threading import Event
+from time import sleep
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -10,6 +12,7 @@ from django.db import transaction
 from django_jobqueue import InvalidTransition, enqueue, enqueue_many
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, lanes
 from django_jobqueue.models.transitions import starting
+from django_jobqueue.runtime import connections
 from tests.core.driver import Queue, at, edit, fail, fresh
 from tests.testapp.objects.basic import noop
 
@@ -98,6 +101,22 @@ class TestUniqueKey:
             found = race(*[partial(enqueue, noop, unique_key=key), partial(in_a_transaction, key)] * 3)
             assert found == [JobQueueEntry.objects.get(unique_key=key, status="ready")] * 6
 
+    def test_racers_survive_the_first_ones_rollback(self, race):
+        taken = Event()
+
+        def first():
+            with transaction.atomic():
+                enqueue(noop, unique_key="a")
+                taken.set()
+                sleep(0.5)  # the others reach the key meanwhile, or else the race is merely easier
+                transaction.set_rollback(True)
+
+        def other():
+            taken.wait(60)
+            return enqueue(noop, unique_key="a")
+
+        assert race(first, other, other, other)[1:] == [JobQueueEntry.objects.get()] * 3
+
     def test_racing_batches_do_not_deadlock(self, race):
         fields = [{"unique_key": str(n)} for n in range(15)]
         forward, backward = race(
@@ -148,8 +167,10 @@ class TestConcurrencyKey:
         JobQueueCategory.objects.create(code="THREE", max_concurrency=3)
         enqueue_many(noop, [{"concurrency_key": key, "category": "THREE"} for key in "aaabbbcccddd"])
         worker, order = Queue(None), []
+        # As a worker does: InnoDB settles some of these races by rolling one claim back.
+        claim = partial(connections.until_it_works, worker.claim, "claim work")
         while JobQueueEntry.objects.filter(status="ready").exists():
-            runs = [run for run in race(*[worker.claim] * 5) if run]
+            runs = [run for run in race(*[claim] * 5) if run]
             keys = [run.entry.concurrency_key for run in runs]
             assert 1 <= len(set(keys)) == len(keys) <= 3
             for run in runs:

@@ -7,6 +7,7 @@ import random
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
+from ... import clock
 from .. import database
 from ..entry import JobQueueEntry
 from ..log_entry import JobQueueLogEntry
@@ -32,7 +33,12 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None
         try:
             with transaction.atomic(database.alias()):
                 log.lease_until = lease
-                return log.save(using=database.alias(), force_insert=True)
+                log.save(using=database.alias(), force_insert=True)
+                if limit or log.key_slot:
+                    # Not before the place was its own, or the log would show it overlap the run that left it.
+                    log.started_at = clock.stored_now()
+                    open_runs.filter(pk=log.pk).update(started_at=log.started_at)
+                return
         except IntegrityError:
             if open_runs.filter(open_for=entry.pk).exists():
                 raise NoPlace(_("The entry is already running.")) from None
