@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from django_jobqueue.models import JobQueueEntry
@@ -98,3 +100,14 @@ def test_a_bad_key_is_not_found(api):
         for key in ("%00", "9" * 30, "x", "%FF"):
             response = api.get(f"{what}/{key}/")
             assert (response.status_code, list(response.json())) == (404, ["detail"]), (what, key)
+
+
+def test_no_kind_of_field_breaks_on_any_kind_of_value(api):
+    url = f"entries/{make_entry().pk}/"
+    names = (
+        "start_within unique_for expiration ending_time minutes_between_runs calendar record_type run_after"
+    )
+    for name, value in product(names.split(), ["", " ", None, True, -1, 2**70, 0.5, [[]], {"a": {}}]):
+        assert api.patch(url, {name: value}).status_code in (200, 400)
+        assert api.post("entries/preview/", {name: value}).status_code in (200, 400)
+    assert api.patch(url, {"start_within": ""}).json()["start_within"] is None

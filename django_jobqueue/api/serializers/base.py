@@ -51,6 +51,9 @@ class TimeOfDayField(serializers.TimeField):
 class DurationField(serializers.DurationField):
     parent: Any
 
+    def validate_empty_values(self, data: Any) -> Any:
+        return super().validate_empty_values(None if data == "" else data)
+
     def to_representation(self, value: timedelta) -> str:
         return duration_string(value)
 
