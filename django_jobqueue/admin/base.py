@@ -41,6 +41,8 @@ class ConsoleAdmin(ModelAdmin):
     live_list = False
     #: The list's parameters that an index serves. Any other narrows a large table to its newest rows.
     indexed_parameters: tuple[str, ...] | None = None
+    #: Replaces the default order then.
+    narrowed_ordering: tuple[str, ...] = ()
 
     class Media:
         css = {"all": ["django_jobqueue/console.css"]}

@@ -12,6 +12,7 @@ from django.contrib.admin import widgets
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.http import HttpRequest
+from django.utils.html import format_html_join
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -76,8 +77,9 @@ _FIELDSETS: list[tuple[Any, dict[str, Any]]] = [
 
 
 @cache
-def _zone_names() -> list[str]:
-    return sorted(name for name in available_timezones() if "/" in name or name == "UTC")
+def _zone_options() -> str:
+    names = sorted(name for name in available_timezones() if "/" in name or name == "UTC")
+    return format_html_join("", '<option value="{}">', zip(names))
 
 
 class EntryCard(EditingAdmin):
@@ -163,7 +165,7 @@ class EntryCard(EditingAdmin):
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
         entry, form = context["original"], context["adminform"].form
         editable = entry is None or self.has_change_permission(request, entry)
-        context |= {"editable": editable, "zone_names": _zone_names() if editable else ()}
+        context |= {"editable": editable, "zone_options": _zone_options() if editable else ""}
         context["groups"] = [self._group(fieldset, form) for fieldset in context["adminform"]]
         if entry:
             context |= {"title": form.stored.get("description") or str(entry), "subtitle": None}

@@ -67,6 +67,8 @@ class EntryList(ConsoleAdmin):
     list_select_related = ()
     search_fields = ("description", "object_caption", "object_id", "parameter_string", "error_message", "key")
     ordering = ("-id",)
+    # No index has this order, so the database cannot be tempted to walk one past the window.
+    narrowed_ordering = ("-created_at", "-id")
     live_list = True
     indexed_parameters = ("status", "category")
 
@@ -75,7 +77,7 @@ class EntryList(ConsoleAdmin):
             return queryset.filter(pk=UUID(search_term.strip())), False
         if request.resolver_match and request.resolver_match.url_name == "autocomplete":
             newest = self.newest_rows(request, MOST_COUNTED) if search_term else None
-            queryset = queryset if newest is None else queryset.filter(newest)
+            queryset = queryset if newest is None else queryset.filter(newest).order_by(*self.narrowed_ordering)
         return super().get_search_results(request, queryset, search_term)
 
     def newest_rows(self, request: HttpRequest, size: int) -> Any:
@@ -86,8 +88,8 @@ class EntryList(ConsoleAdmin):
         newest = super().newest_rows(request, size)
         if newest is None:
             return None
-        entries = database.rows(JobQueueEntry).values_list("pk", flat=True)
-        standing = (entries.filter(status__in=Status.values, recurring=True), entries.filter(status="error"))
+        entries: Any = database.rows(JobQueueEntry).values_list("pk", flat=True)
+        standing = (queries.recurring(entries, Status.values), entries.filter(status="error"))
         return newest | Q(pk__in=[pk for some in standing for pk in some[:_MOST_STANDING_ENTRIES]])
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:

@@ -68,7 +68,7 @@ class LogChangeList(BoundedChangeList):
             return super().get_ordering(request, queryset)
         if _asked_entry(request):
             return list(queryset.query.order_by)
-        return ["-started_at"] if request.GET.get("status") == LogStatus.ERROR else ["-pk"]
+        return ["-started_at"] if request.GET.get("status") else ["-pk"]
 
     def is_indexed(self, request: HttpRequest) -> bool:
         # No index has both.

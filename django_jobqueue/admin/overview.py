@@ -103,7 +103,7 @@ def _upcoming(entries: QuerySet[JobQueueEntry], *, only_recurring: bool) -> dict
     now = clock.now()
     soon = entries.filter(earliest_start__lte=clock.stored(now + _AHEAD)).order_by("earliest_start", "pk")
     waiting = [Status.READY, Status.ON_HOLD_INACTIVE, Status.ERROR]
-    found = list(soon.filter(status__in=waiting, recurring=True)[: _MOST_LISTED + 1])
+    found = list(queries.recurring(soon, waiting)[: _MOST_LISTED + 1])
     if not only_recurring:
         found += soon.filter(status=Status.READY, recurring=False)[: _MOST_LISTED + 1]
     found.sort(key=lambda entry: entry.earliest_start or now)

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from django.contrib.admin.views.main import ALL_VAR, IS_POPUP_VAR, PAGE_VAR, TO_FIELD_VAR, ChangeList
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.contrib.admin.views.main import ALL_VAR, IS_POPUP_VAR, ORDER_VAR, PAGE_VAR, TO_FIELD_VAR, ChangeList
 from django.core.exceptions import EmptyResultSet
 from django.core.paginator import Paginator
-from django.db.models import Q, QuerySet, Value
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.http import HttpRequest
 
 from ..models import database
@@ -78,6 +79,7 @@ class CappedPaginator(BasePaginator):
 
 class BoundedChangeList(ChangeList):
     model_admin: Any
+    paginator: Any
     #: Whether older rows were left out of a search, a sort or a filter that no index serves.
     narrowed = False
     window = MOST_COUNTED
@@ -88,6 +90,8 @@ class BoundedChangeList(ChangeList):
         return lookups
 
     def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
+        if any("\x00" in value for value in request.GET.values()):
+            raise IncorrectLookupParameters
         queryset = super().get_queryset(request, exclude_parameters)
         if self.model_admin.indexed_parameters is None or EVERYTHING_VAR in request.GET:
             return queryset
@@ -95,6 +99,8 @@ class BoundedChangeList(ChangeList):
             return queryset
         newest = self.model_admin.newest_rows(request, self.window)
         self.narrowed = newest is not None
+        if self.narrowed and self.model_admin.narrowed_ordering and ORDER_VAR not in request.GET:
+            queryset = queryset.order_by(*self.model_admin.narrowed_ordering)
         return queryset.filter(newest) if self.narrowed else queryset
 
     def is_indexed(self, request: HttpRequest) -> bool:
@@ -110,6 +116,13 @@ class BoundedChangeList(ChangeList):
 
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
+        newest_first = set(self.queryset.query.order_by) == {"-id"}
+        if newest_first and self.paginator.total.capped and database.connection().vendor == "sqlite":
+            # SQLite would sort all of the many matches. Walking back from the newest row finds a page sooner.
+            matches = Exists(self.queryset.filter(pk=OuterRef("pk")))
+            walk = self.queryset.model._base_manager.using(self.queryset.db).filter(matches).order_by("-id")
+            end = self.page_num * self.list_per_page
+            self.result_list = walk[end - self.list_per_page : end]
         # Reading the queryset fills its cache, so the page shows these very instances.
         self.model_admin.prepare_rows(request, list(self.result_list))
 

@@ -36,6 +36,11 @@ def last_runs(entries: Iterable[JobQueueEntry]) -> dict[Any, JobQueueLogEntry]:
     return {run.entry_id: run for run in runs().filter(pk__in=found)}
 
 
+def recurring(queryset: QuerySet[JobQueueEntry], statuses: Iterable[str]) -> QuerySet[JobQueueEntry]:
+    # SQLite uses an index for `IN (1)`, and none for the bare column that `recurring=True` becomes.
+    return queryset.filter(status__in=statuses, recurring__in=[True])
+
+
 def with_status(queryset: QuerySet[JobQueueEntry], status: str) -> QuerySet[JobQueueEntry]:
     queryset = queryset.filter(status=status)
     if database.connection().vendor != "postgresql":
