@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import Any
+from uuid import UUID
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
@@ -18,7 +19,8 @@ def runs() -> QuerySet[JobQueueLogEntry]:
 
 
 def open_runs() -> QuerySet[JobQueueLogEntry]:
-    return runs().filter(open_for__isnull=False)
+    # A range, because SQLite scans the table for `IS NOT NULL`.
+    return runs().filter(open_for__gte=UUID(int=0))
 
 
 def of_entry(queryset: QuerySet[JobQueueLogEntry], entry_id: Any) -> QuerySet[JobQueueLogEntry]:

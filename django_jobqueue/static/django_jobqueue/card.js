@@ -6,6 +6,7 @@ addEventListener('DOMContentLoaded', () => {
     if (!form || !preview) return;
     const {object_type: type, object_id: object} = form.elements;
     const touched = new Set();
+    const loaded = new FormData(form);
 
     // Only the answer to the newest question counts.
     function latestOnly(ask, show) {
@@ -94,8 +95,10 @@ addEventListener('DOMContentLoaded', () => {
         if (preview.dataset.url) pause = setTimeout(showPreview, 250);
     }
     form.addEventListener('input', edited);
-    // Select2 and the admin's pop-ups announce a change through jQuery only.
-    window.django?.jQuery?.(form).on('change', edited);
+    // Select2 and the admin's pop-ups announce a change through jQuery only; the latter once on loading, too.
+    window.django?.jQuery?.(form).on('change', 'select', (event) => {
+        if (event.target.value !== loaded.get(event.target.name) || event.target.multiple) edited(event);
+    });
     window.django?.jQuery?.(() => form.querySelectorAll('.select2-search__field, .select2-selection').forEach(labelSearch));
 
     function labelSearch(control) {
