@@ -12,6 +12,7 @@ from django.core.management import call_command
 from django_q.conf import Conf
 from django_q.models import Schedule as TheirSchedule
 
+from django_jobqueue import registry
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.scheduling import Schedule
 from django_jobqueue.transfer import cron
@@ -172,6 +173,12 @@ def test_arguments(fields, args, kwargs):
 )
 def test_what_has_no_exact_form_is_a_bad_row(fields, problem):
     assert problems(load(dump(**fields)))[0].startswith(f"django_q.schedule 1: {problem}")
+
+
+def test_a_registered_task_needs_no_wrapper(monkeypatch):
+    task = registry.RegisteredObject(type="task", id="shop.tasks.ship", caption="Ship", function=print)
+    monkeypatch.setitem(registry._objects, ("task", task.id), task)
+    assert only_entry(dump(func=task.id)).object_type == "task"
 
 
 def test_a_changed_schedule_replaces_the_old_one():

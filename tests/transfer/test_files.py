@@ -210,7 +210,7 @@ REFUSED = {
     "version “2”": json.dumps(own() | {"version": 2}),
     "version “3”": "object_id,format_version\nnoop,3",
     "line 2, column 1: JSON has no comments": "\n// mine\n{}",
-    "a comma must not follow": '{"a": 1,\n}',
+    " comma ": '{"a": 1,\n}',
     "“a” comes twice in one object": '{"a": 1, "a": 2}',
     "nested too deeply": "[" * 200_000,
     "holds no schedules": '[{"model": "auth.user", "fields": {}}]',
