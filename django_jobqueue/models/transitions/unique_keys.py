@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from hashlib import sha256
 
@@ -15,6 +16,7 @@ from ..choices import Status
 from ..entry import JobQueueEntry
 
 _TRIES = 5
+_TURN_SECONDS = 30
 
 
 def digest(key: str) -> str | None:
@@ -31,6 +33,25 @@ def _has_lapsed(holder: JobQueueEntry, now: datetime) -> bool:
     return holder.finished_at is not None and clock.aware(holder.finished_at) + holder.unique_for <= now
 
 
+@contextmanager
+def _one_waiter(held_key: str | None) -> Iterator[None]:
+    """InnoDB deadlocks two writers that wait for the same unique value, should it come free."""
+    db = database.connection()
+    if db.vendor != "mysql":
+        yield
+        return
+    with db.cursor() as cursor:
+        # The unique column still decides, so a wait that times out goes on.
+        cursor.execute("SELECT GET_LOCK(%s, %s)", [held_key, _TURN_SECONDS])
+    try:
+        yield
+    finally:
+        # Past Django, which refuses every query once a transaction is broken.
+        if db.connection is not None:
+            with suppress(db.Database.Error), db.connection.cursor() as cursor:
+                cursor.execute("SELECT RELEASE_LOCK(%s)", [held_key])
+
+
 def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> JobQueueEntry | None:
     """Take the entry's key through `write`, or return the other entry that holds it."""
     entry.held_key = digest(entry.unique_key)
@@ -41,7 +62,7 @@ def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> J
                 return holder
             others.filter(pk=holder.pk, finished_at=holder.finished_at).update(held_key=None)
         try:
-            with transaction.atomic(database.alias()):
+            with _one_waiter(entry.held_key), transaction.atomic(database.alias()):
                 write()
         except IntegrityError:
             if not tries_left:
