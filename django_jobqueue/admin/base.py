@@ -73,7 +73,7 @@ class ConsoleAdmin(ModelAdmin):
         # Run Once must commit before its job starts. On SQLite any transaction takes the write lock,
         # so under ATOMIC_REQUESTS a page, and Stop, would wait for the job.
         for alias in settings.DATABASES:
-            if alias == database.alias() or settings.DATABASES[alias]["ENGINE"].endswith("sqlite3"):
+            if alias == database.alias() or str(settings.DATABASES[alias]["ENGINE"]).endswith("sqlite3"):
                 transaction.non_atomic_requests(alias)(framed)
         return framed
 

@@ -46,7 +46,7 @@ class EditForm(ModelForm):
                 self.shown |= self._decode(signing.loads(token, salt=self._salt()))
             except signing.BadSignature:
                 self.unreadable = True
-        self.initial |= {name: self.as_initial(name, value) for name, value in self.shown.items()}
+        self.initial.update({name: self.as_initial(name, value) for name, value in self.shown.items()})
 
     def _salt(self) -> str:
         return f"django_jobqueue.{self.instance._meta.model_name}.{'' if self.adding else self.instance.pk}"

@@ -64,7 +64,7 @@ class EntryActions(ConsoleAdmin):
         ]
 
     def back_to_card(self, request: HttpRequest, entry: JobQueueEntry) -> HttpResponse:
-        context = {"preserved_filters": self.get_preserved_filters(request), "opts": self.opts}
+        context: Any = {"preserved_filters": self.get_preserved_filters(request), "opts": self.opts}
         return HttpResponseRedirect(add_preserved_filters(context, self.url("change", entry.pk)))
 
     def action_view(self, request: HttpRequest, entry_id: Any, action: str) -> HttpResponse:

@@ -173,7 +173,9 @@ class EntryCard(EditingAdmin):
 
     def _group(self, fieldset: Any, form: EntryForm) -> dict[str, Any]:
         """A folded group opens when it holds an error, and says how many of its fields are in use."""
-        columns = {field.name: field for field in JobQueueEntry._meta.get_fields() if field.concrete}
+        columns: dict[str, Any] = {
+            field.name: field for field in JobQueueEntry._meta.get_fields() if field.concrete
+        }
         lines, in_use, has_errors = [], 0, False
         for line in fieldset:
             cells = []

@@ -101,7 +101,7 @@ class EntryForm(EditForm):
         if name == "parameters" and name in self.fields and name not in self.changed_data:
             # The conflict is about an option. The old JSON, sent again, would count as an edit.
             self.data = self.data.copy()  # type: ignore[attr-defined]
-            self.data[name] = json.dumps(self.stored[name])  # type: ignore[index]
+            self.data[name] = json.dumps(self.stored[name])
         super().accept_theirs("not_before" if name == "earliest_start" else name)
 
     def _post_clean(self) -> None:

@@ -77,7 +77,9 @@ class EntryList(ConsoleAdmin):
             return queryset.filter(pk=UUID(search_term.strip())), False
         if request.resolver_match and request.resolver_match.url_name == "autocomplete":
             newest = self.newest_rows(request, MOST_COUNTED) if search_term else None
-            queryset = queryset if newest is None else queryset.filter(newest).order_by(*self.narrowed_ordering)
+            queryset = (
+                queryset if newest is None else queryset.filter(newest).order_by(*self.narrowed_ordering)
+            )
         return super().get_search_results(request, queryset, search_term)
 
     def newest_rows(self, request: HttpRequest, size: int) -> Any:

@@ -106,7 +106,9 @@ class EntryPages(EntryActions):
         form = self.get_form(request, entry, change=entry is not None)(request.POST, instance=entry)
         return self.page(request, "parts/preview", preview=preview_of_form(form))
 
-    def _subpage(self, request: HttpRequest, entry: JobQueueEntry, name: str, title: str, **more: Any) -> Any:
+    def _subpage(
+        self, request: HttpRequest, entry: JobQueueEntry, name: str, title: str, **more: Any
+    ) -> HttpResponse:
         return self.page(request, f"jobqueueentry/{name}", title=title, entry=entry, original=entry, **more)
 
     def error_view(self, request: HttpRequest, entry_id: Any) -> HttpResponse:

@@ -24,6 +24,9 @@ _BROWSER_PICKERS: dict[type, type[forms.Widget]] = {
 
 
 class Options:
+    obj: RegisteredObject
+    form: Any
+
     def __init__(self, obj: RegisteredObject, parameters: dict[str, Any], data: Any) -> None:
         assert obj.form is not None
         self.obj, self.marker = obj, f"{obj.type}:{obj.id}"
@@ -43,8 +46,8 @@ class Options:
         """A password input comes back empty, which means: as before."""
         key = self.form.add_prefix(name)
         if self.form.is_bound and name in parameters and not self.form.data.get(key):
-            self.form.data = self.form.data.copy()  # type: ignore[attr-defined]
-            self.form.data[key] = self.form.initial[name] = parameters[name]  # type: ignore[index]
+            self.form.data = self.form.data.copy()
+            self.form.data[key] = self.form.initial[name] = parameters[name]
 
     def changes(self) -> dict[str, Any]:
         """Only these are stored: an option left at a default such as "today" keeps following it."""
