@@ -9,12 +9,23 @@ from itertools import islice
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
+from django.db.backends.sqlite3.base import DatabaseWrapper
+
 _ROWS_AT_ONCE = 500
 _BYTES_IN_MEMORY = 1 << 20
 
 
 def spool_iterators(connection: Any) -> None:
     connection.chunked_cursor = lambda: _SpoolingCursor(connection.cursor())
+
+
+def _connect_before_choosing(connection: Any) -> Any:
+    """`spool_iterators` is called on connecting, and an iterator may be a connection's first query."""
+    connection.ensure_connection()
+    return vars(connection).get("chunked_cursor", connection.cursor)()
+
+
+DatabaseWrapper.chunked_cursor = _connect_before_choosing  # type: ignore[assignment]
 
 
 class _SpoolingCursor:

@@ -31,7 +31,10 @@ def after_job() -> bool:
     """Says whether a transaction was left open."""
     left_open = False
     for db in databases.all(initialized_only=True):
-        left_open |= _in_transaction(db)
+        try:
+            left_open |= _in_transaction(db)
+        except db.Database.Error:  # type: ignore[attr-defined]
+            db.errors_occurred = True
         if left_open or db.errors_occurred or db.autocommit != db.settings_dict["AUTOCOMMIT"]:
             connections.discard(db)
     reset_queries()
@@ -56,13 +59,12 @@ def _in_transaction(db: Any) -> bool:
     if db.connection is None:
         return False
     if db.vendor == "sqlite":
-        with suppress(db.Database.ProgrammingError):
-            return bool(db.connection.in_transaction)
+        return bool(db.connection.in_transaction)
     if db.vendor == "postgresql":
         return not db.connection.closed and db.connection.info.transaction_status != _POSTGRESQL_IDLE
     # Asked only if the job used the connection, which the health check tells.
     if db.vendor == "mysql" and db.health_check_done and db.mysql_is_mariadb:
-        with suppress(db.Database.Error), db.connection.cursor() as cursor:
+        with db.connection.cursor() as cursor:
             cursor.execute("SELECT @@in_transaction")
             return bool(cursor.fetchone()[0])
     return not db.autocommit and db.settings_dict["AUTOCOMMIT"]
