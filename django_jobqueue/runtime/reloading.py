@@ -42,7 +42,8 @@ def _code() -> list[str]:
     installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     paths = [*autoreload.iter_all_python_module_files(), *(app.path for app in apps.get_app_configs())]
     libraries = tuple(os.path.realpath(path) + os.sep for path in installed)
-    return [path for path in map(os.path.realpath, paths) if not path.startswith(libraries)]
+    real = (os.path.realpath(str(path)) for path in paths)
+    return [path for path in real if not path.startswith(libraries)]
 
 
 def _stamps(paths: set[str]) -> dict[Path, int]:

@@ -5,14 +5,15 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from django_jobqueue import clock
-from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, database
+from django_jobqueue import clock, processes
+from django_jobqueue.models import JobQueueEntry, lanes
 from django_jobqueue.models.transitions import finishing
 from django_jobqueue.models.transitions.finishing import Outcome
 from django_jobqueue.runtime import chores
+from django_jobqueue.runtime.presence import Presence
 from django_jobqueue.scheduling import Schedule
 from tests.faults.helpers import final_failures, order, state
-from tests.faults.staging import claim, ledger, recover
+from tests.faults.staging import claim, lapse, ledger, recover
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -114,13 +115,13 @@ def test_arithmetic_that_raises_at_the_end_does_not_keep_the_run_open(monkeypatc
 
 
 def test_a_run_whose_outcome_cannot_be_written_is_left_to_recovery_and_never_resumed(monkeypatch):
-    entry, worker = order("nothing"), ledger()
+    entry, worker = order("nothing"), ledger(processes.identity())
     run = claim(worker)
     with monkeypatch.context() as patch, pytest.raises(OverflowError):
         patch.setattr(finishing, "finish", overflow)
         worker.record(run, Outcome(cause="exception"), and_claim=False)
     worker.in_doubt = True
     assert claim(worker) is None
-    JobQueueLogEntry.objects.update(lease_until=database.DatabaseClock() - 1)
-    chores.recover([run.order.log_id])
+    lapse(run)
+    chores.recover(Presence(lanes.Taker(), 1, brief=True).lost_runs())
     assert state(entry) == ("error", 1, ["lost"])

@@ -70,7 +70,7 @@ def test_a_frozen_worker_does_not_hold_up_the_exit(runner):
 
 def test_a_signal_to_every_process_just_after_the_start_is_a_clean_exit(runner):
     command = runner()
-    wait_for(lambda: len(command.processes()) > 1)
+    wait_for(lambda: len(command.processes()) > 2)
     command.signal_all(signal.SIGTERM)
     assert (command.wait(), command.processes()) == (0, [])
     assert "Traceback" not in command.output
