@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -53,13 +54,11 @@ def test_missing_tables_are_named(runner, tmp_path):
 
 
 def listeners(command):
-    return {
-        (process, connection.laddr)
-        for process in command.processes()
-        if process.pid != command.pid
-        for connection in process.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    }
+    found = []
+    for process in psutil.Process(command.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [(process, each.laddr) for each in process.net_connections() if each.status == "LISTEN"]
+    return found
 
 
 def test_the_health_port_tells_how_the_dispatcher_is(runner):

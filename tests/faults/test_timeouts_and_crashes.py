@@ -17,11 +17,21 @@ def test_a_timeout_ends_any_job_and_its_descendants_within_five_seconds(runner):
     asynchronous = enqueue(wait_in_a_loop, job_timeout=SECOND)
     polite = enqueue(wait_in_a_loop, parameters={"polite": True}, job_timeout=SECOND)
     runner("--workers", 4)
-    for entry in (family, stubborn, asynchronous, polite):
+    starts = {entry: started(entry) for entry in (family, stubborn, asynchronous, polite)}
+    lived = {}
+
+    def all_are_dead():
+        for entry, start in starts.items():
+            if is_dead(start["pid"]):
+                lived.setdefault(entry, (time.time() - start["at"]) * SECOND)
+        return len(lived) == len(starts)
+
+    wait_for(all_are_dead)
+    for entry in starts:
         wait_for_status(entry, "error")
         assert state(entry) == ("error", 1, ["timeout"])
-        assert is_dead(started(entry)["pid"])
-        assert entry.job_timeout <= entry.last_run.duration < entry.job_timeout + 5 * SECOND
+        assert entry.last_run.duration >= entry.job_timeout
+        assert lived[entry] < entry.job_timeout + 5 * SECOND
         assert "longer than its timeout" in entry.error_message
     assert [is_dead(pid) for pid in evidence.notes("descendants")[0]["pids"]] == [True] * 3
     assert evidence.notes("swallowed")

@@ -53,7 +53,8 @@ def use_the_package():
     import django_jobqueue
 
     for module in pkgutil.walk_packages(django_jobqueue.__path__, "django_jobqueue."):
-        if ".runtime." not in module.name and module.name != "django_jobqueue.tasks":
+        needs_django_6 = module.name.startswith("django_jobqueue.tasks") and django.VERSION < (6,)
+        if ".runtime." not in module.name and not needs_django_6:
             import_module(module.name)
     call_command("migrate", verbosity=0)
     entry = django_jobqueue.enqueue(("command", "check"))
