@@ -14,7 +14,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from ... import clock, limits
-from ...models import JobQueueEntry, database
+from ...models import JobQueueEntry, Status, database
 from ._exit_codes import NOT_FOUND
 from ._terminal import TerminalCommand, one_line, styled
 
@@ -83,7 +83,9 @@ def act(command: TerminalCommand, options: dict[str, Any], action: Callable[[Job
     if options["json"]:
         command.print_json(as_json(entry))
         return
-    note = _("It goes On Hold when this run ends.") if entry.hold_requested else entry.why_not_starting()
+    note = entry.why_not_starting() if entry.status == Status.READY else ""
+    if entry.hold_requested:
+        note = _("It goes On Hold when this run ends.")
     command.say(one_line(f"{entry}: {entry.get_status_display()}. {note}".strip()))
 
 
