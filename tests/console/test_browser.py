@@ -1,5 +1,6 @@
 """The console in headless Chromium, against a live server and a real `run_jobqueue`."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -92,7 +93,9 @@ def follow(page, name):
     page.locator(OUR_MARKUP).get_by_role("link", name=name).first.click()
 
 
-def test_a_superuser_creates_and_schedules_an_entry_and_downloads_a_report(visit):
+def test_a_superuser_creates_and_schedules_an_entry_and_downloads_a_report(visit, settings, monkeypatch):
+    # Run Once starts a fresh interpreter, and the test settings name the media directory after the process.
+    monkeypatch.setenv("JOBQUEUE_TEST_SETTINGS", json.dumps({"MEDIA_ROOT": settings.MEDIA_ROOT}))
     page = visit(url("changelist"), "boss", is_superuser=True)
     expect(page.locator("#jq-tabs")).to_contain_text("Times in Europe/Berlin")
     follow(page, "Add Job Queue Entry")
