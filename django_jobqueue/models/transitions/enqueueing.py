@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -38,7 +38,7 @@ def enqueue_many(
     reference: registry.ObjectReference, entries: Iterable[Mapping[str, Any]]
 ) -> list[JobQueueEntry]:
     obj, built = registry.resolve(reference), []
-    models: dict[Hashable, tuple[dict[str, Any], list[Any]]] = {}
+    models: dict[object, tuple[dict[str, Any], list[Any]]] = {}
     for index, fields in enumerate(entries):
         try:
             kind = _kind(fields)
@@ -53,7 +53,7 @@ def enqueue_many(
     return _store(built) if built else []
 
 
-def _kind(fields: Mapping[str, Any]) -> Hashable:
+def _kind(fields: Mapping[str, Any]) -> object:
     """Equal for mappings that differ only in independent fields, so the rest is checked once."""
     try:
         kind = tuple(

@@ -141,7 +141,7 @@ def _write(
 
 def _claimed(alias: str, values: list[Any], now: datetime) -> JobQueueEntry:
     """The entry as it was before the claim, if `starting.claim` would simply have started it."""
-    columns = dict(zip(_columns(), values, strict=True), status="ready")
+    columns: dict[str, Any] = dict(zip(_columns(), values, strict=True), status="ready")
     for name in _JSON_COLUMNS:
         if columns[name] is not None:
             columns[name] = json.loads(columns[name])
