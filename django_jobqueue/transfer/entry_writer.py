@@ -14,12 +14,11 @@ from django.utils.translation import gettext as _
 
 from .. import clock, limits, registry
 from ..exceptions import InvalidTransition
-from ..models import JobQueueEntry, JobQueueEvent, Status, database, permissions, validation
-from ..models.event import record_event
-from ..models.transitions import editing
+from ..models import JobQueueEntry, Status, database, permissions, validation
+from ..models.transitions import editing, prerequisite_edits
 from ..models.transitions.row import lock
 from ..scheduling.kinds import MINUTES_PER_DAY, Kind, kind_of
-from . import own_format
+from . import activity, own_format
 from .exporting import owner_of, setup_of
 from .rows import Batch, Outcome, Row, shown
 
@@ -46,9 +45,10 @@ class EntryWriter:
             self._update(row, entry, fields)
             outcome = Outcome.UPDATED if row.changed else Outcome.UNCHANGED
         self.local_ids[row.values["id"]] = entry.pk
-        self._flag(row, entry)
-        if self.ready and row.active:
+        can_start = self._flag(row, entry)
+        if self.ready and row.active and can_start:
             entry = self._start(row, entry)
+        activity.remember(entry, self.actor, active=row.active, is_new=outcome == Outcome.CREATED)
         row.name = str(entry)
         row.schedule = entry.schedule_in_words()
         if entry.status == Status.READY and entry.earliest_start:
@@ -116,7 +116,7 @@ class EntryWriter:
             wanted = self._prerequisites(row)
             if wanted != set(entry.run_after.values_list("pk", flat=True)):
                 entry.run_after.set(wanted)
-                record_event(entry.pk, JobQueueEvent.Action.EDIT, self.actor, "run_after")
+                prerequisite_edits.record(entry, self.actor)
                 row.changed.append("run_after")
 
     def _prerequisites(self, row: Row) -> set[Any]:
@@ -126,19 +126,20 @@ class EntryWriter:
                 raise ValidationError({"run_after": _("No entry has the ID %s.") % other})
         return wanted
 
-    def _flag(self, row: Row, entry: JobQueueEntry) -> None:
-        if registry.find(entry.object_type, entry.object_id) is None:
+    def _flag(self, row: Row, entry: JobQueueEntry) -> bool:
+        """Says whether the entry could be set to Ready."""
+        is_known = registry.find(entry.object_type, entry.object_id) is not None
+        if not is_known:
             reason = registry.not_registered(entry.object_type, entry.object_id)
             row.note(_("%s Until it is, the entry cannot be set to Ready.") % reason)
-            row.active = False
         if entry.owner_is_gone:
             message = _(
                 "No active user is named “%s”. The entry needs an owner before it can be set to Ready."
             )
             row.note(message % entry.owner_name)
-            row.active = False
         if entry.status == Status.ON_HOLD and _takes_its_rhythm_from_now(entry):
             row.note(_("It takes its day or time from its first run here. An Earliest Start chooses that."))
+        return is_known and not entry.owner_is_gone
 
     def _start(self, row: Row, entry: JobQueueEntry) -> JobQueueEntry:
         entry = lock(entry.pk)

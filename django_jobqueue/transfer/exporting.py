@@ -17,9 +17,8 @@ from django.utils.duration import duration_iso_string
 from django.utils.translation import gettext as _
 
 from .. import clock
-from ..models import JobQueueEntry, Status, database, permissions
-from ..models.choices import Origin
-from . import text, workbook
+from ..models import JobQueueEntry, database, permissions
+from . import activity, text, workbook
 from .own_format import ALL_FIELDS, FIELDS, MODELS, NAME, SECTIONS, TABLE_FIELDS, VERSION
 from .rows import MAX_BYTES, MAX_ROWS, TransferError
 
@@ -74,14 +73,15 @@ def _entries(entries: QuerySet[JobQueueEntry]) -> Iterator[dict[str, Any]]:
         prerequisites = defaultdict(list)
         for entry_id, needed in links.values_list("from_jobqueueentry", "to_jobqueueentry"):
             prerequisites[entry_id].append(str(needed))
+        active = activity.active_ids(page)
         for entry in page:
-            yield setup_of(entry, sorted(prerequisites[entry.pk]))
+            yield setup_of(entry, sorted(prerequisites[entry.pk]), active=entry.pk in active)
         page = list(entries.filter(pk__gt=page[-1].pk)[:_PAGE])
 
 
-def setup_of(entry: JobQueueEntry, run_after: list[str]) -> dict[str, Any]:
+def setup_of(entry: JobQueueEntry, run_after: list[str], *, active: bool = False) -> dict[str, Any]:
     special = {
-        "active": _is_active(entry),
+        "active": active,
         "user": owner_of(entry),
         "category": entry.category_id,
         "calendar": entry.calendar_id,
@@ -98,14 +98,6 @@ def setup_of(entry: JobQueueEntry, run_after: list[str]) -> dict[str, Any]:
 def owner_of(entry: JobQueueEntry) -> str:
     """Blank is the system."""
     return str(entry.user.get_username()) if entry.user else entry.owner_name
-
-
-def _is_active(entry: JobQueueEntry) -> bool:
-    """Whether it would run again with nobody's help."""
-    if entry.status == Status.ERROR:
-        return entry.recurring and not entry.stop_on_final_failure
-    held = entry.hold_requested or (entry.origin == Origin.RUN_NOW_FROM_HOLD and entry.recurring)
-    return entry.status not in (Status.ON_HOLD, Status.FINISHED) and not held
 
 
 def _spelled(value: Any) -> Any:

@@ -225,3 +225,10 @@ class TestRights:
         assert b'"code"' not in exported(user=ann)
         assert load(file, user=make_user("bob", *EDIT, f"change_{name}")).stored
         assert load(file, user=ann).stored
+
+
+def test_new_prerequisites_change_the_etag():
+    load(own({"id": A}, {"id": B}))
+    before = JobQueueEntry.objects.get(pk=A).revision
+    assert problems(load(own({"id": A, "run_after": [B]}))) == []
+    assert JobQueueEntry.objects.get(pk=A).revision == before + 1
