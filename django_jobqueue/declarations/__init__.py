@@ -21,7 +21,7 @@ class Declaration(NamedTuple):
 declared: list[Declaration] = []
 
 
-def schedule(key: str, obj: ObjectReference, /, **entry_fields: Any) -> None:
+def schedule(key: str, obj: ObjectReference, **entry_fields: Any) -> None:
     """Declare a Ready entry, in `jobs.py`. `migrate` and `jobqueue sync` apply it."""
     if (declaration := Declaration(key, obj, entry_fields)) not in declared:
         declared.append(declaration)

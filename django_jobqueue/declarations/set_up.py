@@ -18,8 +18,7 @@ from django.utils.translation import gettext as _
 from .. import clock
 from ..exceptions import InvalidTransition
 from ..models import JobQueueEntry, database, permissions, validation
-from ..models.event import JobQueueEvent, record_event
-from ..models.transitions import row
+from ..models.transitions import prerequisite_edits, row
 
 SetUp = dict[str, Any]
 
@@ -94,7 +93,7 @@ def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Any = None) ->
     if "run_after" in values:
         entry.run_after.set(database.rows(JobQueueEntry).filter(key__in=values["run_after"]))
         if not is_new:
-            record_event(entry.pk, JobQueueEvent.Action.EDIT, actor, "run_after")
+            prerequisite_edits.record(entry, actor)
 
 
 def _user_named(name: str) -> Any:

@@ -99,9 +99,10 @@ def _apply(
     if entry is not None:
         return _merge(entry, fields, others, dry_run)
     if not dry_run:
-        entry = JobQueueEntry(
-            id=uuid5(_NAMESPACE, wanted.key), key=wanted.key, declaration={"fields": fields}
-        )
+        entry = JobQueueEntry(key=wanted.key, declaration={"fields": fields})
+        # An import by someone who may not name keys can have brought in a plain entry with this ID.
+        if not database.rows(JobQueueEntry).filter(pk=(usual_id := uuid5(_NAMESPACE, wanted.key))).exists():
+            entry.id = usual_id
         # The object's defaults are in the set-up already, and must not replace a value that overrides them.
         entry._given = frozenset(fields)
         _create_groups(fields, others)

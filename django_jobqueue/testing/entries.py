@@ -53,7 +53,7 @@ def _field(name: str) -> Any:
     return validation.fields_by_name()[name]
 
 
-def assert_enqueued(obj: registry.ObjectReference, /, **fields: Any) -> JobQueueEntry:
+def assert_enqueued(obj: registry.ObjectReference, **fields: Any) -> JobQueueEntry:
     """Fail unless an entry of the object, with these values, has been Ready. Returns the newest such entry.
 
     Entries that `schedule()` declares count only if `key` is among the fields.

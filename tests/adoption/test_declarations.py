@@ -16,7 +16,7 @@ from django_jobqueue.declarations import hooks
 from django_jobqueue.declarations.syncing import Change, sync
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueState, lanes
 from django_jobqueue.models.transitions import starting
-from django_jobqueue.testing import run_due
+from django_jobqueue.testing import assert_enqueued, run_due
 from tests.testapp.objects.adoption import idles, with_form
 from tests.testapp.objects.basic import always_fails, noop
 
@@ -313,3 +313,16 @@ def test_a_fresh_database_migrated_in_parts(manage, with_shop, tmp_path):
     with closing(sqlite3.connect(path)) as database:
         statuses = database.execute("SELECT status FROM django_jobqueue_jobqueueentry").fetchall()
     assert statuses == [("ready",), ("ready",)]
+
+
+def test_a_plain_entry_with_the_usual_id_does_not_block_the_declaration(db):
+    usual_id = deploy(**NIGHTLY).pk
+    JobQueueEntry.objects.all().delete()
+    JobQueueEntry.objects.create(id=usual_id, object_id="noop")
+    assert deploy(**NIGHTLY).status == "ready"
+
+
+def test_key_and_object_can_be_passed_by_name(db):
+    schedule(key="k", obj=noop)
+    sync()
+    assert assert_enqueued(obj=noop, key="k").status == "ready"
