@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from ..models import JobQueueNotification
+from ..models import JobQueueNotification, JobQueueReport
 from . import recipients, wording
 
 Kind = JobQueueNotification.Kind
@@ -16,6 +16,7 @@ Kind = JobQueueNotification.Kind
 MAIL_TIMEOUT_SECONDS = 20.0
 #: Encoded, this stays below the 25 MB that the large mail providers accept.
 LARGEST_ATTACHMENT = 15 * 2**20
+_SMTP_PERMANENT, _SMTP_TOO_LARGE = 500, 552
 
 _APPRISE_TYPES: dict[str, str] = {
     Kind.FINAL_FAILURE: "failure",
@@ -30,6 +31,10 @@ class NotDelivered(Exception):
     """Its message is fit to store and show."""
 
 
+class Undeliverable(NotDelivered):
+    """No outage: the recipient or the attachment does not exist."""
+
+
 def send(rows: Sequence[JobQueueNotification]) -> None:
     last = rows[-1]
     message = wording.digest(rows) if len(rows) > 1 else wording.Message(last.subject, last.body)
@@ -41,17 +46,33 @@ def send(rows: Sequence[JobQueueNotification]) -> None:
 
 
 def _send_mail(row: JobQueueNotification, message: wording.Message) -> None:
+    if row.kind != Kind.REPORT:
+        _hand_to_backend(row, message)
+    elif row.report is None or row.report.size > LARGEST_ATTACHMENT or not _send_attached(row, row.report):
+        _hand_to_backend(row, wording.report_not_attached(row))
+
+
+def _send_attached(row: JobQueueNotification, report: JobQueueReport) -> bool:
+    """False if the mail server finds it too large, as Postfix does by default from about 7 MB."""
+    try:
+        with report.file.open("rb") as file:
+            attachment = (report.file_name, file.read(), _attachment_type(report.content_type))
+    except FileNotFoundError:
+        raise Undeliverable(_("The report's file is no longer in the storage.")) from None
+    try:
+        _hand_to_backend(row, wording.Message(row.subject, row.body), attachment)
+    except OSError as error:
+        if getattr(error, "smtp_code", None) == _SMTP_TOO_LARGE:
+            return False
+        raise
+    return True
+
+
+def _hand_to_backend(row: JobQueueNotification, message: wording.Message, *attachments: Any) -> None:
+    from smtplib import SMTPRecipientsRefused
+
     from django.core import mail
 
-    attachments = []
-    if row.kind == Kind.REPORT:
-        if row.report is None or row.report.size > LARGEST_ATTACHMENT:
-            message = wording.report_not_attached(row)
-        else:
-            with row.report.file.open("rb") as file:
-                attachments.append(
-                    (row.report.file_name, file.read(), _attachment_type(row.report.content_type))
-                )
     email = mail.EmailMessage(
         *message, to=[row.recipient], attachments=attachments, headers={"Auto-Submitted": "auto-generated"}
     )
@@ -59,7 +80,13 @@ def _send_mail(row: JobQueueNotification, message: wording.Message) -> None:
     backend: Any = mail.mailers.default if hasattr(mail, "mailers") else mail.get_connection()
     if getattr(backend, "timeout", 0) is None:
         backend.timeout = MAIL_TIMEOUT_SECONDS
-    if backend.send_messages([email]) == 0:
+    try:
+        sent = backend.send_messages([email])
+    except SMTPRecipientsRefused as error:
+        if all(code >= _SMTP_PERMANENT for code, _reply in error.recipients.values()):
+            raise Undeliverable(f"{type(error).__name__}: {error}") from None
+        raise
+    if sent == 0:
         raise NotDelivered(_("The email backend did not send the message."))
 
 
@@ -71,7 +98,7 @@ def _attachment_type(content_type: str) -> str:
 def _send_to_url(row: JobQueueNotification, message: wording.Message, notify_type: str) -> None:
     url = recipients.url_of(row.destination, row.recipient)
     if url is None:
-        raise NotDelivered(_("This URL is no longer in JOBQUEUE['ALERT_URLS']."))
+        raise Undeliverable(_("This URL is no longer in JOBQUEUE['ALERT_URLS']."))
     try:
         import apprise
     except ImportError:

@@ -40,7 +40,7 @@ class _Round:
     def __init__(self) -> None:
         self._since, self._ends = clock.now(), time.monotonic() + _ROUND_SECONDS
         self._sending: dict[str, _Sending] = {}
-        self._outcomes: SimpleQueue[tuple[parcels.Parcel, str]] = SimpleQueue()
+        self._outcomes: SimpleQueue[tuple[parcels.Parcel, str, bool]] = SimpleQueue()
 
     def run(self) -> None:
         self._start_sends()
@@ -69,18 +69,18 @@ class _Round:
         try:
             channels.send(parcel.rows)
         except channels.NotDelivered as error:
-            self._outcomes.put((parcel, str(error)))
+            self._outcomes.put((parcel, str(error), isinstance(error, channels.Undeliverable)))
         except Exception as error:
-            self._outcomes.put((parcel, f"{type(error).__name__}: {error}"))
+            self._outcomes.put((parcel, f"{type(error).__name__}: {error}", False))
         else:
-            self._outcomes.put((parcel, ""))
+            self._outcomes.put((parcel, "", False))
         finally:
             connections.close_all()  # An email backend may have opened one.
 
-    def _settle(self, parcel: parcels.Parcel, error: str) -> None:
+    def _settle(self, parcel: parcels.Parcel, error: str, undeliverable: bool = False) -> None:
         first = parcel.rows[0]
         if (sending := self._sending.get(first.destination)) and sending.parcel is parcel:
             del self._sending[first.destination]
         if error:
-            logger.warning("A notification to %s is tried again later: %s", first.recipient, error)
-        parcels.record(parcel, error)
+            logger.warning("A notification to %s was not delivered: %s", first.recipient, error)
+        parcels.record(parcel, error, undeliverable=undeliverable)

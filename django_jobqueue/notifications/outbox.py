@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from .. import clock
 from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport, database, validation
 from . import recipients, wording
+
+logger = logging.getLogger("django_jobqueue")
 
 Kind = JobQueueNotification.Kind
 
@@ -60,11 +63,13 @@ def _first_try(kind: Kind, entry: JobQueueEntry | None, destination: str, now: d
 
 
 def mail_report(entry: JobQueueEntry, report: JobQueueReport) -> None:
+    if not (addresses := validation.addresses(entry.email_to)):
+        return
     # After a Run Once by someone else, the owner's addresses would get data read with that person's rights.
     is_systems = entry.user_id is None and not entry.owner_is_gone
     if not is_systems and report.user_id != entry.user_id:
+        logger.warning("The report is not mailed, because it was made with other rights than its owner's.")
         return
-    if addresses := validation.addresses(entry.email_to):
-        to = list({r.destination: r for r in map(recipients.email, addresses)}.values())
-        message = wording.report(entry, report)
-        post(Kind.REPORT, message, to, entry=entry, log_entry_id=report.log_entry_id, report=report)
+    to = list({r.destination: r for r in map(recipients.email, addresses)}.values())
+    message = wording.report(entry, report)
+    post(Kind.REPORT, message, to, entry=entry, log_entry_id=report.log_entry_id, report=report)

@@ -17,6 +17,8 @@ Kind = JobQueueNotification.Kind
 #: After this long, the claim of a sender that died is over. It outlasts the longest wait for a send.
 CLAIM = timedelta(minutes=3)
 LONGEST_BACKOFF = timedelta(minutes=15)
+#: A refused address may be a mistake in the mail server's set-up, which someone needs time to mend.
+UNDELIVERABLE_AFTER = timedelta(days=7)
 #: With news of more entries than this, a recipient gets one digest.
 MOST_SEPARATE = 5
 #: Past so many messages in an hour, a recipient gets one per `_SLOW_PACE`.
@@ -96,16 +98,18 @@ def _rested_at(destination: str, now: datetime) -> datetime:
     return sent[0] + _SLOW_PACE if len(sent) == MESSAGES_PER_HOUR else now
 
 
-def record(parcel: Parcel, error: str) -> None:
-    """Without an error it was delivered; with one it is tried again, however often it has failed."""
+def record(parcel: Parcel, error: str, *, undeliverable: bool = False) -> None:
+    """Without an error it was delivered. After an outage it is tried again, however often it has failed."""
     rows = _rows().filter(pk__in=[row.pk for row in parcel.rows])
     tried = {"claim": None, "delivery_attempts": F("delivery_attempts") + 1}
     with database.write_transaction():
         if error:
             failures = max(row.delivery_attempts for row in parcel.rows) + 1
             retry_at = clock.now() + min(timedelta(seconds=2 ** min(failures, 20)), LONGEST_BACKOFF)
-            rows.filter(claim=parcel.claim).update(
-                deliver_at=clock.stored_start(retry_at), delivery_error=limits.bounded(error, 500), **tried
-            )
+            ours, failed = rows.filter(claim=parcel.claim), {"delivery_error": limits.bounded(error, 500)}
+            if undeliverable:
+                old = ours.filter(created_at__lt=clock.stored(clock.now() - UNDELIVERABLE_AFTER))
+                old.update(deliver_at=None, **failed, **tried)
+            ours.update(deliver_at=clock.stored_start(retry_at), **failed, **tried)
         else:
             rows.update(deliver_at=None, delivered_at=clock.stored_now(), delivery_error="", **tried)

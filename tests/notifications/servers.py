@@ -33,9 +33,11 @@ class MailServer(_Server):
             "EMAIL_PORT": self.port,
         }
 
-    def start(self):
+    def start(self, **options):
         self.socket.close()
-        self._controller = Controller(self, hostname="127.0.0.1", port=self.port, server_hostname="test")
+        self._controller = Controller(
+            self, hostname="127.0.0.1", port=self.port, server_hostname="test", **options
+        )
         self._controller.start()
 
     def stop(self):

@@ -8,15 +8,17 @@ from datetime import timedelta
 
 import openpyxl
 import pytest
+from django.core.files.base import ContentFile
 from django.db import connection
 
 from django_jobqueue import clock, enqueue, notifications
 from django_jobqueue.models import JobQueueNotification, JobQueueState
 from django_jobqueue.notifications import channels, delivery, outbox, parcels, recipients, wording
+from django_jobqueue.testing import run_due
 from tests.support import evidence
 from tests.support.waiting import wait_for, wait_for_status
 from tests.testapp.objects.basic import always_fails, noop
-from tests.testapp.objects.outbox import balances
+from tests.testapp.objects.outbox import balances, given, given_report
 
 rows = JobQueueNotification.objects
 
@@ -191,3 +193,33 @@ def test_what_is_wrong_with_a_url_is_named_and_the_message_kept(alerts, later, m
     assert "django-jobqueue[alerts]" in error()
     alerts["ALERT_URLS"] = []
     assert "no longer in JOBQUEUE['ALERT_URLS']" in error()
+
+
+def test_only_what_can_never_arrive_is_given_up_and_only_after_a_week(alerts, mail_server, later):
+    alerts["ALERT_EMAILS"], alerts["ALERT_URLS"] = ["gone@example.com"], ["json://127.0.0.1/removed"]
+    post()
+    alerts["ALERT_URLS"] = []
+
+    def waiting_after(**distance):
+        later(**distance)
+        notifications.deliver_due()
+        return sorted(rows.exclude(deliver_at=None).values_list("recipient", flat=True))
+
+    assert waiting_after(days=6) == ["gone@example.com", "json:// #1"]
+    assert waiting_after(days=2) == ["gone@example.com"]
+    post()
+    mail_server.start()
+    assert waiting_after(hours=1) == ["gone@example.com"]
+    assert waiting_after(days=7) == []
+    assert not rows.exclude(delivered_at=None)
+    assert "No such user" in rows.filter(recipient="gone@example.com").first().delivery_error
+
+
+def test_a_report_that_the_server_finds_too_large_is_announced(db, mail_server, monkeypatch):
+    mail_server.start(data_size_limit=5000)
+    monkeypatch.setitem(given, "returned", ContentFile(b"x" * 10_000))
+    enqueue(given_report, email_to="cfo@example.com")
+    run_due()
+    (mail,) = mail_server.received
+    assert "too large" in mail.get_content()
+    assert rows.get().delivered_at

@@ -70,3 +70,4 @@ def test_run_once_puts_the_report_in_the_actors_inbox_only(transactional_db, mak
     assert csv_rows(log) == [["Customer", "Until", "Balance"], ["Müller", "2026-03-31", "12.50"]]
     assert log.report.user == bob
     assert not log.notifications.exists()
+    assert "The report is not mailed" in log.output
