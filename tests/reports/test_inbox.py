@@ -6,11 +6,13 @@ from pathlib import Path
 import pytest
 from django.contrib.auth.models import AnonymousUser
 from django.core.files.base import ContentFile
+from django.core.files.storage import Storage, storages
 from django.http import Http404
 
 from django_jobqueue import notifications, reports
 from django_jobqueue.models import JobQueueNotification, JobQueueReport
 from django_jobqueue.notifications import channels
+from django_jobqueue.reports.checks import check_report_storage
 from tests.reports.readers import content
 
 TABLE = (["a"], [["ä"]])
@@ -39,8 +41,62 @@ def test_the_jobqueue_storage_is_used(run_report, settings, tmp_path):
     assert Path(run_report(TABLE).report.file.path).is_relative_to(tmp_path / "private")
 
 
-def test_a_storage_that_may_be_public_is_refused(run_report, settings, media):
-    with_storage(settings, "default", "django.core.files.storage.Storage")
+class Bucket(Storage):
+    """Like those of django-storages, it has no paths and keeps its options as attributes."""
+
+    def __init__(self, **options):
+        vars(self).update(options, files={})
+
+    def _save(self, name, content):
+        self.files[name] = content.read()
+        return name
+
+    def _open(self, name, mode):
+        return ContentFile(self.files[name])
+
+    def exists(self, name):
+        return name in self.files
+
+    def size(self, name):
+        return len(self.files[name])
+
+
+def warnings():
+    return [message.msg for message in check_report_storage()]
+
+
+def test_a_remote_default_storage_is_used(run_report, settings):
+    with_storage(settings, "default", f"{__name__}.Bucket", default_acl=None, querystring_auth=True)
+    report = run_report(ContentFile(b"figures")).report
+    assert storages["default"].files == {report.file.name: b"figures"}
+    assert b"".join(reports.download_response(report)) == b"figures"
+    assert warnings() == []
+
+
+def test_a_default_storage_below_the_media_root_is_avoided_too(run_report, settings, media):
+    with_storage(settings, "default", location=media / "uploads", file_permissions_mode=0o640)
+    path = Path(run_report(TABLE).report.file.path)
+    assert (path.parents[1], path.stat().st_mode & 0o777) == (media.with_name("media-jobqueue"), 0o640)
+
+
+def test_the_check_names_a_place_that_is_not_writable(media):
+    assert warnings() == []
+    media.with_name("media-jobqueue").touch(0o777)
+    assert "cannot be written" in warnings()[0]
+
+
+@pytest.mark.parametrize(
+    "public",
+    [
+        {"default_acl": "publicRead"},
+        {"object_parameters": {"ACL": "public-read"}},
+        {"querystring_auth": False},
+        {"custom_domain": "cdn.example.com", "cloudfront_signer": None},
+    ],
+)
+def test_a_storage_that_may_be_public_is_refused(run_report, settings, media, public):
+    with_storage(settings, "default", f"{__name__}.Bucket", **public)
+    assert "STORAGES['jobqueue']" in warnings()[0]
     assert "STORAGES['jobqueue']" in run_report(TABLE).error_message
     with_storage(settings, "jobqueue", location=media / "reports")
     assert "inside MEDIA_ROOT" in run_report(ContentFile(b"x")).error_message
