@@ -21,6 +21,7 @@ from .models import (
     JobQueueLogEntry,
     JobQueueNotification,
     JobQueueReport,
+    LogStatus,
     Status,
     Trigger,
     database,
@@ -78,6 +79,8 @@ def _undelivered(link: str) -> Exists:
 
 def _old_reports(policy: Policy) -> QuerySet[Any]:
     reports = database.rows(JobQueueReport).alias(code=Coalesce("log_entry__category_code", Value("")))
+    # A report's row is written before its file, while the run is still open.
+    reports = reports.exclude(log_entry__status=LogStatus.IN_PROCESS)
     return reports.filter(policy.covers("code"), ~_undelivered("report"), created_at__lt=policy.cutoff)
 
 

@@ -129,3 +129,10 @@ def test_a_dispatcher_prunes_when_it_starts(burst):
     history(100)
     burst()
     assert everything() == set()
+
+
+def test_a_report_that_is_still_being_stored_stays():
+    unfinished = make_report(log_entry=make_run(make_entry(), status="in_process"), created_at=ago(hours=1))
+    make_report(created_at=ago(hours=1))
+    assert retention.prune(days=0)["reports"] == 1
+    assert JobQueueReport.objects.get() == unfinished
