@@ -141,6 +141,15 @@ def test_operating_does_not_show_the_entry(make_user, client_of):
     assert response.json() == {"id": str(entry.pk), "status": "ready"}
 
 
+def test_running_once_does_not_show_the_entrys_parameters(transactional_db, make_user, client_of):
+    ann = make_user("ann", "operate_jobqueueentry")
+    foreign, own = (make_entry(parameter_string="a", parameters={"b": 1}, user=user) for user in (None, ann))
+    answer = client_of(ann).post(f"entries/{foreign.pk}/run-once/").json()
+    assert (answer["status"], answer["parameter_string"], answer["parameters"]) == ("success", "", {})
+    make_run(own, trigger="run_once", parameter_string="a")
+    assert [run["parameter_string"] for run in client_of(ann).results("logs/")] == ["a", ""]
+
+
 def test_whoever_changes_what_runs_becomes_the_owner(make_user, client_of, root):
     ann = make_user("ann", "add_jobqueueentry", "change_jobqueueentry")
     client, url = client_of(ann), f"entries/{make_entry(user=root).pk}/"

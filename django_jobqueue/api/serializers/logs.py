@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from ...models import JobQueueLogEntry
+from ...models import JobQueueLogEntry, Trigger
 from .base import ModelSerializer, user_field
 
 #: For those with the view permission alone.
@@ -39,6 +39,14 @@ class JobQueueLogEntrySerializer(ModelSerializer):
             *("category_code", "owner_name", "parameter_string", "parameters", "host", "stop_requested"),
         )
         fields = ("id", "entry", "user", *read_only_fields[1:], *TRACE_FIELDS)
+
+    def to_representation(self, run: Any) -> dict[str, Any]:
+        data = super().to_representation(run)
+        # Running someone else's entry once must not reveal how it is set up.
+        user = self.context.get("only_own_set_up_of")
+        if user and run.trigger == Trigger.RUN_ONCE and not (run.entry and run.entry.user_id == user.pk):
+            data |= {"parameters": {}, "parameter_string": ""}
+        return data
 
     def get_fields(self) -> dict[str, Any]:
         hidden = () if self.context.get("with_traces", True) else TRACE_FIELDS

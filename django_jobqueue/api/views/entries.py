@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils.http import parse_etags
 from django.utils.translation import gettext as _
 from rest_framework import mixins, serializers, status
@@ -15,8 +15,7 @@ from rest_framework.response import Response
 from ... import declarations, registry
 from ...exceptions import EditConflict
 from ...models import JobQueueEntry, JobQueueEvent, database, permissions, prerequisites
-from ...models.event import record_event
-from ...models.transitions import editing, row
+from ...models.transitions import editing, prerequisite_edits, row
 from ...monitoring.last_runs import last_call_stack
 from ...runtime import foreground
 from .. import query
@@ -32,8 +31,8 @@ from ..serializers.entries import (
     load_related,
 )
 from ..serializers.logs import JobQueueLogEntrySerializer
+from . import logs
 from .base import Endpoint
-from .logs import VIEW_LOGS
 
 MOST_UPCOMING_RUNS = 1000
 
@@ -119,16 +118,13 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         values = self._valid_input(entry)
         needed = values.pop("prerequisite_ids", None)
         with database.write_transaction():
-            revision = self._check_if_match(row.lock(entry.pk)).revision
+            self._check_if_match(row.lock(entry.pk))
             for name, value in values.items():
                 setattr(entry, name, value)
             entry.save(user=request.user)
             if needed is not None and set(needed) != set(entry.run_after.values_list("pk", flat=True)):
                 _set_prerequisites(entry, needed)
-                record_event(entry.pk, JobQueueEvent.Action.EDIT, request.user, "run_after")
-                same = database.rows(JobQueueEntry).filter(pk=entry.pk, revision=revision)
-                same.update(revision=F("revision") + 1)
-                entry.refresh_from_db()
+                prerequisite_edits.record(entry, request.user)
         return self._show(entry)
 
     def destroy(self, request: Request, **kwargs: Any) -> Response:
@@ -151,7 +147,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         entry, wait = self.get_object(), query.parameter(request, "wait", serializers.BooleanField(), True)
         log = entry.run_once(request.user) if wait else foreground.start_run_once(entry, request.user)
         return Response(
-            JobQueueLogEntrySerializer(log, context={"with_traces": self.has(VIEW_LOGS)}).data,
+            JobQueueLogEntrySerializer(log, context=logs.serializer_context(self)).data,
             status.HTTP_200_OK if wait else status.HTTP_202_ACCEPTED,
             headers={"Location": self.url_of("log-detail", pk=log.pk)},
         )

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import F, Prefetch, QuerySet
 from django.db.models.functions import Coalesce
 from rest_framework import mixins
 
-from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, database
+from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, database, permissions
 from ..filters import LogFilters
 from ..serializers.logs import TRACE_FIELDS, JobQueueLogEntrySerializer
 from .base import Endpoint
@@ -18,6 +18,14 @@ _RARE = (LogStatus.ERROR, LogStatus.IN_PROCESS)
 _BY_TIME = frozenset(
     {"status", "cause", "category", "category_code", "started_at_after", "started_at_before"}
 )
+
+
+def serializer_context(view: Endpoint) -> dict[str, Any]:
+    sees_entries = view.has(VIEW_LOGS) or view.has(permissions.VIEW)
+    return {
+        "with_traces": view.has(VIEW_LOGS),
+        "only_own_set_up_of": None if sees_entries else view.request.user,
+    }
 
 
 class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
@@ -41,7 +49,8 @@ class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
             return runs
         # Hidden from the planner, or MariaDB intersects the two indexes, in full.
         owner = Coalesce("user", "user") if of_entry else F("user")
+        runs = runs.prefetch_related(Prefetch("entry", database.rows(JobQueueEntry).only("user")))
         return runs.alias(owner=owner).filter(owner=self.request.user.pk).defer(*TRACE_FIELDS)
 
     def get_serializer_context(self) -> dict[str, Any]:
-        return {**super().get_serializer_context(), "with_traces": self.has(VIEW_LOGS)}
+        return {**super().get_serializer_context(), **serializer_context(self)}
