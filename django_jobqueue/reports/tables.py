@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import chain
@@ -16,6 +17,8 @@ from ..job import Job
 from . import cells, querysets
 from .errors import ReportError
 
+logger = logging.getLogger("django_jobqueue")
+
 _NOTHING: Any = object()
 
 
@@ -25,6 +28,9 @@ class Table:
         self._job = job
         columns, self._rows = _columns_and_rows(returned)
         self._keys = list(columns)
+        self._has_captions = isinstance(columns, Mapping)
+        #: Known once a row was read by key.
+        self._never_found: list[Any] | None = None
         captions = columns.values() if isinstance(columns, Mapping) else self._keys
         self.columns = [cells.as_text(cells.plain(caption, None)) for caption in captions]
 
@@ -39,15 +45,19 @@ class Table:
                 message = _("Row %(row)d has %(cells)d cells, but the table has %(columns)d columns.")
                 raise ReportError(message % {"row": self.count, "cells": len(values), "columns": width})
             yield values + [None] * (width - len(values))
+        if self._never_found:
+            logger.warning("These columns are empty, because no row has such a key: %s", self._never_found)
 
     def _values(self, row: Any) -> Iterable[Any]:
         if isinstance(row, list | tuple):
             return row
         try:
             if isinstance(row, Mapping):
-                if row and not any(key in row for key in self._keys):
+                if row and not self._has_captions and not any(key in row for key in self._keys):
                     # The columns are captions, not keys.
                     return row.values()
+                wanted = self._keys if self._never_found is None else self._never_found
+                self._never_found = [key for key in wanted if key not in row]
                 return [row.get(key) for key in self._keys]
             if _has_attributes(row):
                 return [getattr(row, key) for key in self._keys]

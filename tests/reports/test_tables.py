@@ -47,12 +47,18 @@ def test_spellings_of_a_table(run_report, spelling):
     [
         ([["a", "b"], [1, 2]], [["a", "b"], ["1", "2"]]),
         ((["a"], ["xy", "z"]), [["a"], ["xy"], ["z"]]),
+        (({"x": "a", "y": "b"}, [{"other": 1}]), [["a", "b"], ["", ""]]),
         ((["a", "b"], []), [["a", "b"]]),
         ((["a", "b"], [[1]]), [["a", "b"], ["1", ""]]),
     ],
 )
 def test_small_tables(run_report, returned, rows):
     assert csv_rows(run_report(returned)) == rows
+
+
+def test_a_column_that_no_row_has_is_named_in_the_output(run_report):
+    log = run_report((["name", "note", "Amount"], [{"name": "x", "amount": 1}, {"name": "y", "note": "z"}]))
+    assert "no row has such a key: ['Amount']" in log.output
 
 
 def test_querysets(run_report):
