@@ -21,8 +21,10 @@ from django_jobqueue.models import (
 )
 from django_jobqueue.templatetags.jobqueue_console import span
 from tests.console.pages import EDITOR, OPERATOR, Form, said, url
+from tests.support import evidence
+from tests.support.waiting import wait_for
 from tests.testapp.objects.basic import noop
-from tests.testapp.objects.console import MARKUP, patient, statement
+from tests.testapp.objects.console import MARKUP, locker, patient, statement
 
 
 def add_run(entry, error="", ago=timedelta(minutes=1), **fields):
@@ -140,6 +142,18 @@ def test_no_page_opens_a_transaction_even_under_atomic_requests(boss, monkeypatc
         for address in pages.values():
             assert boss.get(address).status_code == 200
     assert inside == []
+
+
+@pytest.mark.django_db(transaction=True)
+def test_stop_reaches_a_job_that_holds_a_transaction_open(boss, monkeypatch):
+    monkeypatch.setitem(connection.settings_dict, "ATOMIC_REQUESTS", True)
+    entry = enqueue(locker)
+    watching = boss.post(url("action", entry.pk, "run_once")).url
+    wait_for(lambda: evidence.notes("locked"), 120)
+    assert boss.get(watching).context["may_stop"]
+    boss.post(url("action", entry.pk, "stop"))
+    wait_for(lambda: not entry.is_running, 60)
+    assert entry.last_run.cause == "stopped"
 
 
 def test_pages_work_without_time_zone_support(boss, settings):

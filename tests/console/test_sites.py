@@ -15,7 +15,7 @@ urlpatterns = [path("ops/", site.urls)]
 
 REGISTERED = """
 from django.contrib import admin
-print("apps:", *sorted({model._meta.app_label for model in admin.site._registry}))
+print("apps:", *sorted({model._meta.app_label for model in admin.site._registry} & {"django_jobqueue", "django_q"}))
 """
 
 
@@ -33,9 +33,9 @@ def test_django_q_is_hidden_in_either_order_unless_the_project_uses_it(manage):
     others = [app for app in settings.INSTALLED_APPS if app != "django_q"]
     cluster = {"orm": "default", "timeout": 10, "retry": 20}
     projects = [
-        ({"INSTALLED_APPS": ["django_q", *others]}, "apps: auth django_jobqueue\n"),
-        ({"INSTALLED_APPS": [*others, "django_q"]}, "apps: auth django_jobqueue\n"),
-        ({"Q_CLUSTER": cluster}, "apps: auth django_jobqueue django_q\n"),
+        ({"INSTALLED_APPS": ["django_q", *others]}, "apps: django_jobqueue\n"),
+        ({"INSTALLED_APPS": [*others, "django_q"]}, "apps: django_jobqueue\n"),
+        ({"Q_CLUSTER": cluster}, "apps: django_jobqueue django_q\n"),
     ]
     for overrides, expected in projects:
         command = manage("shell", "-v0", "-c", REGISTERED, overrides=overrides)

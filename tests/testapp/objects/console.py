@@ -5,6 +5,7 @@ from django import forms
 
 from django_jobqueue import codeunit, report
 from tests.support import evidence
+from tests.testapp.models import Note
 
 MARKUP = '<img src="x" id="injected" onerror="window.injected = true">'
 
@@ -46,3 +47,10 @@ def printer(job):
     while job.parameters.get("slow") and not evidence.is_open("go"):
         time.sleep(0.02)
     return {"printed": job.parameter_string}
+
+
+@codeunit("console.locker", "Hold a transaction open", atomic=True)
+def locker(job):
+    Note.objects.create(text="Never committed")
+    evidence.note("locked")
+    time.sleep(600)
