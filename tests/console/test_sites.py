@@ -15,7 +15,8 @@ urlpatterns = [path("ops/", site.urls)]
 
 REGISTERED = """
 from django.contrib import admin
-print("apps:", *sorted({model._meta.app_label for model in admin.site._registry} & {"django_jobqueue", "django_q"}))
+apps = {model._meta.app_label for model in admin.site._registry}
+print("apps:", *sorted(apps & {"django_jobqueue", "django_q"}))
 """
 
 
