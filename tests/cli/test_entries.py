@@ -1,5 +1,6 @@
 import re
 
+from django_jobqueue import clock
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry
 from tests.api.rows import make_entry, make_run
 
@@ -63,6 +64,14 @@ def test_show_has_the_error_and_its_call_stack(jobqueue):
     make_run(entry, cause="exception", error_message="On fire", call_stack="Traceback: line 7")
     text = jobqueue("show", entry.pk).text
     assert all(part in text for part in ("On fire", "Traceback: line 7", "It gave up", "06:00:00"))
+
+
+def test_show_gives_the_planned_start_and_not_a_fresh_one(jobqueue):
+    entry = make_entry(status="ready", recurring=True, minutes_between_runs=30)
+    JobQueueEntry.objects.update(earliest_start=clock.stored(clock.now().replace(2090, 6, 15)))
+    text = jobqueue("show", entry.pk).text
+    assert re.search(r"Next Start +2090-06-1", text)
+    assert "Upcoming runs" not in text
 
 
 def test_objects(jobqueue):

@@ -93,5 +93,10 @@ def status_of(row: Any) -> Text:
     return styled(row.get_status_display(), _COLOURS.get(row.status, ""))
 
 
+def next_start(entry: JobQueueEntry) -> str:
+    waits = entry.status in (Status.READY, Status.ON_HOLD_INACTIVE)
+    return when(entry.earliest_start) if waits or (entry.status == Status.ERROR and entry.recurring) else ""
+
+
 def when(moment: datetime | None) -> str:
     return "" if moment is None else f"{timezone.localtime(clock.aware(moment)):%Y-%m-%d %H:%M:%S}"

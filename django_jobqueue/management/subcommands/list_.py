@@ -6,12 +6,11 @@ from django.utils.translation import gettext as _
 
 from ... import registry
 from ...models import JobQueueEntry, Status, database
-from ._entries import number, status_of, text, when
+from ._entries import next_start, number, status_of, text
 from ._terminal import TerminalCommand
 
 HELP = "List entries, newest first."
 
-_WAITING = (Status.READY, Status.ON_HOLD_INACTIVE)
 _AT_ONCE = 1000
 
 
@@ -47,10 +46,9 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
 
 
 def _cells(entry: JobQueueEntry) -> list[object]:
-    starts = entry.status in _WAITING or (entry.status == Status.ERROR and entry.recurring)
     return [
         *(entry.pk, entry.description, f"{entry.object_type} {entry.object_id}", status_of(entry)),
-        *(when(entry.earliest_start) if starts else "", entry.category_id or ""),
+        *(next_start(entry), entry.category_id or ""),
     ]
 
 

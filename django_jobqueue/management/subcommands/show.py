@@ -33,6 +33,7 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         _("Status"): _entries.status_of(entry),
         _("Not starting"): data["why_not_starting"],
         _("Schedule"): data["schedule_in_words"],
+        _("Next Start"): _entries.next_start(entry),
         _("Upcoming runs"): _upcoming(entry),
         _("Owner"): entry.owner_name or _("The system"),
         _("Category"): entry.category_id,
@@ -53,7 +54,9 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
 
 
 def _upcoming(entry: JobQueueEntry) -> str:
-    if entry.recurring and entry.status != Status.FINISHED:
+    """Counted from now, as Set Status to Ready would. An entry under way keeps a rhythm of its own."""
+    at_rest = entry.status in (Status.ON_HOLD, Status.ERROR) and not _entries.next_start(entry)
+    if entry.recurring and at_rest:
         with suppress(ValidationError):
             return ", ".join(map(_entries.when, entry.upcoming_runs(3)))
     return ""
