@@ -17,9 +17,9 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import registry
-from ..models import JobQueueEntry, JobQueueEvent, database, permissions, prerequisites
+from ..models import JobQueueEntry, permissions, prerequisites
 from ..models.entry_fields import WEEKDAY_FIELDS
-from ..models.event import record_event
+from ..models.transitions import prerequisite_edits
 from . import fields
 from .edit_form import EditingAdmin
 from .entry_form import EntryForm
@@ -157,8 +157,7 @@ class EntryCard(EditingAdmin):
         if form.adding:
             return
         if "run_after" in form.changed_data:
-            record_event(obj.pk, JobQueueEvent.Action.EDIT, request.user, "run_after")
-            database.rows(JobQueueEntry).filter(pk=obj.pk).update(revision=models.F("revision") + 1)
+            prerequisite_edits.record(obj, request.user)
         if obj.user_id != owner:
             self.message_user(request, gettext("You changed what this entry runs, so it now runs as you."))
 

@@ -1,11 +1,15 @@
 // The entry's card: picks the object, and previews the schedule while it is typed.
 'use strict';
+// On a slow connection people type before the page has loaded.
+const jobqueueTypedEarly = new Set();
+addEventListener('input', (event) => event.target.name && jobqueueTypedEarly.add(event.target.name));
+
 addEventListener('DOMContentLoaded', () => {
     const form = document.getElementById('jobqueueentry_form');
     const preview = document.getElementById('jq-preview');
     if (!form || !preview) return;
     const {object_type: type, object_id: object} = form.elements;
-    const touched = new Set();
+    const touched = new Set(jobqueueTypedEarly);
     const loaded = new FormData(form);
 
     // Only the answer to the newest question counts.
@@ -69,17 +73,19 @@ addEventListener('DOMContentLoaded', () => {
 
     if (type && object) {
         showWhatApplies();
-        if (!document.getElementById('jq-status') && object.value) showPreview();
+        if (touched.size || (!document.getElementById('jq-status') && object.value)) showPreview();
         // After a refused save the page holds what was typed, which no default may replace.
         if (form.querySelector('.errornote')) {
             for (const control of form.elements) touched.add(control.name);
             touched.delete('_shown');
         }
-        object.addEventListener('change', () => {
+        const picked = () => {
             type.value = object.selectedOptions[0].dataset.type ?? type.value;
             showWhatApplies();
             showObject();
-        });
+        };
+        object.addEventListener('change', picked);
+        if (jobqueueTypedEarly.has(object.name)) picked();
         type.addEventListener('change', () => {
             if (object.selectedOptions[0]?.dataset.type !== type.value) object.selectedIndex = 0;
             showWhatApplies();
