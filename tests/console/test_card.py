@@ -2,6 +2,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.utils import translation
 
 from django_jobqueue import declarations, enqueue, schedule
 from django_jobqueue.admin.fields import DurationField
@@ -181,6 +182,7 @@ def test_an_unclear_duration_is_refused(text):
         DurationField().clean(text)
 
 
+@translation.override("en")  # a request leaves its language active
 def test_a_formula_is_shown_in_the_viewers_letters_and_stored_in_english(boss):
     entry = enqueue(noop, recurring=True, next_run_date_formula="CM+1D")
     boss.cookies["django_language"] = "de"
