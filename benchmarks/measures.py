@@ -37,7 +37,7 @@ def drain_rate(on: Rig, jobs: int, workers: int = 2, fill: str = "fill", **envir
         stamps = on.stamps(jobs)
         # The last outcome is still being written.
         time.sleep(0.3)
-    return (jobs - 1) / (stamps[jobs - 1] - stamps[0])
+    return (jobs - workers) / (stamps[jobs - 1] - stamps[0])
 
 
 def fresh_drain_rate(queue: str, jobs: int, engine: str = "postgresql", **options: str) -> float:

@@ -174,15 +174,25 @@ def survey(taker: Taker, now: datetime, ahead: timedelta = timedelta()) -> list[
     return sorted(lanes, key=lambda lane: (-lane.priority, lane.head))
 
 
+def lane_sql(lane: Lane) -> tuple[str, list[Any]]:
+    """SQL that is true of the lane's entries, unless a pause, hold or new limit followed the survey."""
+    is_open, parameters = open_sql()
+    if lane.category is None:
+        return f"{is_open} AND e.priority = %s AND e.category_id IS NULL", [*parameters, lane.priority]
+    sql = f"""{is_open} AND e.priority = %s AND e.category_id = %s AND NOT EXISTS (
+        SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
+    return sql, [*parameters, lane.priority, lane.category, lane.category, lane.limit or 0]
+
+
 def lock_head(taker: Taker, lane: Lane, now: datetime) -> Any:
     """The ID of the lane's first due entry that nobody else has locked, now locked; or `None`."""
     db = database.connection()
     startable, parameters = _startable_sql(taker, now)
-    category = "IS NULL" if lane.category is None else "= %s"
-    parameters += [lane.priority, database.time_parameter(now), *filter(None, [lane.category])]
+    unchanged, unchanged_parameters = lane_sql(lane)
+    parameters += [*unchanged_parameters, database.time_parameter(now)]
     lock = {"postgresql": "FOR NO KEY UPDATE OF e SKIP LOCKED", "mysql": "FOR UPDATE SKIP LOCKED"}
     sql = f"""SELECT e.id FROM {_entries_by_lane()}
-        WHERE {startable} AND e.priority = %s AND e.earliest_start <= %s AND e.category_id {category}
+        WHERE {startable} AND {unchanged} AND e.earliest_start <= %s
         {lane_order_sql()} {lock.get(db.vendor, "")}"""
     found = prepared.fetch(db, sql, parameters)
     return found[0][0] if found else None

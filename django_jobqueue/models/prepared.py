@@ -30,17 +30,42 @@ class _Session:
         with db.wrap_database_errors:
             self.cursor.execute("SELECT pg_backend_pid()")
             is_direct = self.cursor.fetchone()[0] == self.raw.info.backend_pid
-        self._may_prepare = is_direct and not db.settings_dict["OPTIONS"].get("pool")
+        self.is_pinned = False
+        self.is_own = is_direct and not db.settings_dict["OPTIONS"].get("pool")
         self._calls: dict[str, str] = {}
 
     def call(self, cursor: Any, sql: str, parameters: int) -> str:
         if sql not in self._calls:
             call, name, numbers = sql, f"django_jobqueue_{len(self._calls)}", count(1)
-            if self._may_prepare:
+            if self.is_own:
                 cursor.execute(f"PREPARE {name} AS {re.sub('%s', lambda match: f'${next(numbers)}', sql)}")
                 call = f"EXECUTE {name}({', '.join(['%s'] * parameters)})"
-            self._calls[sql] = _PIN + call
-        return self._calls[sql]
+            self._calls[sql] = call
+        return self._calls[sql] if self.is_pinned else _PIN + self._calls[sql]
+
+
+def _session(db: Any) -> _Session:
+    db.close_if_health_check_failed()
+    session: _Session | None = getattr(db, "_jobqueue_session", None)
+    if session is None or session.raw is not db.connection:
+        session = db._jobqueue_session = _Session(db)
+    return session
+
+
+def pin(db: Any) -> None:
+    """Pin once for all statements to come. `unpin` must follow before any query of the project's."""
+    if db.vendor == "postgresql" and (session := _session(db)).is_own and not session.is_pinned:
+        with db.cursor() as cursor:
+            cursor.execute(_PIN.replace(" LOCAL", ""))
+        session.is_pinned = True
+
+
+def unpin(db: Any) -> None:
+    session = getattr(db, "_jobqueue_session", None)
+    if session and session.is_pinned and session.raw is db.connection:
+        with db.cursor() as cursor:
+            cursor.execute(_UNPIN.replace(" LOCAL", ""))
+        session.is_pinned = False
 
 
 def fetch(db: Any, sql: str, parameters: Sequence[Any], *, alone: bool = False) -> list[tuple[Any, ...]]:
@@ -49,10 +74,7 @@ def fetch(db: Any, sql: str, parameters: Sequence[Any], *, alone: bool = False) 
         with db.cursor() as cursor:
             cursor.execute(sql, parameters)
             return list(cursor.fetchall())
-    db.close_if_health_check_failed()
-    session: _Session | None = getattr(db, "_jobqueue_session", None)
-    if session is None or session.raw is not db.connection:
-        session = db._jobqueue_session = _Session(db)
+    session = _session(db)
     cursor = db._prepare_cursor(session.cursor)
     call = session.call(cursor, sql, len(parameters))
     if db.features.uses_server_side_binding:

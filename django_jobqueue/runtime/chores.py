@@ -81,8 +81,12 @@ def _keys(rows: QuerySet[Any]) -> list[Any]:
 
 
 def make_timed_transitions() -> None:
-    _each(upkeep.expire, _keys(upkeep.due_to_expire(clock.now())))
-    _each(upkeep.resume, _keys(upkeep.due_to_resume(clock.now())))
+    for transition, due in ((upkeep.expire, upkeep.due_to_expire), (upkeep.resume, upkeep.due_to_resume)):
+        rows = due(clock.now())
+        done: list[Any] = []
+        # A batch that comes back unchanged is locked by someone, and left for the next time.
+        while (batch := _keys(rows)) and set(batch) != set(done):
+            _each(transition, done := batch)
 
 
 def recover(log_ids: Iterable[int]) -> None:

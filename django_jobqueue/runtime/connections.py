@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from django.db import Error, InterfaceError, InternalError, OperationalError, connections
 
 from ..conf import setting
-from ..models import database
+from ..models import database, prepared
 from ..models.transitions import modify_event
 
 logger = logging.getLogger("django_jobqueue")
@@ -141,6 +141,7 @@ def transact(step: Callable[[], Result]) -> Result:
         return step()
 
     if database.connection().vendor != "sqlite":
+        prepared.unpin(database.connection())
         return modify_event.commit_despite_receivers(bounded_step)
     if (pause := _SQLITE_COURTESY - time.time() % 1) > 0:
         time.sleep(pause)

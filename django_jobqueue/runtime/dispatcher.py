@@ -16,7 +16,7 @@ from django.db import Error
 
 from .. import clock, notifications
 from ..conf import setting
-from ..models import JobQueueState, database, lanes
+from ..models import JobQueueState, database, lanes, prepared
 from . import chores, connections
 from .board import NEVER
 from .duties import Duties
@@ -67,6 +67,7 @@ class Dispatcher:
             stack.callback(self._vitals.close)
             if self._health:
                 stack.callback(self._health.close)
+            stack.callback(connections.discard, database.connection())
             stack.callback(self._presence.sign_off)
             stack.callback(self._wakeups.close)
             stack.callback(self._duties.close)
@@ -98,6 +99,9 @@ class Dispatcher:
     def _step(self, pool: Pool) -> None:
         woken, turn_changed, duty_ended = self._wakeups.heard(), pool.tend(), self._duties.tend()
         now = time.monotonic()
+        if woken and self._workers and pool.is_idle() and not (self._burst or self._shutdown.has_begun):
+            # The worker looks for itself; looking here first would only delay the start.
+            pool.send_ticket()
         if woken or turn_changed or duty_ended:
             self._look_at, self._work_is_due = 0, True
             # Soon, not now: news can come thousands of times a second.
@@ -151,6 +155,8 @@ class Dispatcher:
             if not self._workers:
                 self._look_at = now + ProjectPool.PACE_SECONDS
             return
+        if self._workers:
+            prepared.pin(database.connection())
         heads = [lane.head for lane in lanes.survey(self._taker, clock.now(), lanes.HORIZON)]
         wait = _seconds_until(min(heads, default=None))
         self._work_is_due = wait <= 0

@@ -74,6 +74,9 @@ class JobProcess:
         os.register_at_fork(after_in_child=_default_signals)
 
     def _run(self, entry: JobQueueEntry, order: Order) -> Report:
+        if time.monotonic() >= self._board.deadline:
+            # The worker was frozen between its claim and this order, and the entry may be someone else's now.
+            return Report(Outcome(cause=Cause.LOST, message="The lease ended before the job started."), False)
         # Set for each run, because a job may have installed handlers of its own.
         signal.signal(INTERRUPT, self._interrupt)
         signal.signal(signal.SIGTERM, self._note_signal)

@@ -30,11 +30,15 @@ class Ledger:
         self.in_doubt = False
         #: A monotonic time from before the lease of the last claim was granted.
         self.leased_after = 0.0
+        self._last_log_id = 0
 
     def claim(self) -> Run | bool:
         """`True` means that an entry was dealt with in another way, `False` that nothing can start."""
         self._express_claim = None
-        return connections.until_it_works(self._claim_anywhere, "claim work")
+        claimed = connections.until_it_works(self._claim_anywhere, "claim work")
+        if isinstance(claimed, Run):
+            self._last_log_id = claimed.order.log_id
+        return claimed
 
     def record(
         self, run: Run, outcome: Outcome, *, and_claim: bool
@@ -45,13 +49,18 @@ class Ledger:
             goes_on = and_claim and time.monotonic() - self._surveyed_at < SURVEY_LASTS_SECONDS
             self.leased_after = time.monotonic()
             finished, following = self._hand_over((claim, outcome), claim.place if goes_on else None)
+            if following:
+                self._last_log_id = following.order.log_id
             if finished:
                 return finished, following
         return supervision.record(run, outcome), None
 
     def _claim_anywhere(self) -> Run | bool:
-        if run := self._settle_doubt():
-            return run
+        if self.in_doubt:
+            run = connections.transact(self._run_in_doubt)
+            self.in_doubt = False
+            if run:
+                return run
         if not self._may_start():
             return False
         self._surveyed_at = self.leased_after = time.monotonic()
@@ -70,14 +79,12 @@ class Ledger:
         return False
 
     def _claim_in(self, lane: lanes.Lane) -> Run | bool:
-        run = self._settle_doubt()
+        run = self._run_in_doubt() if self.in_doubt else None
         self.in_doubt = True
         return run or (self._may_start() and starting.claim(self.taker, lane))
 
-    def _settle_doubt(self) -> Run | None:
-        run = starting.open_run_of(self.taker) if self.in_doubt else None
-        self.in_doubt = False
-        return run
+    def _run_in_doubt(self) -> Run | None:
+        return starting.open_run_of(self.taker, self._last_log_id)
 
     def _hand_over(
         self, ended: tuple[express.Claim, Outcome] | None, place: express.Place | None

@@ -8,7 +8,7 @@ import time
 from typing import Any
 from uuid import UUID
 
-from ..models import JobQueueEntry, database, lanes
+from ..models import JobQueueEntry, database, lanes, prepared
 from ..models.transitions.finishing import Outcome
 from ..models.transitions.starting import Run
 from . import connections, supervision
@@ -57,6 +57,7 @@ class Worker:
                 worked = True
                 if isinstance(claimed, Run):
                     self._see_through(claimed)
+            prepared.unpin(database.connection())
         except Exception:
             logger.exception("A worker's turn failed.")
             self.close()

@@ -52,12 +52,13 @@ def verdict(entry):
     return JobQueueEntry.objects.values_list("status", "error_message").get(pk=entry.pk)
 
 
-def test_each_damaged_row_fails_and_the_one_behind_them_runs(burst):
+@pytest.mark.parametrize("unheard", ["", "yes"] if connection.vendor == "postgresql" else [""])
+def test_each_damaged_row_fails_and_the_one_behind_them_runs(burst, unheard):
     damaged = {assignments: order("nothing") for assignments in DAMAGE}
     for assignments, entry in damaged.items():
         damage(entry, assignments)
     sound = order("nothing")
-    output = burst("--workers", 1).output
+    output = burst("--workers", 1, env={"JOBQUEUE_TEST_NO_RECEIVERS": unheard}).output
     assert state(sound) == ("finished", 0, [""])
     verdicts = {assignments: verdict(entry) for assignments, entry in damaged.items()}
     assert {
@@ -125,3 +126,11 @@ def test_a_run_whose_outcome_cannot_be_written_is_left_to_recovery_and_never_res
     lapse(run)
     chores.recover(Presence(lanes.Taker(), 1, brief=True).lost_runs())
     assert state(entry) == ("error", 1, ["lost"])
+
+
+def test_a_run_that_was_started_is_never_taken_up_as_one_in_doubt():
+    order("nothing")
+    worker = ledger()
+    assert claim(worker)
+    worker.in_doubt = True
+    assert claim(worker) is None

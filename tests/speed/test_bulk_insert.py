@@ -59,5 +59,5 @@ def test_a_bad_copy_stores_nothing(good, bad):
 
 
 def test_entries_start_in_the_order_given():
-    entries = enqueue_many(noop, [{"description": str(number)} for number in range(2100)])
+    entries = enqueue_many(noop, [{"max_attempts": 1 + number % 2} for number in range(2100)])
     assert list(JobQueueEntry.objects.order_by("earliest_start", "id")) == entries

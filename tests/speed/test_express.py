@@ -4,14 +4,14 @@ from datetime import UTC, datetime, time, timedelta
 
 import pytest
 import time_machine
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models.signals import post_save
 from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue import enqueue, enqueue_many
 from django_jobqueue.job import Progress
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState, lanes
-from django_jobqueue.models.transitions import express, modify_event
+from django_jobqueue.models.transitions import express, modify_event, starting
 from django_jobqueue.models.transitions.finishing import Outcome
 from django_jobqueue.runtime import ledger as ledger_module
 from django_jobqueue.runtime.ledger import Ledger
@@ -215,3 +215,37 @@ def test_a_lane_holds_plain_numbers_on_every_database():
     enqueue(noop, category="A", priority=3)
     (lane,) = lanes.survey(lanes.Taker(), datetime.now(UTC))
     assert repr((lane.priority, lane.limit)) == "(3, 2)"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: JobQueueState.change(paused=True),
+        lambda: JobQueueCategory.objects.update(on_hold=True),
+        lambda: JobQueueCategory.objects.update(max_concurrency=1),
+    ],
+    ids=["pause", "category hold", "new limit"],
+)
+def test_a_claim_does_not_trust_an_old_survey(change):
+    JobQueueCategory.objects.create(code="A")
+    enqueue(noop, category="A")
+    (lane,) = lanes.survey(taker := lanes.Taker(), datetime.now(UTC))
+    change()
+    with transaction.atomic():
+        assert starting.claim(taker, lane) is False
+
+
+def test_a_success_is_heard_once_when_the_next_entry_is_unusual():
+    heard = []
+
+    def note(instance, **kwargs):
+        heard.append((instance.description, instance.status))
+
+    enqueue(noop, description="a", **EVERY_HOUR)
+    JobQueueEntry.objects.create(object_id="noop", description="b").run_now()
+    post_save.connect(note, JobQueueEntry)
+    try:
+        drain()
+    finally:
+        post_save.disconnect(note, JobQueueEntry)
+    assert heard == [("a", "in_process"), ("a", "ready"), ("b", "in_process"), ("b", "finished")]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -31,13 +32,14 @@ Built = tuple[JobQueueEntry, list[Any]]
 
 
 def enqueue(reference: registry.ObjectReference, fields: Mapping[str, Any]) -> JobQueueEntry:
-    return _store([_build(registry.resolve(reference), fields)])[0]
+    return _store([_build(registry.resolve(reference), fields, clock.now())])[0]
 
 
 def enqueue_many(
     reference: registry.ObjectReference, entries: Iterable[Mapping[str, Any]]
 ) -> list[JobQueueEntry]:
-    obj, built = registry.resolve(reference), []
+    # One time for all, so that they start in the order given.
+    obj, now, built = registry.resolve(reference), clock.now(), []
     models: dict[object, tuple[dict[str, Any], list[Any]]] = {}
     for index, fields in enumerate(entries):
         try:
@@ -45,7 +47,7 @@ def enqueue_many(
             if model := models.get(kind):
                 built.append((_copy(obj, model[0], fields), model[1]))
             else:
-                built.append(_build(obj, fields))
+                built.append(_build(obj, fields, now))
                 models[kind] = built[-1][0]._values(), built[-1][1]
         except ValidationError as error:
             error.add_note(f"In entry {index} of enqueue_many(), counted from 0.")
@@ -77,7 +79,7 @@ def _copy(obj: registry.RegisteredObject, model: dict[str, Any], fields: Mapping
     return entry
 
 
-def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> Built:
+def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datetime) -> Built:
     if not isinstance(fields, Mapping):
         raise ValidationError(_("An entry's fields must be a mapping, not %.100r.") % (fields,))
     validation.check_settable(fields)
@@ -93,7 +95,6 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> Built:
     creating.prepare_new(entry)
     if not entry.recurring and (name := next((n for n in _RECURRING_ONLY if getattr(entry, n)), None)):
         raise ValidationError({name: _("This needs recurring=True.")})
-    now = clock.now()
     if planning.is_past_expiration(entry, now):
         raise ValidationError({"expiration": _("The expiration has already passed.")})
     first = validation.valid_schedule(entry).first(now)

@@ -7,6 +7,7 @@ is left to them, untouched.
 from __future__ import annotations
 
 import json
+from contextlib import nullcontext, suppress
 from datetime import datetime
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from .finishing import Outcome
 from .starting import Order, Run
 
 _JSON_COLUMNS = ("parameters", "declaration")
+_BLANK = "''"
 
 #: The values of an entry that is free: whenever it is due, it may start.
 _FREE: dict[str, Any] = {
@@ -49,6 +51,8 @@ class Place(NamedTuple):
     after: tuple[datetime, UUID] | None = None
     #: Claim only an entry that no rule of time applies to. That needs no second look, so no transaction.
     only_free: bool = True
+    #: Whether the claim before came with a success too.
+    streak: bool = False
 
 
 class Claim(NamedTuple):
@@ -82,13 +86,16 @@ def hand_over(
     """Record the success and claim at the place, in one transaction. Returns what it did of each."""
     db = database.connection()
     alone = not project_listens()
+    if alone and ended and place and place.streak:
+        prepared.pin(db)
     if (
         alone
         and (place is None or place.only_free)
         and not (ended and _has_own_listeners(ended[0].run.entry))
     ):
         return _write(db, taker, ended, place, alone)
-    place = place and place._replace(only_free=False)
+    if not alone:
+        prepared.unpin(db)
     try:
         with modify_event.shielded(modify_event.Shield()), transaction.atomic(db.alias):
             if alone or not (ended and place):
@@ -96,7 +103,11 @@ def hand_over(
             # What a receiver does about the success may change what starts next,
             # and its after-commit work must not keep a claimed job waiting.
             finished, _ = _write(db, taker, ended, None)
-            return finished, _write(db, taker, None, place)[1] if finished and not db.run_on_commit else None
+            if finished and not db.run_on_commit:
+                undo = nullcontext() if place.only_free else transaction.atomic(db.alias)
+                with suppress(_NotOrdinary), undo:
+                    return finished, _write(db, taker, None, place)[1]
+            return finished, None
     except _NotOrdinary:
         return hand_over(taker, ended, None) if ended else (None, None)
 
@@ -114,17 +125,15 @@ def _write(
         finishing.succeed(finished, outcome, claim.started_at, now)
         changes = finished._changes()
         closing = finishing.closing_columns(outcome, now)
-        # An open row has these blank already, and each parameter costs.
-        del closing["cause"], closing["error_message"], closing["call_stack"]
         closing["result"] = None if outcome.result is None else json.dumps(outcome.result)
         log_id = claim.run.order.log_id
-        parameters += [*changes.values(), finished.pk, claim.version, log_id, *closing.values(), log_id]
+        parameters += [*_varying(changes), finished.pk, claim.version, log_id, *_varying(closing), log_id]
     if place:
         claim_sql, claim_parameters = _claim_sql(taker, place, now, lease, after_success=bool(ended))
         parameters += claim_parameters
     # A machine that dies or freezes before its commit must not keep its row locks.
     parameters.append(f"{max(lease, 30):.0f}s")
-    sql = _statement(tuple(changes), tuple(closing), claim_sql, bool(place and place.only_free))
+    sql = _statement(_assignments(changes), _assignments(closing), claim_sql, bool(place and place.only_free))
     ((_, recorded, log_id, version, *values),) = prepared.fetch(db, sql, parameters, alone=alone)
 
     claimed = _claimed(db.alias, values, now) if log_id else None
@@ -135,7 +144,8 @@ def _write(
     claimed.status = "in_process"
     row.written(claimed, {"status": claimed.status})
     order = Order(log_id, claimed.attempts + 1, claimed.scheduled_for, claimed.user_id, claimed.owner_name)
-    place = place._replace(after=(claimed._loaded["earliest_start"], claimed.pk), only_free=_is_free(claimed))
+    position = (claimed._loaded["earliest_start"], claimed.pk)
+    place = Place(place.lane, place.until, position, _is_free(claimed), streak=bool(ended))
     return finished, Claim(Run(claimed, order), version, clock.stored(now), place)
 
 
@@ -173,15 +183,9 @@ def _claim_sql(
     taker: lanes.Taker, place: Place, now: datetime, lease: float, *, after_success: bool
 ) -> tuple[str, list[Any]]:
     lane = place.lane
-    is_open, parameters = lanes.open_sql()
-    parameters += [lane.priority, clock.stored(min(now, place.until or now))]
-    conditions = f"{is_open} AND e.status = 'ready' AND e.priority = %s AND e.earliest_start <= %s"
-    if lane.category is None:
-        conditions += " AND e.category_id IS NULL"
-    else:
-        conditions += f""" AND e.category_id = %s AND NOT EXISTS (
-            SELECT 1 FROM {lanes.CATEGORIES} WHERE code = %s AND (on_hold OR max_concurrency IS NOT NULL))"""
-        parameters += [lane.category, lane.category]
+    conditions, parameters = lanes.lane_sql(lane)
+    conditions += " AND e.status = 'ready' AND e.earliest_start <= %s"
+    parameters.append(clock.stored(min(now, place.until or now)))
     if place.after:
         conditions += f" AND (e.earliest_start, e.id) > (%s, %s) AND {lanes.highest_priority_sql('')} <= %s"
         parameters += [*place.after, lane.highest_priority]
@@ -201,23 +205,30 @@ def _claim_sql(
     return conditions, parameters
 
 
-@lru_cache(maxsize=256)
-def _statement(
-    entry_columns: tuple[str, ...], log_columns: tuple[str, ...], claim_conditions: str, only_free: bool
-) -> str:
-    def assignments(columns: tuple[str, ...]) -> str:
-        return ", ".join(f'"{name}" = %s' for name in columns)
+def _assignments(columns: dict[str, Any]) -> str:
+    """Empty values are written into the statement, because each parameter costs."""
+    return ", ".join(
+        f'"{name}" = {"NULL" if value is None else "%s" if value != "" else _BLANK}'
+        for name, value in columns.items()
+    )
 
+
+def _varying(columns: dict[str, Any]) -> list[Any]:
+    return [value for value in columns.values() if value is not None and value != ""]
+
+
+@lru_cache(maxsize=256)
+def _statement(entry_columns: str, log_columns: str, claim_conditions: str, only_free: bool) -> str:
     steps = []
     if entry_columns:
         steps.append(f"""
             finished AS (
-                UPDATE {lanes.ENTRIES} SET {assignments(entry_columns)}
+                UPDATE {lanes.ENTRIES} SET {entry_columns}
                 WHERE id = %s AND xmin = %s::xid
                 AND EXISTS (SELECT 1 FROM {lanes.LOG} WHERE id = %s AND status = 'in_process')
                 RETURNING id),
             closed AS (
-                UPDATE {lanes.LOG} SET {assignments(log_columns)}
+                UPDATE {lanes.LOG} SET {log_columns}
                 WHERE id = %s AND EXISTS (SELECT 1 FROM finished) RETURNING id)""")
     recorded = "EXISTS (SELECT 1 FROM closed)" if entry_columns else "FALSE"
     head = f"SELECT set_config('idle_in_transaction_session_timeout', %s, TRUE), {recorded}"
@@ -233,6 +244,7 @@ def _statement(
             AND concurrency_key = '' AND start_within IS NULL AND missed_runs = '{MissedRuns.ONCE}'
             AND {_FREE_SQL if only_free else "TRUE"} AND NOT wake_requested AND {lanes.KNOWN_ON_POSTGRESQL}
             AND NOT EXISTS (SELECT 1 FROM {lanes.PREREQUISITES} WHERE from_jobqueueentry_id = e.id)
+            AND NOT EXISTS (SELECT 1 FROM {lanes.LOG} WHERE open_for = e.id)
             RETURNING e.xmin::text AS version, e.*),
         opened AS (
             INSERT INTO {lanes.LOG} ({", ".join(f'"{name}"' for name in _new_log())})

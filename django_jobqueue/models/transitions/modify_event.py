@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from asgiref.sync import async_to_sync
-from django.db import DatabaseError, IntegrityError, transaction
+from django.db import DatabaseError, IntegrityError, OperationalError, transaction
 from django.db.models.signals import post_save
 
 from ...signals import job_failed_finally
@@ -36,6 +36,9 @@ class Shield:
     #: Whether the project's receivers are called, beside the package's own.
     with_project: bool = True
     called_project: bool = False
+    #: Whether the whole transaction will be tried again if it fails.
+    may_retry: bool = False
+    own_failed: bool = False
     #: Whether a receiver used the database.
     queried: bool = False
 
@@ -60,12 +63,13 @@ def commit_despite_receivers(step: Callable[[], Result]) -> Result:
     """Run `step` in a transaction of its own; as a last resort, without the project's receivers."""
     failures = 0
     while True:
-        shield = Shield(with_project=failures < TRIES_WITH_RECEIVERS)
+        may_retry = failures < TRIES_WITH_RECEIVERS
+        shield = Shield(with_project=may_retry, may_retry=may_retry)
         try:
             with shielded(shield), database.write_transaction():
                 return step()
         except Exception as error:
-            if not shield.called_project or database.is_busy(error):
+            if not (shield.called_project or shield.own_failed) or database.is_busy(error):
                 raise
             # A deadlock or a lost connection may pass; a violated constraint will not.
             failures += TRIES_WITH_RECEIVERS if isinstance(error, IntegrityError) else 1
@@ -166,6 +170,10 @@ def _contained(receiver: Callable[..., Any], shield: Shield) -> Iterator[None]:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
+        if is_own(receiver) and isinstance(error, OperationalError) and shield.may_retry:
+            # A deadlock or a lock timeout must not cost the alert.
+            shield.own_failed = True
+            raise
         logger.exception("The post_save receiver %r failed.", receiver)
         del db.atomic_blocks[blocks:], db.savepoint_ids[savepoints:]
         if db.closed_in_transaction:

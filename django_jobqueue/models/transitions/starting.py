@@ -157,11 +157,25 @@ def start_foreground(entry_id: Any, actor: Any, taker: lanes.Taker) -> Run:
     return Run(entry, Order.of(log))
 
 
-def open_run_of(taker: lanes.Taker) -> Run | None:
-    """The run that this worker claimed without hearing that its commit went through."""
+def open_run_of(taker: lanes.Taker, after_log_id: int) -> Run | None:
+    """The run that this worker claimed without hearing that its commit went through, or without reading it.
+
+    Runs up to `after_log_id` have been started, and must not be again.
+    """
     own = database.rows(JobQueueLogEntry).filter(open_for__isnull=False, host=taker.host, holder=taker.holder)
-    log = own.exclude(trigger=Trigger.RUN_ONCE).first()
-    return Run(database.rows(JobQueueEntry).get(log_entries=log), Order.of(log)) if log else None
+    found = own.filter(pk__gt=after_log_id).exclude(trigger=Trigger.RUN_ONCE).values_list("pk", "open_for")
+    if not found:
+        return None
+    log_id, entry_id = found[0]
+    entry, log = row.lock(entry_id), own.filter(pk=log_id)
+    if not entry._damaged:
+        return Run(entry, Order.of(log.get()))
+    # The log row has copies of what cannot be read.
+    log.update(parameters={}, scheduled_for=None)
+    outcome = finishing.Outcome(cause=Cause.REFUSED, message=_damage(entry), give_up=True)
+    finishing.finish(entry_id, log_id, outcome)
+    finishing.log_failure(entry, entry.attempts + 1, outcome)
+    return None
 
 
 def _open_log(
