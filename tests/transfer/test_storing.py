@@ -1,5 +1,4 @@
 from datetime import UTC, datetime
-from uuid import uuid4
 
 import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -10,7 +9,7 @@ from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueE
 from .helpers import exported, load, make_entry, notes, only_entry, own, problems
 
 pytestmark = pytest.mark.django_db
-A, B, C = (str(uuid4()) for _ in range(3))
+A, B, C = (f"00000000-0000-4000-8000-00000000000{letter}" for letter in "abc")
 EDIT = ("add_jobqueueentry", "change_jobqueueentry")
 
 
