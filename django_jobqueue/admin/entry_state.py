@@ -31,7 +31,8 @@ class State(NamedTuple):
 
 def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
     label, tone, details = str(entry.get_status_display()), TONES[entry.status], []
-    numbers = {"attempt": entry.attempts, "most": max(entry.max_attempts, 1)}
+    # An attempt that is planned or under way is made even if the maximum was lowered since.
+    numbers = {"attempt": entry.attempts, "most": max(entry.max_attempts, entry.attempts + 1)}
     start, now = clock.aware(entry.earliest_start), clock.now()
     if entry.status == Status.READY and entry.attempts:
         label, tone = _("Ready to retry"), "warn"

@@ -64,8 +64,16 @@ class Overview(ConsoleAdmin):
             more_failures=more_failures,
             sample=statistics.SAMPLE,
             upcoming=upcoming,
+            next_run_column=self._next_run_column(request),
             **_activity(),
         )
+
+    def _next_run_column(self, request: HttpRequest) -> str:
+        """The list sorts by a column's place, and only those who may act have a column of checkboxes."""
+        columns = list(self.get_list_display(request))
+        if "next_run" not in columns:
+            return ""
+        return str(columns.index("next_run") + bool(self.get_actions(request)))
 
 
 def _axis(moments: list[tuple[float, datetime]], pattern: str) -> list[tuple[str, str]]:

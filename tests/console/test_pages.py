@@ -1,4 +1,6 @@
+import re
 from datetime import UTC, datetime, timedelta
+from html import unescape
 
 import pytest
 from django.contrib import admin
@@ -371,3 +373,20 @@ def test_marking_as_read_leaves_other_peoples_notifications_new(boss, make_user)
 )
 def test_a_duration_names_its_unit(seconds, words):
     assert span(timedelta(seconds=seconds)) == words
+
+
+@pytest.mark.parametrize("permissions", [OPERATOR, ["view_jobqueueentry"]], ids=["operator", "viewer"])
+def test_the_overview_links_to_ready_entries_in_the_order_of_their_next_run(staff, permissions):
+    now = timezone.now()
+    entries = [enqueue(noop, earliest_start=now + timedelta(minutes=10 + ahead)) for ahead in range(13)]
+    client = staff("ann", *permissions)
+    link = re.search(r'href="([^"]+)">All Ready entries', client.get(url("overview")).text)[1]
+    assert listed(client.get(unescape(link))) == entries
+
+
+@pytest.mark.parametrize(
+    ("status", "words"), [("ready", "attempt 3 of 4, retrying"), ("in_process", "attempt 4 of 4")]
+)
+def test_a_lowered_maximum_never_shows_an_attempt_beyond_it(boss, status, words):
+    put(enqueue(noop, max_attempts=2), status=status, attempts=3)
+    assert words in boss.get(url("changelist")).text
