@@ -627,7 +627,7 @@ class Migration(migrations.Migration):
                         verbose_name="Trigger",
                     ),
                 ),
-                ("attempt", models.PositiveIntegerField(default=1, verbose_name="Attempt")),
+                ("attempt", models.IntegerField(default=1, verbose_name="Attempt")),
                 ("scheduled_for", models.DateTimeField(blank=True, null=True, verbose_name="Scheduled For")),
                 ("due_at", models.DateTimeField(blank=True, null=True, verbose_name="Due")),
                 (
@@ -637,10 +637,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("ended_at", models.DateTimeField(blank=True, null=True, verbose_name="End Date/Time")),
-                (
-                    "missed_occurrences",
-                    models.PositiveIntegerField(default=0, verbose_name="Missed Occurrences"),
-                ),
+                ("missed_occurrences", models.IntegerField(default=0, verbose_name="Missed Occurrences")),
                 (
                     "object_type",
                     models.CharField(
@@ -676,11 +673,8 @@ class Migration(migrations.Migration):
                         blank=True, null=True, verbose_name="Result"
                     ),
                 ),
-                ("progress_done", models.PositiveBigIntegerField(blank=True, null=True, verbose_name="Done")),
-                (
-                    "progress_total",
-                    models.PositiveBigIntegerField(blank=True, null=True, verbose_name="Total"),
-                ),
+                ("progress_done", models.BigIntegerField(blank=True, null=True, verbose_name="Done")),
+                ("progress_total", models.BigIntegerField(blank=True, null=True, verbose_name="Total")),
                 ("progress_message", models.CharField(blank=True, max_length=250, verbose_name="Progress")),
                 ("host", models.CharField(blank=True, max_length=255, verbose_name="Host")),
                 ("holder", models.CharField(blank=True, editable=False, max_length=64)),

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
+from django.db import OperationalError
+
 #: A queue swings between empty and full faster than its statistics do, so the planner is left only
 #: index scans in index order. Its JIT would spend most of a second on a statement that takes a millisecond.
 _PINNED = {
@@ -17,6 +19,7 @@ _PINNED = {
 }
 _PIN = "".join(f"SET LOCAL {name} = {value};" for name, value in _PINNED.items())
 _UNPIN = "".join(f"SET LOCAL {name} TO DEFAULT;" for name in _PINNED)
+_IDLE = 0
 
 
 class _Session:
@@ -33,15 +36,47 @@ class _Session:
         self.is_pinned = False
         self.is_own = is_direct and not db.settings_dict["OPTIONS"].get("pool")
         self._calls: dict[str, str] = {}
+        self._readers: dict[str, tuple[bytes, Any]] = {}
 
     def call(self, cursor: Any, sql: str, parameters: int) -> str:
         if sql not in self._calls:
-            call, name, numbers = sql, f"django_jobqueue_{len(self._calls)}", count(1)
+            call, name, numbers = sql, _name(len(self._calls)), count(1)
             if self.is_own:
                 cursor.execute(f"PREPARE {name} AS {re.sub('%s', lambda match: f'${next(numbers)}', sql)}")
                 call = f"EXECUTE {name}({', '.join(['%s'] * parameters)})"
             self._calls[sql] = call
         return self._calls[sql] if self.is_pinned else _PIN + self._calls[sql]
+
+    def fetch_directly(self, db: Any, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]] | None:
+        """Through libpq, which spares the driver its quoting and the server its parsing.
+
+        `None` unless the statement is prepared and pinned, and nobody is watching the connection's queries.
+        """
+        libpq = getattr(self.raw, "pgconn", None)
+        if not (libpq and self.is_pinned and sql in self._calls) or db.queries_logged or db.execute_wrappers:
+            return None
+        if db.in_atomic_block and libpq.transaction_status == _IDLE:
+            _checked(libpq.exec_(b"BEGIN"))
+        is_new = sql not in self._readers
+        if is_new:
+            from psycopg.adapt import Transformer
+
+            self._readers[sql] = _name(list(self._calls).index(sql)).encode(), Transformer(self.cursor)
+        name, reader = self._readers[sql]
+        values = [None if value is None else str(value).encode() for value in parameters]
+        result = _checked(libpq.exec_prepared(name, values))
+        reader.set_pgresult(result, set_loaders=is_new)
+        return list(reader.load_rows(0, result.ntuples, tuple))
+
+
+def _name(number: int) -> str:
+    return f"django_jobqueue_{number}"
+
+
+def _checked(result: Any) -> Any:
+    if result.error_message:
+        raise OperationalError(result.error_message.decode(errors="replace"))
+    return result
 
 
 def _session(db: Any) -> _Session:
@@ -75,6 +110,8 @@ def fetch(db: Any, sql: str, parameters: Sequence[Any], *, alone: bool = False) 
             cursor.execute(sql, parameters)
             return list(cursor.fetchall())
     session = _session(db)
+    if alone and (rows := session.fetch_directly(db, sql, parameters)) is not None:
+        return rows
     cursor = db._prepare_cursor(session.cursor)
     call = session.call(cursor, sql, len(parameters))
     if db.features.uses_server_side_binding:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from copy import copy, deepcopy
 from functools import cache
+from operator import itemgetter
 from typing import Any, NoReturn, Self
 
 from django.db import models
 
 _JSON_COLUMNS = ("parameters", "declaration")
+_UNKNOWN = object()
 
 
 class Tracked(models.Model):
@@ -54,22 +56,28 @@ class Tracked(models.Model):
         return instance
 
     def _values(self) -> dict[str, Any]:
-        own = self.__dict__
-        return {name: own[name] for name in _column_names(type(self)) if name in own}
+        own, names = self.__dict__, _column_names(type(self))
+        try:
+            return dict(zip(names, _all_columns(type(self))(own), strict=True))
+        except KeyError:
+            return {name: own[name] for name in names if name in own}
 
     def _changes(self) -> dict[str, Any]:
-        loaded = self._loaded
+        loaded, own = self._loaded, self.__dict__
         return {
-            name: value
-            for name, value in self._values().items()
-            if name not in loaded
-            or value != loaded[name]
+            name: own[name]
+            for name in _column_names(type(self))
+            if name in own
+            and (value := own[name]) is not (before := loaded.get(name, _UNKNOWN))
             # In Python, True equals 1.
-            or (name in _JSON_COLUMNS and repr(value) != repr(loaded[name]))
+            and (value != before or (name in _JSON_COLUMNS and repr(value) != repr(before)))
         }
 
     def _mark_clean(self) -> None:
         self._loaded = _detached(self._values())
+
+    def _mark_written(self, changes: dict[str, Any]) -> None:
+        self._before_save, self._loaded = self._loaded, self._loaded | _detached(dict(changes))
 
     def _snapshot(self) -> Self:
         """A separate instance of the row as it was last written, with its `previous`."""
@@ -94,6 +102,11 @@ def _detached(values: dict[str, Any]) -> dict[str, Any]:
 @cache
 def _column_names(model: type[models.Model]) -> tuple[str, ...]:
     return tuple(field.attname for field in model._meta.concrete_fields)
+
+
+@cache
+def _all_columns(model: type[models.Model]) -> Any:
+    return itemgetter(*_column_names(model))
 
 
 @cache

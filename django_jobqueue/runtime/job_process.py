@@ -13,7 +13,7 @@ import threading
 import time
 from contextlib import suppress
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.utils import timezone, translation
 
@@ -39,6 +39,14 @@ class Report(NamedTuple):
     #: Whether the process should be replaced.
     spent: bool
 
+    def as_plain_data(self) -> list[Any]:
+        """Pickling a class costs an import on both sides."""
+        return [vars(self.outcome), self.spent]
+
+    @classmethod
+    def of_plain_data(cls, data: list[Any]) -> Report:
+        return cls(Outcome(**data[0]), data[1])
+
 
 class JobProcess:
     def __init__(self, connection: socket.socket, output: int, board: Board) -> None:
@@ -52,9 +60,9 @@ class JobProcess:
         self._settle_in()
         while not self._channel.closed:
             for values, order in self._channel.receive():
-                report = self._run(JobQueueEntry._from_values(values, database.alias()), order)
+                report = self._run(JobQueueEntry._from_values(values, database.alias()), Order(*order))
                 with self._sending:
-                    self._channel.send(report)
+                    self._channel.send(report.as_plain_data())
         connections.close_all()
 
     def report(self, progress: Progress) -> None:

@@ -76,7 +76,7 @@ class Supervisor:
         if lease.revoked:
             return Outcome(cause=Cause.LOST, message=_LEASE_ENDED)
         self._timeout_at = time.monotonic() + self._run.entry.job_timeout.total_seconds()
-        executor.begin((self._run.entry._loaded, self._run.order), self._deadline())
+        executor.begin((self._run.entry._loaded, tuple(self._run.order)), self._deadline())
         while True:
             self._take(executor.wait(TICK_SECONDS))
             if self._report or executor.death:
@@ -97,10 +97,10 @@ class Supervisor:
 
     def _take(self, messages: list[Any]) -> None:
         for message in messages:
-            if isinstance(message, Report):
-                self._report = message
-            else:
+            if isinstance(message, Progress):
                 self._progress = message
+            else:
+                self._report = Report.of_plain_data(message)
 
     def _deadline(self) -> float:
         """The keeper's backstop, for when this process hangs."""

@@ -69,7 +69,7 @@ def everything_stored(fields, outcome, late, between):
     post_save.connect(note, JobQueueEntry)
     try:
         with time_machine.travel(MONDAY, tick=False) as traveller:
-            enqueue_many(noop, [fields, fields])
+            enqueue_many(noop, [fields] * 6)
             traveller.shift(late)
             drain(outcome, during)
     finally:

@@ -66,7 +66,6 @@ def store(entry: JobQueueEntry) -> None:
 
 
 def written(entry: JobQueueEntry, changes: dict[str, Any]) -> None:
-    entry._before_save = entry._loaded
-    entry._mark_clean()
+    entry._mark_written(changes)
     if "status" in changes:
         modify_event.send(entry, changed=frozenset(changes))
