@@ -29,8 +29,9 @@ lint: $(VENV)/installed-test+lint
 		echo "$$check"; $(BIN)/$$check || status=1; \
 	done; exit $$status
 
-bench: $(VENV)/installed-postgresql+mysql
-	$(BIN)/python -m benchmarks $(ARGS)
+# It builds an environment of its own, with the peers.
+bench:
+	$(PYTHON) -m benchmarks $(ARGS)
 
 soak: $(VENV)/installed-test
 	$(BIN)/python -m tests.soak $(ARGS)

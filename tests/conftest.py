@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 from django.contrib.auth.models import Permission
 
 from tests.support import evidence
 from tests.support.commands import Command
+
+# A shell's background job ignores SIGINT, and so would every process that a test sends Ctrl-C to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -69,7 +69,14 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel, repository):
     metadata = {name for name in shipped if ".dist-info/" in name}
     sources = run("git", "ls-files", "django_jobqueue", cwd=repository).stdout.splitlines()
     assert shipped - metadata == set(sources)
-    for part in ("/py.typed", "/templates/", "/static/", "/migrations/0001", "/licenses/LICENSE"):
+    for part in (
+        "/py.typed",
+        "/templates/",
+        "/static/",
+        "/django.mo",
+        "/migrations/0001",
+        "/licenses/LICENSE",
+    ):
         assert any(part in name for name in shipped), part
 
 
