@@ -14,7 +14,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
 
-from .queues import OURS
+from .queues import OURS, OX
 
 NOOP = ("codeunit", "noop")
 
@@ -34,6 +34,12 @@ def _rate(count: int, work: Callable[[], object]) -> float:
 def fill(count: int) -> None:
     if settings.QUEUE == OURS:
         many(count)
+    elif settings.QUEUE == OX:
+        from django_ox.bulk import enqueue_many
+
+        from .app.tasks import noop
+
+        enqueue_many(noop, [((), {})] * count)
     else:
         with transaction.atomic():
             one_by_one(count)

@@ -31,7 +31,7 @@ def rigs(stack: ExitStack, queues: Iterable[str]) -> dict[str, Rig]:
 
 
 def drain_rate(on: Rig, jobs: int, workers: int = 2, fill: str = "fill", **environment: str) -> float:
-    """From the first job's start to the last one's."""
+    """From the start of the first jobs to the start of the last ones."""
     on.client(fill, jobs)
     with on.workers(workers, **environment):
         stamps = on.stamps(jobs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from django.core.exceptions import ValidationError
@@ -126,6 +127,12 @@ def valid_schedule(entry: JobQueueEntry) -> Schedule:
         schedule = entry._schedule()
     except ValidationError as error:
         raise ValidationError({"calendar": error.messages}) from None
+    return _checked(schedule)
+
+
+@lru_cache(maxsize=1024)
+def _checked(schedule: Schedule) -> Schedule:
+    """Equal schedules share one instance, and with it the rule that it has worked out."""
     if problems := schedule.problems():
         raise ValidationError(dict(problems))
     return schedule

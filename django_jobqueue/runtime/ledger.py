@@ -17,7 +17,7 @@ from . import connections, supervision
 logger = logging.getLogger("django_jobqueue")
 
 #: For this long a worker goes on in the same lane without comparing it with the others again.
-SURVEY_LASTS_SECONDS = 0.025
+SURVEY_LASTS_SECONDS = 0.1
 
 
 class Ledger:
@@ -68,7 +68,8 @@ class Ledger:
         for lane, rival in zip(due, [*due[1:], None], strict=False):
             if self._express and lane.limit is None:
                 until = rival.head if rival and rival.priority == lane.priority else None
-                for only_free in (True, False):
+                # A free entry needs no transaction, unless a receiver does.
+                for only_free in (False,) if express.project_listens() else (True, False):
                     place = express.Place(lane, until, only_free=only_free)
                     if not self.in_doubt and (run := self._hand_over(None, place)[1]):
                         return run
