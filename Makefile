@@ -20,7 +20,7 @@ demo: $(VENV)/installed-all
 	@exec $(BIN)/python manage.py demo $(ARGS)
 
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest -n $(TEST_PROCESSES) --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n $(TEST_PROCESSES) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # All of them run, even if one fails.
 lint: $(VENV)/installed-test+lint

@@ -9,6 +9,19 @@ from tests.support.commands import Command
 # A shell's background job ignores SIGINT, and so would every process that a test sends Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+_SLOW = ("example/", "soak/test_soak", "packaging/", "console/test_browser", "beyond/test_stories", "faults/")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that no test process is left with one of them at the end."""
+
+    def rank(item):
+        path = item.nodeid.removeprefix("tests/")
+        return next((place for place, start in enumerate(_SLOW) if path.startswith(start)), len(_SLOW))
+
+    items.sort(key=rank)
+
 
 @pytest.fixture(autouse=True)
 def _evidence_directory(tmp_path_factory, monkeypatch):
