@@ -76,6 +76,8 @@ def _see_through(run: Run, leased_after: float, on_progress: OnProgress | None) 
     try:
         outcome = supervisor.watch()
     except BaseException:
+        # The interrupt may have come in the middle of a query.
+        connections.discard(database.connection())
         outcome = supervisor.abort("The caller of Run Once was interrupted.")
         raise
     finally:
