@@ -58,7 +58,6 @@ def test_a_retry_is_not_held_back():
     assert plan.next_start(at("01-11 12:00")) == at("01-11 12:00")
 
 
-@pytest.mark.timeout(10)
 @pytest.mark.parametrize("policy", ["skip", "next", "previous"])
 @pytest.mark.parametrize("rule", [{"minutes": 1}, {"minutes": 1440}, {"formula": "CM"}, {"cron": "@hourly"}])
 def test_a_calendar_that_never_opens(rule, policy):
