@@ -11,7 +11,10 @@ from django.utils.crypto import salted_hmac
 from ..conf import setting
 from ..models import JobQueueEntry, permissions
 
-EMAIL, URL = "email:", "url:"
+EMAIL = "email:"
+URL = "url:"
+#: Part of the digests that stored notifications hold, so it must never change.
+_SALT = "django_jobqueue.notifications.recipients"
 
 
 class Recipient(NamedTuple):
@@ -58,6 +61,6 @@ def _alert_urls() -> dict[Recipient, str]:
         match = re.match(r"\s*([A-Za-z0-9+.-]{1,30})://", url)
         scheme = match[1].lower() if match else "url"
         seen[scheme] += 1
-        digest = salted_hmac(__name__, url, algorithm="sha256").hexdigest()[:32]
+        digest = salted_hmac(_SALT, url, algorithm="sha256").hexdigest()[:32]
         found[Recipient(f"{scheme}:// #{seen[scheme]}", URL + digest)] = url
     return found
