@@ -33,13 +33,13 @@ __all__ = [
 
 def enqueue(obj: ObjectReference, /, **entry_fields: Any) -> JobQueueEntry:
     """Make a Ready entry for a registered function or `(type, id)`, in the caller's transaction."""
-    from .models.transitions import enqueueing  # Django imports this package before models can load
+    from .lifecycle import enqueue  # Django imports this package before models can load
 
-    return enqueueing.enqueue(obj, entry_fields)
+    return enqueue.enqueue(obj, entry_fields)
 
 
 def enqueue_many(obj: ObjectReference, entries: Iterable[Mapping[str, Any]], /) -> list[JobQueueEntry]:
     """Make one Ready entry per mapping of fields: all of them, or none."""
-    from .models.transitions import enqueueing
+    from .lifecycle import enqueue
 
-    return enqueueing.enqueue_many(obj, entries)
+    return enqueue.enqueue_many(obj, entries)

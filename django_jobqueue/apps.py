@@ -21,7 +21,7 @@ class JobQueueConfig(AppConfig):
     def ready(self) -> None:
         from . import checks, notifications, tasks  # noqa: F401
         from .declarations import hooks
-        from .models import guards  # noqa: F401
+        from .lifecycle import model_receivers  # noqa: F401
         from .reports.checks import check_report_storage  # noqa: F401
 
         post_migrate.connect(hooks.after_migrate, sender=self)

@@ -12,9 +12,10 @@ from django.core.management import get_commands
 from django.db import router
 from django.utils.module_loading import import_string
 
-from . import registry
+from . import db, registry
 from .conf import OPTIONS, setting
-from .models import JobQueueEntry, database, validation
+from .lifecycle import validation
+from .models import JobQueueEntry
 
 
 def _error(number: int, message: str, hint: str | None = None) -> checks.Error:
@@ -63,7 +64,7 @@ def _middleware() -> Iterator[checks.Error]:
 
 
 def _one_database() -> Iterator[checks.Error]:
-    home = database.alias()
+    home = db.alias()
     related = (apps.get_model(settings.AUTH_USER_MODEL), apps.get_model("contenttypes.ContentType"))
     for model in (*related, *apps.get_app_config("django_jobqueue").get_models()):
         if (other := router.db_for_write(model)) != home:

@@ -7,7 +7,7 @@ from django.contrib import admin
 from .. import models
 from .calendars import JobQueueCalendarAdmin
 from .categories import JobQueueCategoryAdmin
-from .entries import JobQueueEntryAdmin
+from .entries.model_admin import JobQueueEntryAdmin
 from .inbox import JobQueueNotificationAdmin, JobQueueReportAdmin
 from .log import JobQueueLogEntryAdmin
 

@@ -17,7 +17,7 @@ from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
-from ..models import database
+from .. import db
 from . import viewer_zone
 from .frame import Frame, admin_url
 from .paging import BoundedChangeList, CappedPaginator
@@ -73,7 +73,7 @@ class ConsoleAdmin(ModelAdmin):
         # Run Once must commit before its job starts. On SQLite any transaction takes the write lock,
         # so under ATOMIC_REQUESTS a page, and Stop, would wait for the job.
         for alias in settings.DATABASES:
-            if alias == database.alias() or str(settings.DATABASES[alias]["ENGINE"]).endswith("sqlite3"):
+            if alias == db.alias() or str(settings.DATABASES[alias]["ENGINE"]).endswith("sqlite3"):
                 transaction.non_atomic_requests(alias)(framed)
         return framed
 

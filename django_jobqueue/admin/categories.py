@@ -10,7 +10,8 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ..models import JobQueueCategory, JobQueueEntry, database
+from .. import db
+from ..models import JobQueueCategory, JobQueueEntry
 from ..templatetags import jobqueue_console as show
 from . import queries
 from .edit_form import EditForm, EditingAdmin
@@ -40,7 +41,7 @@ class CodeAdmin(EditingAdmin):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         rows: list[Model] = list(objs)
-        using = database.rows(JobQueueEntry).filter(**{f"{self.entry_field}__in": [row.pk for row in rows]})
+        using = db.rows(JobQueueEntry).filter(**{f"{self.entry_field}__in": [row.pk for row in rows]})
         if not (found := list(using.order_by(f"{self.entry_field}_id")[: _MOST_NAMED + 1])):
             return super().get_deleted_objects(objs, request)
         names = [str(entry) for entry in found[:_MOST_NAMED]]
@@ -57,7 +58,7 @@ class JobQueueCategoryAdmin(CodeAdmin):
     fields = ("code", "description", "max_concurrency", "on_hold", "keep_days")
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
-        entries = database.rows(JobQueueEntry)
+        entries = db.rows(JobQueueEntry)
         counts = capped_counts({row.pk: entries.filter(category=row.pk) for row in rows})
         running = list(queries.open_runs().values_list("category_code", flat=True))
         linked = may_view(self.admin_site, request, JobQueueEntry)

@@ -13,10 +13,10 @@ from django.db import models
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
+from .. import db
 from ..exceptions import EditConflict
-from ..models import database
 from .base import ConsoleAdmin
-from .entry_actions import REFUSALS, reason
+from .entries.actions import REFUSALS, reason
 from .values import in_words
 
 if TYPE_CHECKING:
@@ -165,7 +165,7 @@ class EditingAdmin(ConsoleAdmin):
         if form.adding:
             obj.save()
         elif edited := form.edited_columns():
-            locked = database.locked_rows(type(obj)).get(pk=obj.pk)
+            locked = db.locked_rows(type(obj)).get(pk=obj.pk)
             _refuse_conflicts(locked, obj, form.shown, edited)
             for name in edited:
                 setattr(locked, name, getattr(obj, name))

@@ -19,7 +19,7 @@ from .. import clock, notifications, reports
 from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport
 from ..templatetags import jobqueue_console as show
 from .base import ReadOnlyAdmin
-from .entry_list import two_lines
+from .entries.listing import two_lines
 from .frame import may_view
 
 _KIND_TONES = {

@@ -16,12 +16,12 @@ from django.template.response import TemplateResponse
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, reports
-from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueReport, LogStatus, Trigger, database
+from .. import clock, db, reports
+from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueReport, LogStatus, Trigger
 from ..templatetags import jobqueue_console as show
 from . import charts, queries
 from .base import ReadOnlyAdmin
-from .entry_list import two_lines
+from .entries.listing import two_lines
 from .frame import admin_url, may_view
 from .paging import BoundedChangeList
 
@@ -42,7 +42,7 @@ class EntryFilter(admin.SimpleListFilter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
         if not (asked := _asked_entry(request)):
             return []
-        return [(self.value(), str(database.rows(JobQueueEntry).filter(pk=asked).first() or asked))]
+        return [(self.value(), str(db.rows(JobQueueEntry).filter(pk=asked).first() or asked))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queries.of_entry(queryset, asked) if (asked := _asked_entry(request)) else queryset

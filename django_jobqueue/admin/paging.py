@@ -13,7 +13,7 @@ from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.http import HttpRequest
 
-from ..models import database
+from .. import db
 from ..templatetags.jobqueue_console import grouped
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def capped_counts(querysets: Mapping[Key, QuerySet[Any]], cap: int = 1000) -> di
     for queryset in querysets.values():
         query = queryset.annotate(one=Value(1)).values("one")[: cap + 1].query
         try:
-            sql, values = query.get_compiler(database.alias()).as_sql()
+            sql, values = query.get_compiler(db.alias()).as_sql()
         except EmptyResultSet:
             columns.append("0")
         else:
@@ -54,7 +54,7 @@ def capped_counts(querysets: Mapping[Key, QuerySet[Any]], cap: int = 1000) -> di
             parameters += values
     if not columns:
         return {}
-    with database.connection().cursor() as cursor:
+    with db.connection().cursor() as cursor:
         cursor.execute(f"SELECT {', '.join(columns)}", parameters)
         numbers = cursor.fetchone()
     return {key: Count(min(found, cap), found > cap) for key, found in zip(querysets, numbers, strict=True)}
@@ -117,7 +117,7 @@ class BoundedChangeList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
         newest_first = set(self.queryset.query.order_by) == {"-id"}
-        if newest_first and self.paginator.total.capped and database.connection().vendor == "sqlite":
+        if newest_first and self.paginator.total.capped and db.connection().vendor == "sqlite":
             # SQLite would sort all of the many matches. Walking back from the newest row finds a page sooner.
             matches = Exists(self.queryset.filter(pk=OuterRef("pk")))
             walk = self.queryset.model._base_manager.using(self.queryset.db).filter(matches).order_by("-id")

@@ -8,14 +8,15 @@ from uuid import UUID
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from ..models import JobQueueEntry, JobQueueLogEntry, Status, database
+from .. import db
+from ..models import JobQueueEntry, JobQueueLogEntry, Status
 
 #: Up to a megabyte each, and no list shows them.
 BULKY_RUN_FIELDS = ("output", "call_stack", "result", "parameters", "parameter_string")
 
 
 def runs() -> QuerySet[JobQueueLogEntry]:
-    return database.rows(JobQueueLogEntry).defer(*BULKY_RUN_FIELDS)
+    return db.rows(JobQueueLogEntry).defer(*BULKY_RUN_FIELDS)
 
 
 def open_runs() -> QuerySet[JobQueueLogEntry]:
@@ -25,7 +26,7 @@ def open_runs() -> QuerySet[JobQueueLogEntry]:
 
 def of_entry(queryset: QuerySet[JobQueueLogEntry], entry_id: Any) -> QuerySet[JobQueueLogEntry]:
     """One entry's runs, newest first."""
-    if database.connection().vendor != "postgresql":
+    if db.connection().vendor != "postgresql":
         return queryset.filter(entry=entry_id).order_by("-pk")
     # Given `=`, PostgreSQL may walk the primary key past a million runs of other entries.
     return queryset.filter(entry__gte=entry_id, entry__lte=entry_id).order_by("-entry_id", "-pk")
@@ -33,7 +34,7 @@ def of_entry(queryset: QuerySet[JobQueueLogEntry], entry_id: Any) -> QuerySet[Jo
 
 def last_runs(entries: Iterable[JobQueueEntry]) -> dict[Any, JobQueueLogEntry]:
     newest = Subquery(of_entry(runs(), OuterRef("pk")).values("pk")[:1])
-    own = database.rows(JobQueueEntry).filter(pk__in=[entry.pk for entry in entries])
+    own = db.rows(JobQueueEntry).filter(pk__in=[entry.pk for entry in entries])
     found = [pk for pk in own.annotate(newest=newest).values_list("newest", flat=True) if pk]
     return {run.entry_id: run for run in runs().filter(pk__in=found)}
 
@@ -45,7 +46,7 @@ def recurring(queryset: QuerySet[JobQueueEntry], statuses: Iterable[str]) -> Que
 
 def with_status(queryset: QuerySet[JobQueueEntry], status: str) -> QuerySet[JobQueueEntry]:
     queryset = queryset.filter(status=status)
-    if database.connection().vendor != "postgresql":
+    if db.connection().vendor != "postgresql":
         return queryset
     # There the status indexes leave these two out.
     if status == Status.IN_PROCESS:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 
 from .. import clock
-from ..models import JobQueueEntry, validation
+from ..lifecycle import planning, validation
+from ..models import JobQueueEntry
 from ..models.choices import Origin
-from ..models.transitions import planning
 
 
 def planned_runs(

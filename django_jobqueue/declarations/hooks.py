@@ -11,9 +11,10 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 
+from .. import db
 from ..conf import setting
-from ..models import JobQueueEntry, JobQueueState, Status, database
-from ..models.transitions import row
+from ..lifecycle import status
+from ..models import JobQueueEntry, JobQueueState, Status
 from . import declared, reading, syncing, wording
 
 
@@ -27,11 +28,11 @@ def check_declarations(**kwargs: Any) -> list[checks.CheckMessage]:
 
 def after_migrate(*, using: str, verbosity: int = 1, **kwargs: Any) -> None:
     """Also called after `flush`, and for every test database."""
-    if using != database.alias() or not router.allow_migrate_model(using, JobQueueEntry):
+    if using != db.alias() or not router.allow_migrate_model(using, JobQueueEntry):
         return
     if JobQueueEntry._meta.db_table not in connections[using].introspection.table_names():
         return
-    keyed = database.rows(JobQueueEntry).filter(key__isnull=False)
+    keyed = db.rows(JobQueueEntry).filter(key__isnull=False)
     if not (declared or setting("ENVIRONMENT") or keyed.exists()) or not _is_fully_migrated(using):
         return
     JobQueueState.remember_environment()
@@ -54,10 +55,10 @@ def remember_spent_key(instance: JobQueueEntry, **kwargs: Any) -> None:
     if instance.key is None:
         return
     # The instance may be older than the run.
-    keys, entry = JobQueueState.lock().spent_keys, row.lock_if_present(instance.pk)
+    keys, entry = JobQueueState.lock().spent_keys, status.lock_if_present(instance.pk)
     if (
         entry
         and not entry.recurring
         and (entry.status == Status.FINISHED or entry.attempts or entry.last_run)
     ):
-        database.rows(JobQueueState).update(spent_keys=sorted({*keys, instance.key}))
+        db.rows(JobQueueState).update(spent_keys=sorted({*keys, instance.key}))

@@ -14,7 +14,8 @@ from django.utils import translation
 from django.utils.translation import gettext as _
 
 from .. import limits, registry
-from ..models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, request_page, validation
+from ..lifecycle import request_page, validation
+from ..models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
 from . import Declaration, declared, set_up
 
 KEY_LENGTH = 190
@@ -137,8 +138,8 @@ def _check_parameters(entry: JobQueueEntry, obj: registry.RegisteredObject) -> N
         entry.parameters = request_page.as_stored(entry.parameters)
     validation.check_parameters(entry, None)
     with ExitStack() as stack:
-        for db in connections.all():
-            stack.enter_context(db.execute_wrapper(_refuse_query))
+        for connection in connections.all():
+            stack.enter_context(connection.execute_wrapper(_refuse_query))
         try:
             validation.check_parameters(entry, obj)
         except ValidationError:

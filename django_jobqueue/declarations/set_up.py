@@ -15,10 +15,10 @@ from django.core.exceptions import ValidationError
 from django.utils.duration import duration_string
 from django.utils.translation import gettext as _
 
-from .. import clock
+from .. import clock, db
 from ..exceptions import InvalidTransition
-from ..models import JobQueueEntry, database, permissions, validation
-from ..models.transitions import prerequisite_edits, row
+from ..lifecycle import permissions, prerequisite_edits, status, validation
+from ..models import JobQueueEntry
 
 SetUp = dict[str, Any]
 
@@ -32,7 +32,7 @@ def of_columns(entry: JobQueueEntry) -> SetUp:
 
 
 def of_entry(entry: JobQueueEntry) -> SetUp:
-    needed = database.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("key", "pk")
+    needed = db.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("key", "pk")
     return of_columns(entry) | {"run_after": sorted(key or str(pk) for key, pk in needed)}
 
 
@@ -65,8 +65,8 @@ def differences(entry: JobQueueEntry) -> dict[str, tuple[Any, Any]]:
 
 def reset(instance: JobQueueEntry, actor: Any) -> None:
     permissions.require(actor, permissions.CHANGE)
-    with database.write_transaction():
-        entry = row.lock(instance.pk)
+    with db.write_transaction():
+        entry = status.lock(instance.pk)
         declared = last_applied(entry)
         if declared is None or notes(entry).get("removed"):
             raise InvalidTransition(_("The entry is not declared in code."))
@@ -91,7 +91,7 @@ def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Any = None) ->
         entry._loaded = {name: v for name, v in entry._loaded.items() if name != "earliest_start"}
     entry.save(user=actor)
     if "run_after" in values:
-        entry.run_after.set(database.rows(JobQueueEntry).filter(key__in=values["run_after"]))
+        entry.run_after.set(db.rows(JobQueueEntry).filter(key__in=values["run_after"]))
         if not is_new:
             prerequisite_edits.record(entry, actor)
 
@@ -100,7 +100,7 @@ def _user_named(name: str) -> Any:
     if not name:
         return None
     model = get_user_model()
-    if user := database.rows(model).filter(**{model.USERNAME_FIELD: name}).first():
+    if user := db.rows(model).filter(**{model.USERNAME_FIELD: name}).first():
         return user
     raise ValidationError({"user": _("The user “%s” does not exist.") % name})
 

@@ -16,19 +16,11 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import DatabaseError
 from django.utils.translation import gettext as _
 
-from .. import clock
+from .. import clock, db
 from ..exceptions import InvalidTransition
-from ..models import (
-    JobQueueCategory,
-    JobQueueEntry,
-    JobQueueEvent,
-    JobQueueState,
-    Status,
-    database,
-    validation,
-)
+from ..lifecycle import planning, status, validation
+from ..models import JobQueueCategory, JobQueueEntry, JobQueueEvent, JobQueueState, Status
 from ..models.choices import Origin
-from ..models.transitions import planning, row
 from . import reading, set_up
 from .reading import Wanted
 
@@ -51,11 +43,11 @@ class Change(NamedTuple):
 def sync(*, dry_run: bool = False) -> list[Change]:
     """One declaration that cannot be applied holds up no other."""
     wanted, mistakes = reading.read_all()
-    keyed = database.rows(JobQueueEntry).filter(key__isnull=False)
+    keyed = db.rows(JobQueueEntry).filter(key__isnull=False)
     if not (wanted or mistakes or keyed.exists()):
         return []
     changes: list[Change | None] = [Change(key, "fail", error=text) for key, text in mistakes.items()]
-    with database.write_transaction():
+    with db.write_transaction():
         # The lock makes two deploys take turns.
         spent = (JobQueueState.current() if dry_run else JobQueueState.lock()).spent_keys
         ids = dict(keyed.order_by("key").values_list("key", "pk"))
@@ -72,12 +64,12 @@ def sync(*, dry_run: bool = False) -> list[Change]:
 
 def _attempt(key: str, step: Callable[[], Change | None]) -> Change | None:
     try:
-        with database.write_transaction():
+        with db.write_transaction():
             return step()
     except ValidationError as error:
         return Change(key, "fail", error=validation.as_text(error))
     except (PermissionDenied, InvalidTransition, DatabaseError) as error:
-        if database.connection().needs_rollback:
+        if db.connection().needs_rollback:
             # As after a deadlock on MySQL: the earlier changes are undone too, and must not be reported.
             raise
         return Change(key, "fail", error=str(error))
@@ -86,13 +78,11 @@ def _attempt(key: str, step: Callable[[], Change | None]) -> Change | None:
 def _apply(
     wanted: Wanted, entry_id: Any, others: list[Wanted], spent: list[str], dry_run: bool
 ) -> Change | None:
-    entry = row.lock_if_present(entry_id) if entry_id else None
+    entry = status.lock_if_present(entry_id) if entry_id else None
     if entry is None and wanted.key in spent and not wanted.set_up["recurring"]:
         return None
     needed = wanted.set_up["run_after"]
-    missing = set(needed) - set(
-        database.rows(JobQueueEntry).filter(key__in=needed).values_list("key", flat=True)
-    )
+    missing = set(needed) - set(db.rows(JobQueueEntry).filter(key__in=needed).values_list("key", flat=True))
     if not dry_run and (failed := missing - set(spent)):
         raise ValidationError({"run_after": _("The entry %s does not exist.") % min(failed)})
     fields = wanted.set_up | {"run_after": [key for key in needed if key not in missing or key not in spent]}
@@ -101,7 +91,7 @@ def _apply(
     if not dry_run:
         entry = JobQueueEntry(key=wanted.key, declaration={"fields": fields})
         # An import by someone who may not name keys can have brought in a plain entry with this ID.
-        if not database.rows(JobQueueEntry).filter(pk=(usual_id := uuid5(_NAMESPACE, wanted.key))).exists():
+        if not db.rows(JobQueueEntry).filter(pk=(usual_id := uuid5(_NAMESPACE, wanted.key))).exists():
             entry.id = usual_id
         # The object's defaults are in the set-up already, and must not replace a value that overrides them.
         entry._given = frozenset(fields)
@@ -140,7 +130,7 @@ def _merge(entry: JobQueueEntry, fields: set_up.SetUp, others: list[Wanted], dry
 
 
 def _remove(entry_id: Any, dry_run: bool) -> Change | None:
-    entry = row.lock_if_present(entry_id)
+    entry = status.lock_if_present(entry_id)
     if entry is None or not (notes := set_up.notes(entry)) or notes.get("removed"):
         return None
     if not dry_run:
@@ -148,7 +138,7 @@ def _remove(entry_id: Any, dry_run: bool) -> Change | None:
         if entry.status != Status.FINISHED:
             entry.set_on_hold()
         if would_run:
-            events = database.rows(JobQueueEvent).filter(entry=entry.pk)
+            events = db.rows(JobQueueEvent).filter(entry=entry.pk)
             last = events.order_by("pk").values_list("pk", flat=True).last() or 0
             events.filter(pk=last).update(detail=_("The code no longer declares this entry."))
             notes = notes | {_HELD: last}
@@ -167,13 +157,13 @@ def _is_held_by_sync(entry: JobQueueEntry) -> bool:
     since = set_up.notes(entry).get(_HELD)
     if since is None or not (entry.status == Status.ON_HOLD or entry.hold_requested):
         return False
-    later = database.rows(JobQueueEvent).filter(entry=entry.pk, pk__gt=since)
+    later = db.rows(JobQueueEvent).filter(entry=entry.pk, pk__gt=since)
     return not later.exclude(action=JobQueueEvent.Action.EDIT).exists()
 
 
 def _note(entry: JobQueueEntry, notes: dict[str, Any]) -> None:
     entry.declaration = notes
-    row.store(entry)
+    status.store(entry)
 
 
 def _create_groups(values: set_up.SetUp, declarations: list[Wanted]) -> None:
@@ -181,7 +171,7 @@ def _create_groups(values: set_up.SetUp, declarations: list[Wanted]) -> None:
     described = [group for each in declarations for group in each.groups]
     for name in ("category", "calendar"):
         model, code = validation.fields_by_name()[name].related_model, values.get(name)
-        if code and not database.rows(model).filter(pk=code).exists():
+        if code and not db.rows(model).filter(pk=code).exists():
             plain = JobQueueCategory(code=code) if name == "category" else None
             if group := next((g for g in described if isinstance(g, model) and g.pk == code), plain):
-                copy(group).save(using=database.alias(), force_insert=True)
+                copy(group).save(using=db.alias(), force_insert=True)

@@ -10,7 +10,7 @@ from django.db import models
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from . import database
+from .. import db
 
 
 def _saturday_and_sunday() -> list[int]:
@@ -42,12 +42,12 @@ class JobQueueCalendar(models.Model):
         return self.description or self.code
 
     def save(self, **kwargs: Any) -> None:
-        from .transitions import replanning
+        from ..lifecycle import replanning
 
         self.clean()
         self.clean_fields()
-        with database.write_transaction():
-            before = database.rows(JobQueueCalendar).filter(pk=self.pk).first()
+        with db.write_transaction():
+            before = db.rows(JobQueueCalendar).filter(pk=self.pk).first()
             super().save(**kwargs)
             if before and before._rules() != self._rules():
                 replanning.after_calendar_edit(self.pk)

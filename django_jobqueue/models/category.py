@@ -4,8 +4,7 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock
-from . import database
+from .. import clock, db
 
 
 class JobQueueCategory(models.Model):
@@ -41,11 +40,11 @@ class JobQueueCategory(models.Model):
 
     def save(self, **kwargs: Any) -> None:
         self.clean_fields()
-        stored = database.rows(JobQueueCategory).filter(pk=self.pk).values_list("on_hold", "released_at")
+        stored = db.rows(JobQueueCategory).filter(pk=self.pk).values_list("on_hold", "released_at")
         was_on_hold, self.released_at = stored.first() or (False, None)
         if was_on_hold and not self.on_hold:
             self.released_at = clock.stored_now()
             if "on_hold" in (kwargs.get("update_fields") or ()):
                 kwargs["update_fields"] = [*kwargs["update_fields"], "released_at"]
         super().save(**kwargs)
-        database.wake_dispatchers()
+        db.wake_dispatchers()

@@ -12,9 +12,8 @@ from django.db.models import Q
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock
+from .. import clock, db
 from ..scheduling import Schedule
-from . import database
 from .choices import Status
 from .columns import SparseIndex, SparseUnique, when_set
 from .entry_fields import WEEKDAY_FIELDS, WhatItWaitsFor, WhatRuns, WhenItFails, WhenItRuns, WhereItStands
@@ -117,10 +116,14 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
 
         `expect` maps fields to the values that the editor last saw; another value is an `EditConflict`.
         """
-        editing.save(self, actor=user, expect=expect or {}, only=update_fields)
+        from ..lifecycle import edit
+
+        edit.save(self, actor=user, expect=expect or {}, only=update_fields)
 
     def clean(self) -> None:
-        editing.check(self)
+        from ..lifecycle import edit
+
+        edit.check(self)
 
     @property
     def object_number(self) -> int:
@@ -150,11 +153,11 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
 
     @property
     def is_running(self) -> bool:
-        return database.rows(JobQueueLogEntry).filter(open_for=self.pk).exists()
+        return db.rows(JobQueueLogEntry).filter(open_for=self.pk).exists()
 
     @property
     def last_run(self) -> JobQueueLogEntry | None:
-        return database.rows(JobQueueLogEntry).filter(entry=self.pk).order_by("-pk").first()
+        return db.rows(JobQueueLogEntry).filter(entry=self.pk).order_by("-pk").first()
 
     def is_final_failure(self) -> bool:
         """True for exactly one committed save per exhausted cycle."""
@@ -185,43 +188,56 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
 
     def upcoming_runs(self, count: int, after: datetime | None = None) -> list[datetime]:
         """When the entry would run if it were set to Ready at `after`, each run taking no time."""
+        from ..lifecycle import outlook
+
         return outlook.upcoming_runs(self, count, clock.aware(after) or clock.now())
 
     def schedule_in_words(self) -> str:
         """Names the `run_after` entries if they are prefetched; a list needs no query per row."""
+        from ..lifecycle import outlook
+
         return outlook.schedule_in_words(self)
 
     def why_not_starting(self) -> str:
         """What keeps the entry from starting now; blank if nothing does, or if it is running."""
-        return waiting.why_not_starting(self)
+        from ..lifecycle import explain
+
+        return explain.why_not_starting(self)
 
     def set_status_to_ready(self, user: Any = None) -> None:
+        from ..lifecycle import actions
+
         actions.set_status_to_ready(self, user)
 
     def set_on_hold(self, user: Any = None) -> None:
+        from ..lifecycle import actions
+
         actions.set_on_hold(self, user)
 
     def restart(self, user: Any = None) -> None:
+        from ..lifecycle import actions
+
         actions.restart(self, user)
 
     def run_now(self, user: Any = None) -> None:
+        from ..lifecycle import actions
+
         actions.run_now(self, user)
 
     def stop(self, user: Any = None) -> None:
+        from ..lifecycle import actions
+
         actions.stop(self, user)
 
     def wake(self, user: Any = None) -> None:
+        from ..lifecycle import actions
+
         actions.wake(self, user)
 
     def run_once(
         self, user: Any = None, *, on_progress: Callable[[JobQueueLogEntry], None] | None = None
     ) -> JobQueueLogEntry:
         """Run now, while the caller waits. `on_progress` gets the open log row whenever it changes."""
-        from ..runtime.foreground import run_once
+        from ..runtime.run_once.foreground import run_once
 
         return run_once(self, user, on_progress)
-
-
-# These build on the class above.
-from . import outlook, waiting  # noqa: E402
-from .transitions import actions, editing  # noqa: E402

@@ -7,8 +7,7 @@ from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock
-from . import database
+from .. import clock, db
 
 
 class JobQueueEvent(models.Model):
@@ -56,7 +55,7 @@ class JobQueueEvent(models.Model):
 
 
 def record_event(entry_id: UUID, action: str, actor: Any = None, detail: str = "") -> None:
-    database.rows(JobQueueEvent).create(
+    db.rows(JobQueueEvent).create(
         entry_id=entry_id,
         action=action,
         user_id=actor.pk if actor else None,

@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock, limits, registry
-from . import sqlite_notes
+from ..db import run_notes
 from .choices import Cause, LogStatus, ObjectType, Trigger
 from .columns import DeepJSONField, SparseIndex, SparseUnique, when_set
 
@@ -107,7 +107,7 @@ class JobQueueLogEntry(models.Model):
     @classmethod
     def from_db(cls, db: str | None, field_names: Any, values: Any, **kwargs: Any) -> Self:
         row = super().from_db(db, field_names, values, **kwargs)
-        if row.__dict__.get("status") == "in_process" and (progress := sqlite_notes.read_progress(row.pk)):
+        if row.__dict__.get("status") == "in_process" and (progress := run_notes.read_progress(row.pk)):
             row.progress_done, row.progress_total, row.progress_message = progress
         return row
 

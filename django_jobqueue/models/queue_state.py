@@ -3,9 +3,8 @@ from __future__ import annotations
 from django.db import models
 from django.utils.translation import gettext as _
 
-from .. import clock
+from .. import clock, db
 from ..conf import setting
-from . import database
 
 
 class JobQueueState(models.Model):
@@ -29,38 +28,38 @@ class JobQueueState(models.Model):
 
     @classmethod
     def current(cls) -> JobQueueState:
-        return database.rows(cls).first() or cls()
+        return db.rows(cls).first() or cls()
 
     @classmethod
     def lock(cls) -> JobQueueState:
         """The row, locked until the caller's transaction ends."""
-        if state := database.locked_rows(cls).first():
+        if state := db.locked_rows(cls).first():
             return state
-        if database.connection().vendor == "mysql":
+        if db.connection().vendor == "mysql":
             # A plain INSERT that loses the race takes a shared lock, and two losers would deadlock.
-            database.rows(cls).bulk_create([cls()], update_conflicts=True, update_fields=["resumed_at"])
+            db.rows(cls).bulk_create([cls()], update_conflicts=True, update_fields=["resumed_at"])
         else:
-            database.rows(cls).bulk_create([cls()], ignore_conflicts=True)
-        return database.locked_rows(cls).get()
+            db.rows(cls).bulk_create([cls()], ignore_conflicts=True)
+        return db.locked_rows(cls).get()
 
     @classmethod
     def change(cls, **values: bool | str) -> bool:
         """Says whether anything was different before."""
-        with database.write_transaction():
+        with db.write_transaction():
             state = cls.lock()
             changes: dict[str, object] = {name: v for name, v in values.items() if getattr(state, name) != v}
             if changes.get("paused") is False:
                 changes["resumed_at"] = clock.stored_now()
             if changes:
-                database.rows(cls).update(**changes)
-                database.wake_dispatchers()
+                db.rows(cls).update(**changes)
+                db.wake_dispatchers()
         return bool(changes)
 
     @classmethod
     def remember_environment(cls) -> None:
         """A database that has no name yet takes this project's."""
         if setting("ENVIRONMENT") and not cls.current().environment:
-            with database.write_transaction():
+            with db.write_transaction():
                 if not cls.lock().environment:
                     cls.change(environment=setting("ENVIRONMENT"))
 

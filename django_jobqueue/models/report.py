@@ -10,8 +10,7 @@ from django.db import models, transaction
 from django.dispatch import receiver
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock
-from . import database
+from .. import clock, db
 from .notification import JobQueueNotification
 from .report_storage import ReportStorage
 
@@ -62,9 +61,9 @@ def scratch_prefix(entry_id: Any) -> str:
 
 def discard_report_of(log_entry: Any) -> None:
     """For the transaction that closes a report's run as failed: its row, mails and files go."""
-    mails = database.rows(JobQueueNotification).filter(log_entry=log_entry.pk)
+    mails = db.rows(JobQueueNotification).filter(log_entry=log_entry.pk)
     mails.filter(kind=JobQueueNotification.Kind.REPORT).delete()
-    database.rows(JobQueueReport).filter(log_entry=log_entry.pk).delete()
+    db.rows(JobQueueReport).filter(log_entry=log_entry.pk).delete()
     for directory in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(log_entry.entry_id)}*"):
         shutil.rmtree(directory, ignore_errors=True)
 

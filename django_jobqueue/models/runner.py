@@ -5,8 +5,7 @@ from uuid import uuid4
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, processes
-from . import database
+from .. import clock, db, processes
 
 HEARTBEAT_SECONDS = 5
 SILENT_AFTER_SECONDS = 4 * HEARTBEAT_SECONDS
@@ -41,8 +40,8 @@ class JobQueueRunner(models.Model):
     @classmethod
     def recent(cls) -> list[JobQueueRunner]:
         """All runners on record, each with its `silent_seconds`."""
-        silence = database.DatabaseClock() - models.F("heartbeat")
-        return list(database.rows(cls).annotate(silent_seconds=silence).order_by("started_at"))  # type: ignore[no-redef]
+        silence = db.DatabaseClock() - models.F("heartbeat")
+        return list(db.rows(cls).annotate(silent_seconds=silence).order_by("started_at"))  # type: ignore[no-redef]
 
     @classmethod
     def live(cls) -> list[JobQueueRunner]:
@@ -54,7 +53,7 @@ class JobQueueRunner(models.Model):
         if self.silent_seconds < SILENT_AFTER_SECONDS:
             return True
         # On SQLite a job's long transaction keeps heartbeats from being written.
-        return database.connection().vendor == "sqlite" and bool(processes.lives(self.host, self.process))
+        return db.connection().vendor == "sqlite" and bool(processes.lives(self.host, self.process))
 
     def knows(self, object_type: str, object_id: str) -> bool:
         return object_id in self.known_objects.get(object_type, ())

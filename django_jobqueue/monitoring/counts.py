@@ -9,8 +9,8 @@ from uuid import UUID
 from django.contrib.auth import get_user_model
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from .. import clock
-from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, Status, Trigger, database
+from .. import clock, db
+from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, Status, Trigger
 
 #: Counting stops here.
 MOST = 10_000
@@ -23,14 +23,14 @@ def up_to_most(rows: QuerySet[Any]) -> int:
 def entries(status: str) -> int:
     if status == Status.IN_PROCESS:
         # PostgreSQL has no index of these, but each has an open run. SQLite would scan for IS NOT NULL.
-        runs = database.rows(JobQueueLogEntry).filter(open_for__gte=UUID(int=0))
+        runs = db.rows(JobQueueLogEntry).filter(open_for__gte=UUID(int=0))
         return up_to_most(runs.exclude(trigger=Trigger.RUN_ONCE))
-    return up_to_most(database.rows(JobQueueEntry).filter(status=status))
+    return up_to_most(db.rows(JobQueueEntry).filter(status=status))
 
 
 def undelivered_notifications() -> int:
     """Those that wait for another try. One that is merely new, or gathers a digest, is no trouble."""
-    waiting = database.rows(JobQueueNotification).filter(deliver_at__isnull=False)
+    waiting = db.rows(JobQueueNotification).filter(deliver_at__isnull=False)
     return up_to_most(waiting.exclude(delivery_error="", deliver_at__gt=_a_while_ago()))
 
 
@@ -40,7 +40,7 @@ def _a_while_ago() -> Any:
 
 def entries_whose_owner_is_gone() -> int:
     """Unfinished entries whose runs would be refused, because the owner is deleted or inactive."""
-    unfinished = database.rows(JobQueueEntry).exclude(status=Status.FINISHED)
+    unfinished = db.rows(JobQueueEntry).exclude(status=Status.FINISHED)
     count = up_to_most(unfinished.filter(user=None, owner_name__gt=""))
     if inactive := _inactive_owners():
         count += up_to_most(unfinished.filter(user__in=inactive))
@@ -48,10 +48,10 @@ def entries_whose_owner_is_gone() -> int:
 
 
 def _inactive_owners() -> list[Any]:
-    users = database.rows(get_user_model())
+    users = db.rows(get_user_model())
     if not any(field.name == "is_active" for field in users.model._meta.concrete_fields):
         return []
     # One index probe per user. As a join, it is planned as a scan when one user owns most entries.
-    owned = database.rows(JobQueueEntry).filter(user=OuterRef("pk")).order_by("user_id", "owner_name")
+    owned = db.rows(JobQueueEntry).filter(user=OuterRef("pk")).order_by("user_id", "owner_name")
     owners = users.filter(is_active=False).alias(owns=Subquery(owned.values("owner_name")[:1]))
     return list(owners.filter(owns__isnull=False).values_list("pk", flat=True)[:MOST])

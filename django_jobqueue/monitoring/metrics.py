@@ -10,8 +10,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from .. import clock
-from ..models import Cause, JobQueueLogEntry, LogStatus, Status, database
+from .. import clock, db
+from ..models import Cause, JobQueueLogEntry, LogStatus, Status
 from . import counts, health
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -44,7 +44,7 @@ class QueueCollector(Collector):
 
 def _outcomes() -> dict[str, int]:
     since = clock.stored(clock.now() - timedelta(hours=1))
-    recent = database.rows(JobQueueLogEntry).filter(started_at__gte=since)
+    recent = db.rows(JobQueueLogEntry).filter(started_at__gte=since)
     causes = Counter(recent.filter(status=LogStatus.ERROR).values_list("cause", flat=True)[: counts.MOST])
     successes = counts.up_to_most(recent.filter(status=LogStatus.SUCCESS))
     return {"success": successes, **{cause: causes[cause] for cause in Cause.values}}

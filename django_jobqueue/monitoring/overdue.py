@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from .. import clock
-from ..models import JobQueueEntry, JobQueueState, database, lanes, prerequisites
+from .. import clock, db
+from ..lifecycle import lanes, prerequisites
+from ..models import JobQueueEntry, JobQueueState
 
 
 class Overdue(NamedTuple):
@@ -20,9 +21,7 @@ class Overdue(NamedTuple):
 def oldest(state: JobQueueState) -> Overdue | None:
     """A wait for a prerequisite or a held category does not count, nor does a pause that is over."""
     now = clock.now()
-    heads = database.rows(JobQueueEntry).filter(
-        pk__in=_lane_heads(now), earliest_start__lte=clock.stored(now)
-    )
+    heads = db.rows(JobQueueEntry).filter(pk__in=_lane_heads(now), earliest_start__lte=clock.stored(now))
     found = []
     for key, description, *times in heads.values_list(
         "pk", "description", "earliest_start", "category__released_at"
@@ -36,12 +35,12 @@ def oldest(state: JobQueueState) -> Overdue | None:
 
 def _lane_heads(now: datetime) -> list[Any]:
     """The first due entry of each category and priority."""
-    db = database.connection()
-    hint = " FORCE INDEX (jobqueue_entry_lanes)" if db.vendor == "mysql" else ""
+    connection = db.connection()
+    hint = " FORCE INDEX (jobqueue_entry_lanes)" if connection.vendor == "mysql" else ""
     ready = f"FROM {lanes.ENTRIES} e{hint} WHERE e.status = 'ready'"
     below = f"SELECT e.priority {ready} AND e.priority < %s ORDER BY e.status DESC, e.priority DESC LIMIT 1"
     # PostgreSQL needs the lane's columns to see the index's order; with them, MariaDB sorts.
-    lane = "" if db.vendor == "mysql" else "e.status, e.priority, e.category_id, "
+    lane = "" if connection.vendor == "mysql" else "e.status, e.priority, e.category_id, "
 
     def head(category: str) -> str:
         return f"""SELECT e.id {ready} AND e.priority = %s AND e.category_id {category}
@@ -50,12 +49,12 @@ def _lane_heads(now: datetime) -> list[Any]:
 
     of_categories = f"SELECT ({head('= c.code')}) FROM django_jobqueue_jobqueuecategory c WHERE NOT c.on_hold"
     heads: list[Any] = []
-    with db.cursor() as cursor:
+    with connection.cursor() as cursor:
         # Not one recursive statement: MariaDB would read whole lanes, and PostgreSQL compile it each time.
         cursor.execute(below, [101])
         while level := cursor.fetchone():
             for sql in (of_categories, head("IS NULL")):
-                cursor.execute(sql, [level[0], database.time_parameter(now)])
+                cursor.execute(sql, [level[0], db.time_parameter(now)])
                 heads += [key for (key,) in cursor.fetchall() if key is not None]
             cursor.execute(below, level)
     return heads

@@ -10,8 +10,9 @@ from typing import Any
 from django.db.models import BooleanField, Exists, F, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
-from .. import clock
+from .. import clock, db
 from ..conf import setting
+from ..lifecycle import prerequisites
 from ..models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -19,8 +20,6 @@ from ..models import (
     JobQueueNotification,
     JobQueueState,
     Status,
-    database,
-    prerequisites,
 )
 from . import outbox, recipients, wording
 
@@ -36,10 +35,10 @@ def alert_late_runs() -> None:
     """Write the alerts that are owed. Any number of processes may call this at once."""
     if JobQueueState.current().environment_mismatch() or not (_long_runs() or _late_starts()[0]):
         return
-    database.rows(JobQueueState).get_or_create(id=1)
-    with database.write_transaction():
+    db.rows(JobQueueState).get_or_create(id=1)
+    with db.write_transaction():
         # Rivals take turns at this row, and each looks again once it is theirs.
-        database.locked_rows(JobQueueState).get()
+        db.locked_rows(JobQueueState).get()
         for run, is_silent in _long_runs():
             if entry := _entry(run.open_for):
                 message = wording.long_run(entry, run, is_silent=is_silent)
@@ -56,17 +55,17 @@ def alert_late_runs() -> None:
 
 
 def _alerts(kind: Kind) -> QuerySet[JobQueueNotification]:
-    return database.rows(JobQueueNotification).filter(kind=kind)
+    return db.rows(JobQueueNotification).filter(kind=kind)
 
 
 def _long_runs() -> list[tuple[JobQueueLogEntry, bool]]:
     """Open runs past their expected duration, or abandoned by a worker with no dispatcher left to notice."""
-    runs = database.rows(JobQueueLogEntry).filter(open_for__isnull=False, stop_requested=False)
+    runs = db.rows(JobQueueLogEntry).filter(open_for__isnull=False, stop_requested=False)
     runs = runs.exclude(Exists(_alerts(Kind.LATE).filter(log_entry=OuterRef("pk")))).exclude(
         trigger="run_once"
     )
     timed: Any = runs.only("open_for", "started_at", "attempt", "host").annotate(
-        expected=F("entry__expected_duration"), silence=database.DatabaseClock() - F("lease_until")
+        expected=F("entry__expected_duration"), silence=db.DatabaseClock() - F("lease_until")
     )
     patience, now = setting("LATE_AFTER_SECONDS"), clock.now()
     found = []
@@ -85,7 +84,7 @@ def _late_starts() -> tuple[list[Any], datetime | None]:
     cutoff = clock.stored(now - timedelta(seconds=setting("LATE_AFTER_SECONDS")))
     if state.resumed_at and state.resumed_at > cutoff:
         return [], None
-    overdue = database.rows(JobQueueEntry).filter(earliest_start__lte=cutoff)
+    overdue = db.rows(JobQueueEntry).filter(earliest_start__lte=cutoff)
     if backlog := _alerts(Kind.BACKLOG).order_by("created_at").last():
         if now - clock.aware(backlog.created_at) < _QUIET_AFTER_BACKLOG:
             return [], None
@@ -103,10 +102,10 @@ def _groups(overdue: QuerySet[JobQueueEntry], cutoff: datetime) -> Iterator[Quer
     same_time = Q(late_for=OuterRef("earliest_start"))
     alerts = _alerts(Kind.LATE).filter(entry=OuterRef("pk"))
     held = Q(on_hold=True) | Q(released_at__gt=cutoff)
-    categories = database.rows(JobQueueCategory)
+    categories = db.rows(JobQueueCategory)
     heads = overdue.filter(status=Status.READY).order_by(*_LANE_ORDER).values_list("pk")
     overdue = overdue.filter(RawSQL(prerequisites.met_sql(JobQueueEntry._meta.db_table), [], BooleanField()))
-    overdue = overdue.exclude(Exists(database.rows(JobQueueLogEntry).filter(open_for=OuterRef("pk"))))
+    overdue = overdue.exclude(Exists(db.rows(JobQueueLogEntry).filter(open_for=OuterRef("pk"))))
 
     ready = overdue.filter(status=Status.READY).exclude(last_ready_state__gt=cutoff)
     ready = ready.exclude(Exists(alerts.filter(same_time | Q(late_for=OuterRef("scheduled_for")))))
@@ -125,7 +124,7 @@ def _groups(overdue: QuerySet[JobQueueEntry], cutoff: datetime) -> Iterator[Quer
 
 def _priorities() -> Iterator[int]:
     """Those of the Ready entries, highest first, by one index lookup each."""
-    ready = database.rows(JobQueueEntry).filter(status=Status.READY).order_by("-status", "-priority")
+    ready = db.rows(JobQueueEntry).filter(status=Status.READY).order_by("-status", "-priority")
     levels, priority = ready.values_list("priority", flat=True), 101
     while (found := levels.filter(priority__lt=priority).first()) is not None:
         yield (priority := found)
@@ -133,4 +132,4 @@ def _priorities() -> Iterator[int]:
 
 def _entry(entry_id: Any) -> JobQueueEntry | None:
     # An alert needs no parameters, which may be large or unreadable.
-    return database.rows(JobQueueEntry).defer("parameters", "declaration").filter(pk=entry_id).first()
+    return db.rows(JobQueueEntry).defer("parameters", "declaration").filter(pk=entry_id).first()

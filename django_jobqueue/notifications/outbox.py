@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from .. import clock
-from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport, database, validation
+from .. import clock, db
+from ..lifecycle import validation
+from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport
 from . import recipients, wording
 
 logger = logging.getLogger("django_jobqueue")
@@ -30,7 +31,7 @@ def post(
 ) -> None:
     """One row per recipient, in the caller's transaction; with nobody to tell, one for the admin."""
     now = clock.now()
-    database.rows(JobQueueNotification).bulk_create(
+    db.rows(JobQueueNotification).bulk_create(
         JobQueueNotification(
             kind=kind,
             entry_id=entry.pk if entry else None,
@@ -52,7 +53,7 @@ def _first_try(kind: Kind, entry: JobQueueEntry | None, destination: str, now: d
         return None
     if entry is None or kind == Kind.REPORT:
         return now
-    lately = database.rows(JobQueueNotification).filter(
+    lately = db.rows(JobQueueNotification).filter(
         entry=entry.pk, destination=destination, created_at__gt=clock.stored(now - _HOUR)
     )
     kinds = list(lately.exclude(kind=Kind.REPORT).values_list("kind", flat=True)[:AT_ONCE_PER_HOUR])

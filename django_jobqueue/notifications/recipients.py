@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from django.utils.crypto import salted_hmac
 
 from ..conf import setting
-from ..models import JobQueueEntry, permissions
+from ..lifecycle import permissions
+from ..models import JobQueueEntry
 
 EMAIL = "email:"
 URL = "url:"

@@ -8,13 +8,14 @@ from django.db.models import Q, QuerySet
 from django.http import FileResponse, Http404
 from django.utils.translation import gettext as _
 
-from .. import clock
-from ..models import JobQueueReport, LogStatus, database, permissions
+from .. import clock, db
+from ..lifecycle import permissions
+from ..models import JobQueueReport, LogStatus
 
 
 def readable_by(user: Any) -> QuerySet[JobQueueReport]:
     """The user's own reports; for a superuser, all. A report appears when its run has succeeded."""
-    reports = database.rows(JobQueueReport).filter(Q(log_entry=None) | Q(log_entry__status=LogStatus.SUCCESS))
+    reports = db.rows(JobQueueReport).filter(Q(log_entry=None) | Q(log_entry__status=LogStatus.SUCCESS))
     if user is None or not user.is_active:
         return reports.none()
     return (reports if permissions.is_superuser(user) else reports.filter(user=user.pk)).order_by("-pk")
@@ -28,7 +29,7 @@ def download_response(report: JobQueueReport, user: Any = None) -> FileResponse:
         raise Http404(_("The report's file is no longer in the storage.")) from None
     if report.read_at is None and (user is None or report.user_id in (None, user.pk)):
         report.read_at = clock.stored_now()
-        database.rows(JobQueueReport).filter(pk=report.pk).update(read_at=report.read_at)
+        db.rows(JobQueueReport).filter(pk=report.pk).update(read_at=report.read_at)
     return FileResponse(
         file,
         as_attachment=True,

@@ -17,9 +17,9 @@ from django.conf import settings
 from django.core.files import File
 from django.utils.translation import gettext as _
 
-from .. import clock, notifications
+from .. import clock, db, notifications
 from ..job import Job
-from ..models import JobQueueLogEntry, JobQueueReport, database
+from ..models import JobQueueLogEntry, JobQueueReport
 from ..models.choices import ReportOutputType
 from ..models.report import scratch_prefix
 from ..models.report_storage import private_storage
@@ -81,16 +81,16 @@ def _store(job: Job, content: File[Any], file_name: str) -> dict[str, Any]:
         size=0,
     )
     # The row comes first: whoever closes a killed run finds the half-written file through it.
-    with database.write_transaction():
+    with db.write_transaction():
         _require_open_run(job)
-        report.save(using=database.alias())
+        report.save(using=db.alias())
     storage = report.file.storage
     name = report.file.name = storage.save(report.file.name, content)
     try:
         report.size = storage.size(name)
-        with database.write_transaction():
+        with db.write_transaction():
             _require_open_run(job)
-            report.save(using=database.alias(), update_fields=["file", "size"])
+            report.save(using=db.alias(), update_fields=["file", "size"])
             notifications.mail_report(job.entry, report)
     except BaseException:
         storage.delete(name)
@@ -99,6 +99,6 @@ def _store(job: Job, content: File[Any], file_name: str) -> dict[str, Any]:
 
 
 def _require_open_run(job: Job) -> None:
-    run = database.locked_rows(JobQueueLogEntry).filter(pk=job._log_entry_id, open_for__isnull=False)
+    run = db.locked_rows(JobQueueLogEntry).filter(pk=job._log_entry_id, open_for__isnull=False)
     if not run.values_list("pk"):
         raise ReportError(_("The run was closed before its report was stored."))

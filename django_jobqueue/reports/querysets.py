@@ -43,25 +43,25 @@ def rows_for(source: Any) -> Iterable[Any]:
 
 
 def _streamed(queryset: Any) -> Iterator[Any]:
-    db = connections[queryset.db]
+    connection = connections[queryset.db]
     rows = queryset.iterator(_CHUNK)
     try:
-        if db.vendor == "mysql":
-            yield from _first_row_unbuffered(db, rows)
-        yield from _spooled(rows) if db.vendor == "sqlite" else rows
+        if connection.vendor == "mysql":
+            yield from _first_row_unbuffered(connection, rows)
+        yield from _spooled(rows) if connection.vendor == "sqlite" else rows
     finally:
         rows.close()
 
 
-def _first_row_unbuffered(db: Any, rows: Iterator[Any]) -> list[Any]:
+def _first_row_unbuffered(connection: Any, rows: Iterator[Any]) -> list[Any]:
     """MySQL's driver fetches a whole result into memory, unless the query starts on a server-side cursor."""
-    db.ensure_connection()
-    usual = db.connection.cursorclass
-    db.connection.cursorclass = import_module(f"{db.Database.__name__}.cursors").SSCursor
+    connection.ensure_connection()
+    usual = connection.connection.cursorclass
+    connection.connection.cursorclass = import_module(f"{connection.Database.__name__}.cursors").SSCursor
     try:
         return list(islice(rows, 1))
     finally:
-        db.connection.cursorclass = usual
+        connection.connection.cursorclass = usual
 
 
 def _spooled(rows: Iterator[Any]) -> Iterator[Any]:

@@ -1,1 +1,1 @@
-"""The processes: dispatcher, django-q2 workers, and for each worker a keeper and a job process."""
+"""The queue's processes. Each folder holds the code of one kind of process."""

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from .. import clock
+from .. import clock, db
 from ..conf import setting
-from ..models import database, lanes
-from ..models.transitions import upkeep
+from ..lifecycle import lanes, maintenance
 from . import connections
 
 logger = logging.getLogger("django_jobqueue")
@@ -21,7 +20,7 @@ logger = logging.getLogger("django_jobqueue")
 _BATCH = 500
 
 
-class Agenda(NamedTuple):
+class Due(NamedTuple):
     #: When the next entry resumes or expires.
     transition_at: datetime | None
     delivery_at: datetime | None
@@ -30,13 +29,13 @@ class Agenda(NamedTuple):
     is_foreign: bool
 
 
-def read_agenda() -> Agenda:
-    db = database.connection()
+def read_due() -> Due:
+    connection = db.connection()
 
     def first(column: str, condition: str, table: str = lanes.ENTRIES) -> str:
         # PostgreSQL can hold '-infinity', which Python cannot.
         time = f"MIN({column})"
-        if db.vendor == "postgresql":
+        if connection.vendor == "postgresql":
             time = f"CASE WHEN {time} < '1970-01-02' THEN '1970-01-02' ELSE {time} END"
         return f"(SELECT {time} FROM {table} WHERE {condition} AND {column} <= %s)"
 
@@ -50,16 +49,16 @@ def read_agenda() -> Agenda:
     ]
     sql = f"""SELECT
         EXISTS (SELECT 1 FROM {lanes.LOG}
-            WHERE open_for IS NOT NULL AND lease_until < {database.EPOCH_SQL[db.vendor]}),
+            WHERE open_for IS NOT NULL AND lease_until < {db.EPOCH_SQL[connection.vendor]}),
         EXISTS (SELECT 1 FROM django_jobqueue_jobqueuestate WHERE environment NOT IN ('', %s)),
         {", ".join(times)}"""
-    horizon = database.time_parameter(clock.now() + lanes.HORIZON)
-    with db.cursor() as cursor:
+    horizon = db.time_parameter(clock.now() + lanes.HORIZON)
+    with connection.cursor() as cursor:
         cursor.execute(sql, [setting("ENVIRONMENT") or "", *[horizon] * len(times)])
         lapsed, foreign, delivery, *transitions = cursor.fetchone()
-    return Agenda(
-        transition_at=min((database.time_from_sql(at) for at in transitions if at is not None), default=None),
-        delivery_at=None if delivery is None else database.time_from_sql(delivery),
+    return Due(
+        transition_at=min((db.time_from_sql(at) for at in transitions if at is not None), default=None),
+        delivery_at=None if delivery is None else db.time_from_sql(delivery),
         has_lapsed_leases=bool(lapsed),
         is_foreign=bool(foreign),
     )
@@ -71,7 +70,7 @@ def _each(transition: Callable[[Any], None], keys: Iterable[Any]) -> None:
         try:
             connections.transact(partial(transition, key))
         except Exception as error:
-            if connections.is_passing(error):
+            if connections.is_transient(error):
                 raise
             logger.exception("The %s of %s failed.", transition.__name__, key)
 
@@ -81,7 +80,10 @@ def _keys(rows: QuerySet[Any]) -> list[Any]:
 
 
 def make_timed_transitions() -> None:
-    for transition, due in ((upkeep.expire, upkeep.due_to_expire), (upkeep.resume, upkeep.due_to_resume)):
+    for transition, due in (
+        (maintenance.expire, maintenance.due_to_expire),
+        (maintenance.resume, maintenance.due_to_resume),
+    ):
         rows = due(clock.now())
         done: list[Any] = []
         # A batch that comes back unchanged is locked by someone, and left for the next time.
@@ -90,12 +92,12 @@ def make_timed_transitions() -> None:
 
 
 def recover(log_ids: Iterable[int]) -> None:
-    _each(upkeep.recover, log_ids)
+    _each(maintenance.recover, log_ids)
 
 
 def refuse_unknown_objects() -> None:
-    _each(upkeep.refuse_unknown, _keys(upkeep.unknown_for_too_long(clock.now())))
+    _each(maintenance.refuse_unknown, _keys(maintenance.unknown_for_too_long(clock.now())))
 
 
 def recover_entries_without_a_run() -> None:
-    _each(upkeep.recover_without_a_run, _keys(upkeep.without_a_run()))
+    _each(maintenance.recover_without_a_run, _keys(maintenance.without_a_run()))

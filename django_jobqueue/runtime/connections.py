@@ -10,16 +10,17 @@ from typing import Any, TypeVar
 
 from django.db import Error, InterfaceError, InternalError, OperationalError, connections
 
+from .. import db
 from ..conf import setting
-from ..models import database, prepared
-from ..models.transitions import modify_event
+from ..db import prepared
+from ..lifecycle import receivers
 
 logger = logging.getLogger("django_jobqueue")
 
 Result = TypeVar("Result")
 
 #: What a later try may cure: an outage, a deadlock, a lock, a failover to a read-only server.
-PASSING = (OperationalError, InterfaceError, InternalError)
+TRANSIENT = (OperationalError, InterfaceError, InternalError)
 
 #: Operational errors in name only: a packet too large, a value or character that the column cannot hold.
 _LASTING_MYSQL_ERRORS = (1153, 1292, 1366, 4025)
@@ -34,45 +35,48 @@ _SQLITE_COMMIT_MILLISECONDS = 500
 _silence_options: set[str] = set()
 
 
-def is_passing(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     state = getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
     return (
-        isinstance(error, PASSING)
+        isinstance(error, TRANSIENT)
         and not (error.args and error.args[0] in _LASTING_MYSQL_ERRORS)
         and not state.startswith(_POSTGRESQL_LIMIT_EXCEEDED)
     )
 
 
 def close_all() -> None:
-    for db in connections.all(initialized_only=True):
-        discard(db)
-        if db.alias in getattr(db, "_connection_pools", ()):
-            db.close_pool()  # type: ignore[attr-defined]
+    for connection in connections.all(initialized_only=True):
+        discard(connection)
+        if connection.alias in getattr(connection, "_connection_pools", ()):
+            connection.close_pool()  # type: ignore[attr-defined]
 
 
-def discard(db: Any) -> None:
+def discard(connection: Any) -> None:
     with suppress(Error):
-        db.close()
+        connection.close()
 
 
 def keep_open() -> None:
     """In a process of ours: one lasting connection per database, which notices a dead server."""
-    for db in connections.all():
-        options = db.settings_dict["OPTIONS"]
+    for connection in connections.all():
+        options = connection.settings_dict["OPTIONS"]
         options.pop("pool", None)
-        db.settings_dict["CONN_MAX_AGE"] = None
-        if db.vendor == "postgresql" and db.alias == database.alias():
+        connection.settings_dict["CONN_MAX_AGE"] = None
+        if connection.vendor == "postgresql" and connection.alias == db.alias():
             options.update(detect_dead_server() | options)
     while _silence_options:
-        database.connection().settings_dict["OPTIONS"].pop(_silence_options.pop(), None)
+        db.connection().settings_dict["OPTIONS"].pop(_silence_options.pop(), None)
 
 
 @contextmanager
 def kept_open() -> Iterator[None]:
     """`keep_open` for a process that has another life afterwards. It also ends a pool's threads."""
     before = {
-        db: {"OPTIONS": dict(db.settings_dict["OPTIONS"]), "CONN_MAX_AGE": db.settings_dict["CONN_MAX_AGE"]}
-        for db in connections.all()
+        connection: {
+            "OPTIONS": dict(connection.settings_dict["OPTIONS"]),
+            "CONN_MAX_AGE": connection.settings_dict["CONN_MAX_AGE"],
+        }
+        for connection in connections.all()
     }
     close_all()
     keep_open()
@@ -81,8 +85,8 @@ def kept_open() -> Iterator[None]:
     finally:
         close_all()
         _silence_options.clear()
-        for db, values in before.items():
-            db.settings_dict.update(values)
+        for connection, values in before.items():
+            connection.settings_dict.update(values)
 
 
 def detect_dead_server() -> dict[str, int]:
@@ -92,45 +96,49 @@ def detect_dead_server() -> dict[str, int]:
 
 def bound_silence(seconds: int) -> None:
     """MySQL's client has no keepalives to tune, and no signal interrupts it. `keep_open` undoes this."""
-    db = database.connection()
-    if db.vendor == "mysql":
-        options = db.settings_dict["OPTIONS"]
+    connection = db.connection()
+    if connection.vendor == "mysql":
+        options = connection.settings_dict["OPTIONS"]
         limits = {"connect_timeout": 10, "read_timeout": seconds, "write_timeout": seconds}
         _silence_options.update(limits.keys() - options.keys())
         options.update(limits | options)
 
 
 @contextmanager
-def impatient(milliseconds: int = 50) -> Iterator[None]:
+def lock_timeout(milliseconds: int = 50) -> Iterator[None]:
     """On SQLite, give up quickly on a lock: the caller has other things to watch."""
-    db = database.connection()
-    if db.vendor != "sqlite":
+    connection = db.connection()
+    if connection.vendor != "sqlite":
         yield
         return
-    db.ensure_connection()
-    raw = db.connection
+    connection.ensure_connection()
+    raw = connection.connection
     (usual,) = raw.execute("PRAGMA busy_timeout").fetchone()
     raw.execute(f"PRAGMA busy_timeout = {milliseconds}")
     try:
         yield
     finally:
-        if db.connection is raw:
+        if connection.connection is raw:
             raw.execute(f"PRAGMA busy_timeout = {usual}")
 
 
 def limit_idle_transaction() -> None:
     """A machine that dies or freezes inside this transaction must not keep its row locks."""
-    db, seconds = database.connection(), int(max(setting("LEASE_SECONDS"), 30))
-    if len(db.atomic_blocks) > 1:
+    connection, seconds = db.connection(), int(max(setting("LEASE_SECONDS"), 30))
+    if len(connection.atomic_blocks) > 1:
         return
-    if db.vendor == "postgresql":
-        with db.cursor() as cursor:
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
             cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000}")
     # MariaDB's limit lasts for the session, so it is only for connections that no project code shares.
-    elif _silence_options and db.mysql_is_mariadb and vars(db).get("_limited") is not db.connection:
-        with db.cursor() as cursor:
+    elif (
+        _silence_options
+        and connection.mysql_is_mariadb
+        and vars(connection).get("_limited") is not connection.connection
+    ):
+        with connection.cursor() as cursor:
             cursor.execute(f"SET SESSION idle_transaction_timeout = {seconds}")
-        db._limited = db.connection
+        connection._limited = connection.connection
 
 
 def transact(step: Callable[[], Result]) -> Result:
@@ -140,30 +148,30 @@ def transact(step: Callable[[], Result]) -> Result:
         limit_idle_transaction()
         return step()
 
-    if database.connection().vendor != "sqlite":
-        prepared.unpin(database.connection())
-        return modify_event.commit_despite_receivers(bounded_step)
+    if db.connection().vendor != "sqlite":
+        prepared.unpin(db.connection())
+        return receivers.commit_despite_receivers(bounded_step)
     if (pause := _SQLITE_COURTESY - time.time() % 1) > 0:
         time.sleep(pause)
     while True:
         try:
-            with impatient(_SQLITE_COMMIT_MILLISECONDS):
-                return modify_event.commit_despite_receivers(step)
+            with lock_timeout(_SQLITE_COMMIT_MILLISECONDS):
+                return receivers.commit_despite_receivers(step)
         except OperationalError as error:
-            if not database.is_busy(error):
+            if not db.is_busy(error):
                 raise
             time.sleep(_SQLITE_COMMIT_MILLISECONDS / 1000)
 
 
-def until_it_works(work: Callable[[], Result], what: str) -> Result:
+def retry_while_unavailable(work: Callable[[], Result], what: str) -> Result:
     pause, warned = 0.01, False
     while True:
         try:
             return work()
-        except PASSING as error:
-            if not database.is_busy(error):
-                discard(database.connection())
-                if not is_passing(error):
+        except TRANSIENT as error:
+            if not db.is_busy(error):
+                discard(db.connection())
+                if not is_transient(error):
                     raise
                 if pause > 0.1 and not warned:
                     warned = True

@@ -1,7 +1,7 @@
 """Pure calendar logic: no database, no clock, no settings."""
 
-from .formula import calc_date, to_english, to_language
-from .formula_parser import DateFormulaError
+from .formula.calculation import calc_date, to_english, to_language
+from .formula.parser import DateFormulaError
 from .occurrence import Occurrence
 from .schedule import Schedule
 

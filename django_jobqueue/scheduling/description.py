@@ -8,7 +8,7 @@ from django.utils.translation import get_language, ngettext
 from django.utils.translation import gettext as _
 
 from .days import EVERY_DAY
-from .formula import to_language
+from .formula.calculation import to_language
 from .kinds import MINUTES_PER_DAY, Kind, kind_of
 
 if TYPE_CHECKING:

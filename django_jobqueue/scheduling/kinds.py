@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from .formula_parser import is_blank
+from .formula.parser import is_blank
 
 if TYPE_CHECKING:
     from .schedule import Schedule

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cached_property
 
-from .assembly import build_rule, build_window
 from .days import EVERY_DAY, DayTest, OnClosedDay
 from .description import describe
 from .kinds import Kind, kind_of
 from .occurrence import Occurrence
-from .rule import Rule
+from .rules.assembly import build_rule, build_window
+from .rules.base import Rule
 from .validation import find_problems
 from .window import Window
 from .zones import find_zone, utc, wall_clock

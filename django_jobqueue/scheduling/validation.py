@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, get_args
 
 from .cron import parse_cron
 from .days import EVERY_DAY, OnClosedDay, days_from
-from .formula import calc_date
-from .formula_parser import is_blank
+from .formula.calculation import calc_date
+from .formula.parser import is_blank
 from .kinds import MINUTES_PER_DAY, Kind, kind_of
 from .translation import gettext as _
 from .zones import find_zone, utc

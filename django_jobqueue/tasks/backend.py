@@ -43,7 +43,7 @@ class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
         from . import lifecycle
 
         self.validate_task(task)
-        return lifecycle.enqueue(self, task, args, kwargs)
+        return lifecycle.enqueue_task(self, task, args, kwargs)
 
     def get_result(self, result_id: str) -> Any:
         from . import results
@@ -60,7 +60,8 @@ class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
         if not apps.is_installed("django_jobqueue"):
             yield "The backend needs 'django_jobqueue' in INSTALLED_APPS."
             return
-        from ..models import JobQueueCategory, JobQueueEntry, validation
+        from ..lifecycle import validation
+        from ..models import JobQueueCategory, JobQueueEntry
 
         for name in self.options:
             if name in _SET_BY_THE_TASK:

@@ -8,17 +8,17 @@ from typing import Any
 
 from django.db import transaction
 
-from .. import limits
+from .. import db, limits
 from ..exceptions import GiveUp
 from ..job import Job
-from ..models import JobQueueCategory, JobQueueEntry, Status, database
-from ..models.transitions import enqueueing
+from ..lifecycle import enqueue
+from ..models import JobQueueCategory, JobQueueEntry, Status
 from . import results
 from .backend import JobQueueBackend, configured_backends, known_tasks
 from .framework import DEFAULT_TASK_QUEUE_NAME, TaskContext, TaskResultStatus, normalize_json, signals
 
 
-def enqueue(backend: JobQueueBackend, task: Any, args: Any, kwargs: Any) -> Any:
+def enqueue_task(backend: JobQueueBackend, task: Any, args: Any, kwargs: Any) -> Any:
     fields = {
         **backend.options,
         "parameters": _as_json({"args": args, "kwargs": kwargs}),
@@ -28,8 +28,8 @@ def enqueue(backend: JobQueueBackend, task: Any, args: Any, kwargs: Any) -> Any:
     if task.queue_name != DEFAULT_TASK_QUEUE_NAME:
         fields["category"] = task.queue_name
     if isinstance(code := fields.get("category"), str):
-        database.rows(JobQueueCategory).get_or_create(code=code)
-    entry = enqueueing.enqueue(("task", task.module_path), fields)
+        db.rows(JobQueueCategory).get_or_create(code=code)
+    entry = enqueue.enqueue(("task", task.module_path), fields)
     result = results.build(backend.alias, task, entry, [])
     signals.task_enqueued.send(type(backend), task_result=result)
     return result
@@ -65,7 +65,7 @@ def announce_end(entry: JobQueueEntry) -> None:
         return
     sender, alias = _backend_of(entry)
     result = results.of_entry(alias, entry, status)
-    transaction.on_commit(partial(signals.task_finished.send, sender, task_result=result), database.alias())
+    transaction.on_commit(partial(signals.task_finished.send, sender, task_result=result), db.alias())
 
 
 def _backend_of(entry: JobQueueEntry) -> tuple[type[JobQueueBackend], str]:

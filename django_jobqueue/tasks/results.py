@@ -8,7 +8,8 @@ import sys
 from typing import Any
 from uuid import UUID
 
-from ..models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status, database
+from .. import db
+from ..models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status
 from . import RunAborted
 from .backend import JobQueueBackend, known_tasks
 from .framework import (
@@ -41,7 +42,7 @@ class StoredError(TaskError):  # type: ignore[misc, unused-ignore]
 
 def find(backend: JobQueueBackend, result_id: str) -> Any:
     try:
-        entry = database.rows(JobQueueEntry).get(pk=UUID(str(result_id)), object_type="task")
+        entry = db.rows(JobQueueEntry).get(pk=UUID(str(result_id)), object_type="task")
     except (ValueError, JobQueueEntry.DoesNotExist):
         raise TaskResultDoesNotExist(result_id) from None
     if entry.object_id not in known_tasks:
@@ -68,7 +69,7 @@ def arguments(entry: JobQueueEntry) -> tuple[list[Any], dict[str, Any]] | None:
 
 
 def of_entry(alias: str, entry: JobQueueEntry, status: Any) -> Any:
-    newest_first = database.rows(JobQueueLogEntry).filter(entry=entry.pk).order_by("-pk")
+    newest_first = db.rows(JobQueueLogEntry).filter(entry=entry.pk).order_by("-pk")
     if entry.recurring:
         # Only the latest cycle.
         newest_first = newest_first[: newest_first.values_list("attempt", flat=True).first() or 0]

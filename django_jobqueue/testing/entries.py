@@ -7,8 +7,9 @@ from typing import Any
 
 from django.db import models
 
-from .. import registry
-from ..models import JobQueueEntry, Status, database, request_page, validation
+from .. import db, registry
+from ..lifecycle import request_page, validation
+from ..models import JobQueueEntry, Status
 
 _MOST_SHOWN = 10
 
@@ -21,7 +22,7 @@ def entry_change(
     A field that only `before` names keeps its value. Without `before`, the entry was just created.
     """
     entry = JobQueueEntry()
-    entry._state.db, entry._state.adding = database.alias(), False
+    entry._state.db, entry._state.adding = db.alias(), False
     _assign(entry, before or {})
     previous = entry._values()
     _assign(entry, after or {})
@@ -60,7 +61,7 @@ def assert_enqueued(obj: registry.ObjectReference, **fields: Any) -> JobQueueEnt
     """
     registered = registry.resolve(obj)
     wanted = {name: _as_stored(name, value) for name, value in fields.items()}
-    entries = database.rows(JobQueueEntry).filter(
+    entries = db.rows(JobQueueEntry).filter(
         object_type=registered.type,
         object_id=registered.id,
         last_ready_state__isnull=False,

@@ -14,15 +14,15 @@ from django.core.exceptions import SynchronousOnlyOperation
 from django.db import transaction
 from django.utils import timezone, translation
 
-from .. import registry
+from .. import db, registry
 from ..exceptions import StopRequested
 from ..job import Progress
-from ..models import Cause, JobQueueLogEntry, database
-from ..models.transitions import finishing
-from ..models.transitions.finishing import Outcome
-from ..models.transitions.starting import Run
-from ..runtime import invocation
-from ..runtime.output import OutputBuffer
+from ..lifecycle import finish
+from ..lifecycle.claim import Run
+from ..lifecycle.finish import Outcome
+from ..models import Cause, JobQueueLogEntry
+from ..runtime.job import call
+from ..runtime.job.output import OutputBuffer
 from . import transactions
 
 _SWALLOWED_ERROR = (
@@ -32,15 +32,15 @@ _SWALLOWED_ERROR = (
 
 
 def run(claimed: Run) -> None:
-    supervision, output = _Supervision(claimed.order.log_id), OutputBuffer()
+    supervision, output = _Supervision(claimed.info.log_id), OutputBuffer()
     with transactions.running_commit_callbacks():
         with _capturing(output), timezone.override(None), translation.override(settings.LANGUAGE_CODE):
             outcome, error = _perform(claimed, supervision)
         outcome.output, outcome.progress = output.text(), supervision.progress
         if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
-            finishing.log_failure(claimed.entry, claimed.order.attempt, outcome, error)
-        with database.write_transaction():
-            finishing.finish(claimed.entry.pk, claimed.order.log_id, outcome)
+            finish.log_failure(claimed.entry, claimed.info.attempt, outcome, error)
+        with db.write_transaction():
+            finish.record(claimed.entry.pk, claimed.info.log_id, outcome)
     # Ctrl-C, pytest.fail() and the like are meant for the test runner.
     if error is not None and not isinstance(error, Exception | SystemExit | StopRequested):
         raise error
@@ -54,13 +54,13 @@ def _perform(claimed: Run, supervision: _Supervision) -> tuple[Outcome, BaseExce
             # `perform` would record the success itself, and only log what the receivers raise.
             registry.register(replace(obj, atomic=False))
             stack.callback(registry.register, obj)
-            stack.enter_context(database.write_transaction())
+            stack.enter_context(db.write_transaction())
         savepoints = transactions.Savepoints()
-        outcome, error = invocation.perform(claimed.entry._snapshot(), claimed.order, supervision)
+        outcome, error = call.perform(claimed.entry._snapshot(), claimed.info, supervision)
         if not savepoints.release() and not outcome.cause:
             outcome = Outcome(cause=Cause.EXCEPTION, message=_SWALLOWED_ERROR)
         if atomic and outcome.cause:
-            transaction.set_rollback(True, database.alias())
+            transaction.set_rollback(True, db.alias())
     return outcome, error
 
 
@@ -74,7 +74,7 @@ class _Supervision:
 
     def stop_requested(self) -> bool:
         try:
-            return database.rows(JobQueueLogEntry).filter(pk=self._log_id, stop_requested=True).exists()
+            return db.rows(JobQueueLogEntry).filter(pk=self._log_id, stop_requested=True).exists()
         except SynchronousOnlyOperation:  # asked by an async job
             return False
 

@@ -8,9 +8,9 @@ from datetime import timedelta
 from functools import partial
 from typing import TypeVar
 
-from .. import clock, notifications
-from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueState, Status, database, lanes
-from ..models.transitions import starting, upkeep
+from .. import clock, db, notifications
+from ..lifecycle import claim, lanes, maintenance
+from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueState, Status
 from ..runtime import chores
 from . import inline_job, time_travel, transactions
 
@@ -31,19 +31,19 @@ def run_due(advance: timedelta | float | None = None) -> list[JobQueueLogEntry]:
     test ends.
     """
     left = _as_duration(advance)
-    logs = database.rows(JobQueueLogEntry).order_by("pk")
+    logs = db.rows(JobQueueLogEntry).order_by("pk")
     last_before = logs.values_list("pk", flat=True).last() or 0
     if mismatch := JobQueueState.current().environment_mismatch():
         logger.error("%s", mismatch)
         return []
-    taker = lanes.Taker()
-    _settle(taker)
+    claimant = lanes.Claimant()
+    _settle(claimant)
     while left:
         # Only the jumps count, so that the time which the test itself takes never cuts off the last run.
-        jump = min(_until_next_event(taker), left)
+        jump = min(_until_next_event(claimant), left)
         time_travel.move_forward(jump)
         left -= jump
-        _settle(taker)
+        _settle(claimant)
     return list(logs.filter(pk__gt=last_before))
 
 
@@ -56,36 +56,39 @@ def _as_duration(advance: timedelta | float | None) -> timedelta:
     return duration
 
 
-def _settle(taker: lanes.Taker) -> None:
+def _settle(claimant: lanes.Claimant) -> None:
     """Do all that there is to do without moving the time."""
-    most = database.rows(JobQueueEntry).filter(status=Status.READY).count() + MOST_EXTRA_RUNS
+    most = db.rows(JobQueueEntry).filter(status=Status.READY).count() + MOST_EXTRA_RUNS
     for _ in range(most):
         _make_timed_transitions()
-        if not _take_one(taker):
+        if not _take_one(claimant):
             break
     else:
-        last = database.rows(JobQueueLogEntry).order_by("pk").last()
+        last = db.rows(JobQueueLogEntry).order_by("pk").last()
         raise AssertionError(
             f"run_due() gave up after {most} runs with work still due; the last was {last}. "
             "Does a job or a receiver enqueue or restart work without end?"
         )
     with transactions.running_commit_callbacks():
-        for entry_id in list(upkeep.unknown_for_too_long(clock.now()).values_list("pk", flat=True)):
-            _commit(partial(upkeep.refuse_unknown, entry_id))
+        for entry_id in list(maintenance.unknown_for_too_long(clock.now()).values_list("pk", flat=True)):
+            _commit(partial(maintenance.refuse_unknown, entry_id))
         notifications.alert_late_runs()
         notifications.deliver_due()
 
 
 def _make_timed_transitions() -> None:
-    for due, transition in ((upkeep.due_to_expire, upkeep.expire), (upkeep.due_to_resume, upkeep.resume)):
+    for due, transition in (
+        (maintenance.due_to_expire, maintenance.expire),
+        (maintenance.due_to_resume, maintenance.resume),
+    ):
         for entry_id in list(due(clock.now()).values_list("pk", flat=True)):
             _commit(partial(transition, entry_id))
 
 
-def _take_one(taker: lanes.Taker) -> bool:
-    for lane in lanes.survey(taker, clock.now()):
-        claimed = _commit(partial(starting.claim, taker, lane))
-        if isinstance(claimed, starting.Run):
+def _take_one(claimant: lanes.Claimant) -> bool:
+    for lane in lanes.due_lanes(claimant, clock.now()):
+        claimed = _commit(partial(claim.start_next, claimant, lane))
+        if isinstance(claimed, claim.Run):
             inline_job.run(claimed)
         if claimed:
             return True
@@ -93,13 +96,13 @@ def _take_one(taker: lanes.Taker) -> bool:
 
 
 def _commit(step: Callable[[], Result]) -> Result:
-    with transactions.running_commit_callbacks(), database.write_transaction():
+    with transactions.running_commit_callbacks(), db.write_transaction():
         return step()
 
 
-def _until_next_event(taker: lanes.Taker) -> timedelta:
-    now, agenda = clock.now(), chores.read_agenda()
-    heads = [lane.head for lane in lanes.survey(taker, now, lanes.HORIZON)]
-    waits = [at - now for at in (*heads, agenda.transition_at, agenda.delivery_at) if at is not None]
+def _until_next_event(claimant: lanes.Claimant) -> timedelta:
+    now, due = clock.now(), chores.read_due()
+    heads = [lane.head for lane in lanes.due_lanes(claimant, now, lanes.HORIZON)]
+    waits = [at - now for at in (*heads, due.transition_at, due.delivery_at) if at is not None]
     # What fell due a moment ago is next. For what is stuck, the steps double, so that it stalls nothing.
     return min([lanes.HORIZON, *map(abs, waits)]) or _INSTANT

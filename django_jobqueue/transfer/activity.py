@@ -8,7 +8,8 @@ from uuid import UUID
 
 from django.db.models import Max
 
-from ..models import JobQueueEntry, JobQueueEvent, Status, database
+from .. import db
+from ..models import JobQueueEntry, JobQueueEvent, Status
 from ..models.choices import Origin
 from ..models.event import record_event
 
@@ -41,7 +42,7 @@ def _runs_by_itself(entry: JobQueueEntry) -> bool:
 
 
 def _held_by_import(entries: Sequence[JobQueueEntry]) -> set[UUID]:
-    events = database.rows(JobQueueEvent).order_by()
+    events = db.rows(JobQueueEvent).order_by()
     actions = events.filter(entry__in=[entry.pk for entry in entries if entry.status == Status.ON_HOLD])
     latest = actions.exclude(action__in=_LEAVE_THE_STATUS).values("entry").annotate(last=Max("pk"))
     holds = events.filter(pk__in=[row["last"] for row in latest], detail=_WAS_ACTIVE)

@@ -12,15 +12,16 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from .. import clock, limits, registry
+from .. import clock, db, limits, registry
 from ..exceptions import InvalidTransition
-from ..models import JobQueueEntry, Status, database, permissions, validation
-from ..models.transitions import editing, prerequisite_edits
-from ..models.transitions.row import lock
+from ..lifecycle import edit, permissions, prerequisite_edits, validation
+from ..lifecycle.status import lock
+from ..models import JobQueueEntry, Status
 from ..scheduling.kinds import MINUTES_PER_DAY, Kind, kind_of
-from . import activity, own_format
+from . import activity
 from .exporting import owner_of, setup_of
 from .rows import Batch, Outcome, Row, shown
+from .sources import own_format
 
 _AT_REST = (Status.ON_HOLD, Status.FINISHED)
 
@@ -56,7 +57,7 @@ class EntryWriter:
         return outcome
 
     def _existing(self, row: Row) -> JobQueueEntry | None:
-        entries, key = database.rows(JobQueueEntry), row.values.get("key")
+        entries, key = db.rows(JobQueueEntry), row.values.get("key")
         declared = entries.filter(key=key).first() if key else None
         if declared or row.values["id"] not in self.stored_ids:
             return declared
@@ -86,9 +87,9 @@ class EntryWriter:
         if not self.is_trusted and fields.pop("key", None):
             row.note(_("Not imported: %s.") % "key")
         entry = JobQueueEntry(id=row.values["id"], **fields)
-        editing.save(entry, actor=self.actor, expect={}, allow_unknown=True)
+        edit.save(entry, actor=self.actor, expect={}, allow_unknown=True)
         if unique_key:
-            database.rows(JobQueueEntry).filter(pk=entry.pk).update(unique_key=unique_key)
+            db.rows(JobQueueEntry).filter(pk=entry.pk).update(unique_key=unique_key)
         if row.values.get("run_after"):
             entry.run_after.set(self._prerequisites(row))
         return entry
@@ -109,7 +110,7 @@ class EntryWriter:
             entry._loaded = {name: value for name, value in entry._loaded.items() if name != "earliest_start"}
         if entry._changes():
             # An entry that is going to run must stay able to.
-            editing.save(entry, actor=self.actor, expect={}, allow_unknown=entry.status in _AT_REST)
+            edit.save(entry, actor=self.actor, expect={}, allow_unknown=entry.status in _AT_REST)
             after = setup_of(entry, [])
             row.changed = [name for name in before if _differs(before[name], after[name])]
         if "run_after" in row.values:
@@ -122,7 +123,7 @@ class EntryWriter:
     def _prerequisites(self, row: Row) -> set[Any]:
         wanted = {self.local_ids.get(other, other) for other in row.values["run_after"]}
         for other in wanted:
-            if not database.rows(JobQueueEntry).filter(pk=other).exists():
+            if not db.rows(JobQueueEntry).filter(pk=other).exists():
                 raise ValidationError({"run_after": _("No entry has the ID %s.") % other})
         return wanted
 
@@ -157,7 +158,7 @@ class EntryWriter:
 
 def _stored(ids: list[UUID]) -> set[UUID]:
     """Asking for each new row by itself would double the time of an import."""
-    entries = database.rows(JobQueueEntry).values_list("pk", flat=True)
+    entries = db.rows(JobQueueEntry).values_list("pk", flat=True)
     return {pk for start in range(0, len(ids), 500) for pk in entries.filter(pk__in=ids[start : start + 500])}
 
 
@@ -198,7 +199,7 @@ def _differs(one: Any, other: Any) -> bool:
 def _user_named(name: str, *, any_case: bool) -> Any:
     model: Any = get_user_model()
     try:
-        found = list(database.rows(model).filter(**{f"{model.USERNAME_FIELD}__iexact": name})[:50])
+        found = list(db.rows(model).filter(**{f"{model.USERNAME_FIELD}__iexact": name})[:50])
     except (ValueError, ValidationError):  # user names need not be text
         return None
     exact = [user for user in found if str(user.get_username()) == name]

@@ -16,11 +16,13 @@ from django.db.models import QuerySet
 from django.utils.duration import duration_iso_string
 from django.utils.translation import gettext as _
 
-from .. import clock
-from ..models import JobQueueEntry, database, permissions
-from . import activity, text, workbook
-from .own_format import ALL_FIELDS, FIELDS, MODELS, NAME, SECTIONS, TABLE_FIELDS, VERSION
+from .. import clock, db
+from ..lifecycle import permissions
+from ..models import JobQueueEntry
+from . import activity
+from .parsing import text, workbook
 from .rows import MAX_BYTES, MAX_ROWS, TransferError
+from .sources.own_format import ALL_FIELDS, FIELDS, MODELS, NAME, SECTIONS, TABLE_FIELDS, VERSION
 
 CONTENT_TYPES = {
     "json": "application/json",
@@ -47,10 +49,10 @@ def export(
         nonlocal count
         model = MODELS[kind]
         if kind == "entry":
-            items = _entries(database.rows(JobQueueEntry) if entries is None else entries)
+            items = _entries(db.rows(JobQueueEntry) if entries is None else entries)
         elif user is None or user.has_perm(f"django_jobqueue.view_{model._meta.model_name}"):
             # Sorted here, because databases differ in how they sort text.
-            found = sorted(database.rows(model), key=lambda item: item.code)
+            found = sorted(db.rows(model), key=lambda item: item.code)
             items = ({name: getattr(item, name) for name in FIELDS[kind]} for item in found)
         else:
             return
@@ -69,7 +71,7 @@ def _entries(entries: QuerySet[JobQueueEntry]) -> Iterator[dict[str, Any]]:
     entries = entries.select_related("user").defer(None).order_by("pk")
     page = list(entries[:_PAGE])
     while page:
-        links = database.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=page)
+        links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=page)
         prerequisites = defaultdict(list)
         for entry_id, needed in links.values_list("from_jobqueueentry", "to_jobqueueentry"):
             prerequisites[entry_id].append(str(needed))

@@ -11,10 +11,11 @@ from typing import IO, Any, TypeVar
 
 from django.utils.translation import gettext as _
 
-from . import business_central, celery_beat, own_format, q2, tables, text, values, workbook
-from .dates import Dates
+from .parsing import tables, text, values, workbook
+from .parsing.dates import Dates
+from .parsing.tables import Line, Record
 from .rows import MAX_BYTES, MAX_ROWS, Batch, TransferError, check_row_count, shown
-from .tables import Line, Record
+from .sources import business_central, celery_beat, own_format, q2
 
 Item = TypeVar("Item")
 

@@ -13,11 +13,12 @@ from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, Validatio
 from django.db import DataError, IntegrityError, transaction
 from django.utils.translation import gettext as _
 
+from .. import db
 from ..exceptions import InvalidTransition
-from ..models import database, permissions, validation
+from ..lifecycle import permissions, validation
 from .entry_writer import EntryWriter
-from .own_format import MODELS
 from .rows import Batch, Outcome, Row, shown
+from .sources.own_format import MODELS
 
 
 def store(
@@ -28,7 +29,7 @@ def store(
         permissions.require(user, needed)
     _refuse_twins(batch.rows)
     writer = EntryWriter(batch, user, ready)
-    with database.write_transaction():
+    with db.write_transaction():
         for row in batch.rows:
             if row.kind != "entry":
                 _attempt(row, partial(_write_setup, row, user))
@@ -39,7 +40,7 @@ def store(
             if row.problems:
                 failed.add((row.kind, _identity(row)))
         batch.stored = not dry_run and (skip_invalid or not batch.invalid)
-        transaction.set_rollback(not batch.stored, database.alias())
+        transaction.set_rollback(not batch.stored, db.alias())
     batch.rows = [row for row in batch.rows if not (row.implied and row.outcome == Outcome.UNCHANGED)]
     return batch
 
@@ -94,7 +95,7 @@ def _attempt(row: Row, write: Callable[[], Outcome]) -> None:
     if row.problems:
         return
     try:
-        with database.write_transaction():
+        with db.write_transaction():
             row.outcome = write()
     except ValidationError as error:
         by_field = error.message_dict if hasattr(error, "error_dict") else {"": error.messages}
@@ -112,10 +113,10 @@ def _write_setup(row: Row, actor: Any) -> Outcome:
             fields[name] = validation.clean_value(model._meta.get_field(name), value)
         except ValidationError as error:
             raise ValidationError({name: error}) from None
-    item = database.rows(model).filter(pk=fields["code"]).first()
+    item = db.rows(model).filter(pk=fields["code"]).first()
     if item is None:
         permissions.require(actor, f"django_jobqueue.add_{model._meta.model_name}")
-        model(**fields).save(using=database.alias())
+        model(**fields).save(using=db.alias())
         return Outcome.CREATED
     if fields.get("on_hold") is False and item.on_hold:
         del fields["on_hold"]
@@ -127,5 +128,5 @@ def _write_setup(row: Row, actor: Any) -> Outcome:
     permissions.require(actor, f"django_jobqueue.change_{model._meta.model_name}")
     for name in row.changed:
         setattr(item, name, fields[name])
-    item.save(using=database.alias(), update_fields=row.changed)
+    item.save(using=db.alias(), update_fields=row.changed)
     return Outcome.UPDATED

@@ -14,8 +14,8 @@ from django.db.migrations.recorder import MigrationRecorder
 from django_jobqueue import InvalidTransition, clock, declarations, enqueue, schedule
 from django_jobqueue.declarations import hooks
 from django_jobqueue.declarations.syncing import Change, sync
-from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueState, lanes
-from django_jobqueue.models.transitions import starting
+from django_jobqueue.lifecycle import claim, lanes
+from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueState
 from django_jobqueue.testing import assert_enqueued, run_due
 from tests.testapp.objects.adoption import idles, with_form
 from tests.testapp.objects.basic import always_fails, noop
@@ -128,7 +128,7 @@ def test_a_removed_declaration_holds_and_its_return_lifts_that_hold(db):
 def test_a_removal_during_a_run_and_its_return(db):
     deploy(recurring=True, minutes_between_runs=5)
     with transaction.atomic():
-        starting.claim(lanes.Taker(), lanes.survey(lanes.Taker(), clock.now())[0])
+        claim.start_next(lanes.Claimant(), lanes.due_lanes(lanes.Claimant(), clock.now())[0])
     assert deploy(None).hold_requested
     entry = deploy(recurring=True, minutes_between_runs=5)
     assert (entry.status, entry.hold_requested) == ("in_process", False)

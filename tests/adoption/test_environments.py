@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from django_jobqueue import InvalidTransition, clock, declarations, enqueue, schedule
 from django_jobqueue.declarations.syncing import sync
-from django_jobqueue.models import JobQueueEntry, JobQueueNotification, JobQueueState, lanes
-from django_jobqueue.models.transitions import adopting, starting
+from django_jobqueue.lifecycle import adoption, claim, lanes
+from django_jobqueue.models import JobQueueEntry, JobQueueNotification, JobQueueState
 from django_jobqueue.testing import run_due
 from tests.support import evidence
 from tests.support.waiting import wait_for, wait_for_status
@@ -52,7 +52,7 @@ def test_a_restored_database_does_nothing_until_it_is_adopted(burst, jobqueue, s
     JobQueueNotification.objects.update(deliver_at=timezone.now(), delivered_at=None)
     running = enqueue(noop)
     with transaction.atomic():
-        starting.claim(lanes.Taker(), lanes.survey(lanes.Taker(), clock.now())[0])
+        claim.start_next(lanes.Claimant(), lanes.due_lanes(lanes.Claimant(), clock.now())[0])
     running.log_entries.update(lease_until=0)
     ready = enqueue(noop)
     before = [list(model.objects.order_by("pk").values()) for model in (JobQueueEntry, JobQueueNotification)]
@@ -94,7 +94,7 @@ def test_neither_receivers_nor_sync_undo_an_adoption(db, monkeypatch, request):
             instance.set_status_to_ready()
 
     request.addfinalizer(declarations.declared.clear)
-    monkeypatch.setattr(adopting, "_BATCH", 2)
+    monkeypatch.setattr(adoption, "_BATCH", 2)
     schedule("returns", noop)
     sync()
     declarations.declared.clear()
@@ -104,7 +104,7 @@ def test_neither_receivers_nor_sync_undo_an_adoption(db, monkeypatch, request):
     JobQueueState.change(environment="production")
     post_save.connect(revive, sender=JobQueueEntry)
     try:
-        adopting.adopt()
+        adoption.adopt()
     finally:
         post_save.disconnect(revive, sender=JobQueueEntry)
     schedule("returns", noop)

@@ -10,8 +10,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from django_jobqueue import InvalidTransition, enqueue, enqueue_many
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, lanes
-from django_jobqueue.models.transitions import starting
+from django_jobqueue.lifecycle import claim, lanes
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.runtime import connections
 from tests.core.driver import Queue, at, edit, fail, fresh
 from tests.testapp.objects.basic import noop
@@ -160,7 +160,7 @@ class TestConcurrencyKey:
         _first, second = queue.add(concurrency_key="acme"), queue.add(concurrency_key="acme")
         queue.claim()
         with pytest.raises(InvalidTransition, match="acme"):
-            starting.start_foreground(second.pk, None, lanes.Taker())
+            claim.start_foreground(second.pk, None, lanes.Claimant())
         assert fresh(second).schedule_in_words() == "Once; one at a time for “acme”"
 
     def test_racing_workers_keep_both_limits(self, race):
@@ -168,7 +168,7 @@ class TestConcurrencyKey:
         enqueue_many(noop, [{"concurrency_key": key, "category": "THREE"} for key in "aaabbbcccddd"])
         worker, order = Queue(None), []
         # As a worker does: InnoDB settles some of these races by rolling one claim back.
-        claim = partial(connections.until_it_works, worker.claim, "claim work")
+        claim = partial(connections.retry_while_unavailable, worker.claim, "claim work")
         while JobQueueEntry.objects.filter(status="ready").exists():
             runs = [run for run in race(*[claim] * 5) if run]
             keys = [run.entry.concurrency_key for run in runs]

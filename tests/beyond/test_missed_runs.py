@@ -2,8 +2,8 @@ from datetime import time, timedelta
 
 import pytest
 
+from django_jobqueue.lifecycle import missed_runs
 from django_jobqueue.models import JobQueueEntry
-from django_jobqueue.models.transitions import missed_runs
 from tests.core.driver import START, at, fail, fresh, idle, logged, next_start, state
 
 DAILY_RULES = [

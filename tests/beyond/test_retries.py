@@ -6,7 +6,7 @@ import pytest
 from django.db import IntegrityError
 
 from django_jobqueue import GiveUp, Retry, clock, enqueue
-from django_jobqueue.models.transitions.finishing import Outcome
+from django_jobqueue.lifecycle.finish import Outcome
 from tests.core.driver import at, fail, fresh, next_start, state
 from tests.testapp.models import Note
 from tests.testapp.objects.rules import scripted_atomic

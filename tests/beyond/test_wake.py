@@ -3,8 +3,7 @@ from datetime import time
 import pytest
 
 from django_jobqueue import enqueue
-from django_jobqueue.models import lanes
-from django_jobqueue.models.transitions import starting
+from django_jobqueue.lifecycle import claim, lanes
 from tests.core.driver import Queue, at, fail, idle, next_start, state
 from tests.testapp.objects.basic import noop
 
@@ -79,7 +78,7 @@ def test_never_lifts_a_hold(queue, step):
 
 def test_during_a_run_once_it_is_not_lost(queue):
     entry = queue.add()
-    run = starting.start_foreground(entry.pk, None, lanes.Taker())
+    run = claim.start_foreground(entry.pk, None, lanes.Claimant())
     entry.wake()
     queue.complete(run)
     assert (queue.drain(), state(entry)) == ([entry], ("finished", 0))

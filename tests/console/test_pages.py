@@ -8,8 +8,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from django_jobqueue import enqueue, enqueue_many
-from django_jobqueue.admin import entry_actions, paging, statistics
+from django_jobqueue import db, enqueue, enqueue_many
+from django_jobqueue.admin import paging
+from django_jobqueue.admin.entries import actions
+from django_jobqueue.admin.overview import statistics
 from django_jobqueue.models import (
     JobQueueCalendar,
     JobQueueCategory,
@@ -19,7 +21,6 @@ from django_jobqueue.models import (
     JobQueueReport,
     JobQueueRunner,
     JobQueueState,
-    database,
 )
 from django_jobqueue.templatetags.jobqueue_console import span
 from tests.console.pages import EDITOR, OPERATOR, Form, said, url
@@ -246,7 +247,7 @@ def test_a_bulk_action_reports_what_was_refused_and_why(boss, monkeypatch):
     held = put(enqueue(noop), status="on_hold")
     assert "cannot be woken while the status is On Hold" in said(bulk(boss, "wake", [held]))[0]
     held.delete()
-    monkeypatch.setattr(entry_actions, "MOST_AT_ONCE", 1)
+    monkeypatch.setattr(actions, "MOST_AT_ONCE", 1)
     assert "Nothing was changed" in said(bulk(boss, "set_on_hold", [ready], select_across=1, index=0))[0]
     assert set(JobQueueEntry.objects.values_list("status", flat=True)) == {"ready"}
 
@@ -316,7 +317,7 @@ def test_show_record_opens_only_what_the_viewer_may_see(staff, make_user):
 
 def test_banners_name_what_stops_the_queue(boss, settings):
     assert "manage.py run_jobqueue" in boss.get(url("changelist")).text
-    JobQueueRunner.objects.create(host="web1", process="1", workers=2, heartbeat=database.DatabaseClock())
+    JobQueueRunner.objects.create(host="web1", process="1", workers=2, heartbeat=db.DatabaseClock())
     assert boss.get(url("changelist")).context["console"].banners == []
     JobQueueState.change(paused=True, environment="production")
     settings.JOBQUEUE = {"ENVIRONMENT": "staging"}

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from django_jobqueue import clock, enqueue
-from django_jobqueue.models import JobQueueEntry, lanes
-from django_jobqueue.models.transitions import finishing, modify_event, starting, upkeep
-from django_jobqueue.runtime import invocation
+from django_jobqueue.lifecycle import claim, finish, lanes, maintenance, receivers
+from django_jobqueue.models import JobQueueEntry
+from django_jobqueue.runtime.job import call
 from tests.testapp.objects import rules
 
 #: A Monday.
@@ -68,19 +68,22 @@ class Queue:
         return enqueue(rules.scripted, **fields)
 
     def upkeep(self):
-        duties = [(upkeep.due_to_resume, upkeep.resume), (upkeep.due_to_expire, upkeep.expire)]
+        duties = [
+            (maintenance.due_to_resume, maintenance.resume),
+            (maintenance.due_to_expire, maintenance.expire),
+        ]
         for find, transition in duties:
             for entry_id in list(find(clock.now()).values_list("pk", flat=True)):
-                modify_event.commit_despite_receivers(lambda: transition(entry_id))  # noqa: B023
+                receivers.commit_despite_receivers(lambda: transition(entry_id))  # noqa: B023
 
     def claim(self):
         """The next run, now In Process; `None` if nothing may start."""
         self.upkeep()
-        taker = lanes.Taker()
+        claimant = lanes.Claimant()
         for _ in range(50):
-            for lane in lanes.survey(taker, clock.now()):
-                claimed = modify_event.commit_despite_receivers(lambda: starting.claim(taker, lane))  # noqa: B023
-                if isinstance(claimed, starting.Run):
+            for lane in lanes.due_lanes(claimant, clock.now()):
+                claimed = receivers.commit_despite_receivers(lambda: claim.start_next(claimant, lane))  # noqa: B023
+                if isinstance(claimed, claim.Run):
                     return claimed
                 if claimed:
                     break
@@ -92,14 +95,14 @@ class Queue:
         """Let the claimed job do `step`, and record what came of it."""
         rules.script["step"] = step
         try:
-            outcome, _error = invocation.perform(run.entry, run.order, self.watcher)
+            outcome, _error = call.perform(run.entry, run.info, self.watcher)
         finally:
             rules.script["step"] = None
         return self.record(run, outcome)
 
     def record(self, run, outcome):
-        return modify_event.commit_despite_receivers(
-            lambda: finishing.finish(run.entry.pk, run.order.log_id, outcome)
+        return receivers.commit_despite_receivers(
+            lambda: finish.record(run.entry.pk, run.info.log_id, outcome)
         )
 
     def run(self, step=None):

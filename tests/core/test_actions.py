@@ -8,9 +8,9 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 
 from django_jobqueue import InvalidTransition, enqueue
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, lanes
-from django_jobqueue.models.transitions import actions, starting
-from django_jobqueue.models.transitions.finishing import Outcome
+from django_jobqueue.lifecycle import actions, claim, lanes
+from django_jobqueue.lifecycle.finish import Outcome
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from tests.testapp.objects.rules import guarded
 
 from .driver import START, at, fail, fresh, idle, logged, next_start, state
@@ -44,7 +44,7 @@ def entry_in(queue, status, **fields):
 
 def run_once(queue, entry, actor=None, step=None):
     """Run Once without its process."""
-    queue.complete(starting.start_foreground(entry.pk, actor, lanes.Taker()), step)
+    queue.complete(claim.start_foreground(entry.pk, actor, lanes.Claimant()), step)
     entry.refresh_from_db()
 
 
@@ -287,7 +287,7 @@ class TestRunOnce:
 
     def test_counts_as_running(self, queue):
         entry = queue.add()
-        starting.start_foreground(entry.pk, None, lanes.Taker())
+        claim.start_foreground(entry.pk, None, lanes.Claimant())
         assert (entry.is_running, queue.claim()) == (True, None)
         assert actions.available(entry) == ["set_on_hold", "stop"]
         for refused in (entry.run_now, entry.delete, JobQueueEntry.objects.all().delete):

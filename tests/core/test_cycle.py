@@ -2,8 +2,8 @@ from datetime import time, timedelta
 
 import pytest
 
+from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry
-from django_jobqueue.models.transitions.finishing import Outcome
 from django_jobqueue.scheduling import Schedule
 
 from .driver import START, at, fail, fresh, idle, logged, next_start, state

@@ -9,8 +9,8 @@ from itertools import pairwise
 import pytest
 
 from django_jobqueue import GiveUp, InvalidTransition, clock
+from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueLogEntry
-from django_jobqueue.models.transitions.finishing import Outcome
 
 from .driver import START, edit, fail, fresh, idle
 
@@ -97,7 +97,7 @@ class History:
             entry, now = run.entry, clock.now()
             assert entry.pk not in self.held
             assert entry.earliest_start <= now <= (entry.expiration or now)
-            assert run.order.attempt == self.failures[entry.pk] + 1
+            assert run.info.attempt == self.failures[entry.pk] + 1
             self.runs.append(run)
 
     def end(self):

@@ -3,7 +3,8 @@ from datetime import UTC, datetime, time
 import pytest
 from django.core.exceptions import ValidationError
 
-from django_jobqueue.models import JobQueueEntry, JobQueueRunner, JobQueueState, database
+from django_jobqueue import db
+from django_jobqueue.models import JobQueueEntry, JobQueueRunner, JobQueueState
 from tests.scheduling.test_shared_cases import cases
 
 from .driver import at, fail, fresh, idle, next_start
@@ -69,7 +70,7 @@ def test_why_it_is_not_starting(queue, fields, step, reason):
 def test_why_a_due_entry_is_not_starting(queue):
     entry = queue.add(ending_time=time(10))
     assert "No dispatcher is running" in entry.why_not_starting()
-    JobQueueRunner.objects.create(workers=1, heartbeat=database.DatabaseClock())
+    JobQueueRunner.objects.create(workers=1, heartbeat=db.DatabaseClock())
     assert "knows the codeunit “scripted”" in entry.why_not_starting()
     JobQueueRunner.objects.update(known_objects={"codeunit": ["scripted"]})
     assert entry.why_not_starting() == ""

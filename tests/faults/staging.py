@@ -5,31 +5,33 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from django_jobqueue.models import JobQueueLogEntry, database, lanes
-from django_jobqueue.models.transitions.starting import Run
+from django_jobqueue import db
+from django_jobqueue.lifecycle import lanes
+from django_jobqueue.lifecycle.claim import Run
+from django_jobqueue.models import JobQueueLogEntry
 from django_jobqueue.runtime import chores
-from django_jobqueue.runtime.ledger import Ledger
+from django_jobqueue.runtime.worker.claimer import Claimer
 
 
-def ledger(name="worker"):
-    return Ledger(lanes.Taker(holder=name), lambda: True)
+def claimer(name="worker"):
+    return Claimer(lanes.Claimant(holder=name), lambda: True)
 
 
 def claim(worker=None):
     """The next run, or `None`."""
-    worker = worker or ledger()
+    worker = worker or claimer()
     while (claimed := worker.claim()) is True:
         pass
     return claimed if isinstance(claimed, Run) else None
 
 
 def lapse(run):
-    JobQueueLogEntry.objects.filter(pk=run.order.log_id).update(lease_until=0)
+    JobQueueLogEntry.objects.filter(pk=run.info.log_id).update(lease_until=0)
 
 
 def recover(run):
     lapse(run)
-    chores.recover([run.order.log_id])
+    chores.recover([run.info.log_id])
 
 
 def race(first, second):
@@ -48,8 +50,8 @@ def race(first, second):
         return end
 
     def hold_back_the_commit():
-        db = database.connection()
-        db.commit, db.rollback = late(db.commit), late(db.rollback)
+        own = db.connection()
+        own.commit, own.rollback = late(own.commit), late(own.rollback)
 
     def in_a_thread(step, prepare=lambda: None):
         try:

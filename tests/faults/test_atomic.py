@@ -2,7 +2,7 @@
 
 import pytest
 
-from django_jobqueue.runtime import invocation
+from django_jobqueue.runtime.job import call
 from tests.faults.helpers import SHORT_LEASE, line_of, order, state
 from tests.faults.staging import claim, recover
 from tests.support import evidence
@@ -39,7 +39,7 @@ def test_a_run_that_was_closed_meanwhile_commits_nothing(transactional_db):
     entry = order("nothing", obj=write_once)
     run = claim()
     recover(run)
-    outcome, _ = invocation.perform(run.entry, run.order, supervision=None)
+    outcome, _ = call.perform(run.entry, run.info, supervision=None)
     assert evidence.notes("ended")
     assert (outcome.cause, state(entry), written()) == ("lost", ("error", 1, ["lost"]), [])
 

@@ -8,11 +8,11 @@ import pytest
 from django.db import OperationalError, connection
 
 from django_jobqueue import enqueue, enqueue_many
+from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification
-from django_jobqueue.models.transitions.finishing import Outcome
 from django_jobqueue.runtime import chores
-from django_jobqueue.runtime.executor import Executor
-from tests.faults.staging import claim, ledger
+from django_jobqueue.runtime.worker.job_handle import JobHandle
+from tests.faults.staging import claim, claimer
 from tests.support import evidence
 from tests.support.waiting import wait_for
 from tests.testapp.objects.basic import gated, noop
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 def test_a_deadlock_on_the_notification_does_not_cost_the_alert(settings):
     settings.JOBQUEUE = {"ALERT_EMAILS": ["operations@example.com"]}
-    entry, worker, faults = enqueue(noop), ledger(), []
+    entry, worker, faults = enqueue(noop), claimer(), []
 
     def deadlock_once(execute, sql, *arguments):
         if sql.startswith("INSERT") and "notification" in sql and not faults:
@@ -47,12 +47,12 @@ def test_more_entries_than_one_batch_expire_together(monkeypatch):
 
 def test_an_order_that_arrives_after_its_lease_starts_nothing():
     enqueue(gated)
-    run, executor = claim(), Executor()
+    run, job = claim(), JobHandle()
     try:
-        executor.begin((run.entry._loaded, run.order), deadline=0)
-        wait_for(lambda: executor.wait(0.1) or executor.death)
+        job.begin((run.entry._loaded, run.info), deadline=0)
+        wait_for(lambda: job.wait(0.1) or job.death)
     finally:
-        executor.close()
+        job.close()
     assert evidence.notes("started") == []
 
 

@@ -6,14 +6,14 @@ import pytest
 from django.db import connection
 
 from django_jobqueue import clock, processes
-from django_jobqueue.models import JobQueueEntry, lanes
-from django_jobqueue.models.transitions import finishing
-from django_jobqueue.models.transitions.finishing import Outcome
+from django_jobqueue.lifecycle import finish, lanes
+from django_jobqueue.lifecycle.finish import Outcome
+from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.runtime import chores
-from django_jobqueue.runtime.presence import Presence
+from django_jobqueue.runtime.dispatcher.heartbeat import Heartbeat
 from django_jobqueue.scheduling import Schedule
 from tests.faults.helpers import final_failures, order, state
-from tests.faults.staging import claim, lapse, ledger, recover
+from tests.faults.staging import claim, claimer, lapse, recover
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -106,7 +106,7 @@ def test_arithmetic_that_raises_in_a_claim_fails_that_entry_and_frees_its_lane(m
 
 @pytest.mark.parametrize("cause", ["", "exception", "lost"])
 def test_arithmetic_that_raises_at_the_end_does_not_keep_the_run_open(monkeypatch, cause):
-    entry, worker = order("nothing", max_attempts=2, **HOURLY), ledger()
+    entry, worker = order("nothing", max_attempts=2, **HOURLY), claimer()
     run = claim(worker)
     for method in ("following", "next_start"):
         monkeypatch.setattr(Schedule, method, overflow)
@@ -116,21 +116,21 @@ def test_arithmetic_that_raises_at_the_end_does_not_keep_the_run_open(monkeypatc
 
 
 def test_a_run_whose_outcome_cannot_be_written_is_left_to_recovery_and_never_resumed(monkeypatch):
-    entry, worker = order("nothing"), ledger(processes.identity())
+    entry, worker = order("nothing"), claimer(processes.identity())
     run = claim(worker)
     with monkeypatch.context() as patch, pytest.raises(OverflowError):
-        patch.setattr(finishing, "finish", overflow)
+        patch.setattr(finish, "finish", overflow)
         worker.record(run, Outcome(cause="exception"), and_claim=False)
     worker.in_doubt = True
     assert claim(worker) is None
     lapse(run)
-    chores.recover(Presence(lanes.Taker(), 1, brief=True).lost_runs())
+    chores.recover(Heartbeat(lanes.Claimant(), 1, brief=True).lost_runs())
     assert state(entry) == ("error", 1, ["lost"])
 
 
 def test_a_run_that_was_started_is_never_taken_up_as_one_in_doubt():
     order("nothing")
-    worker = ledger()
+    worker = claimer()
     assert claim(worker)
     worker.in_doubt = True
     assert claim(worker) is None

@@ -7,15 +7,16 @@ from datetime import timedelta
 import pytest
 from django.db import OperationalError, transaction
 
-from django_jobqueue import InvalidTransition, clock
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, database, lanes
-from django_jobqueue.models.transitions import starting
-from django_jobqueue.models.transitions.finishing import Outcome
+from django_jobqueue import InvalidTransition, clock, db
+from django_jobqueue.lifecycle import lanes
+from django_jobqueue.lifecycle.claim import start_next
+from django_jobqueue.lifecycle.finish import Outcome
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.runtime import chores, connections
-from django_jobqueue.runtime.lease import Lease
-from django_jobqueue.runtime.output import OutputBuffer
+from django_jobqueue.runtime.job.output import OutputBuffer
+from django_jobqueue.runtime.worker.lease import Lease
 from tests.faults.helpers import causes, final_failures, order, state
-from tests.faults.staging import claim, lapse, ledger, race
+from tests.faults.staging import claim, claimer, lapse, race
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -25,14 +26,14 @@ FAILURE = Outcome(cause="exception", message="It failed.")
 
 def running(**fields):
     """An entry that a worker has claimed, its run, and the step that records an outcome."""
-    entry, worker = order("nothing", **fields), ledger()
+    entry, worker = order("nothing", **fields), claimer()
     run = claim(worker)
     return entry, run, lambda outcome=None: worker.record(run, outcome or Outcome(), and_claim=False)[0]
 
 
 def recovery_of(run):
     lapse(run)
-    return lambda: chores.recover([run.order.log_id])
+    return lambda: chores.recover([run.info.log_id])
 
 
 def unless_refused(action):
@@ -59,23 +60,23 @@ def test_the_outcome_arrives_just_after_recovery():
 def test_a_late_outcome_leaves_the_next_attempt_alone(outcome):
     entry, run, finish = running(max_attempts=3)
     recovery_of(run)()
-    claim(ledger("another"))
+    claim(claimer("another"))
     assert finish(outcome) is None
     assert (state(entry), entry.is_running) == (("in_process", 1, ["lost", ""]), True)
 
 
 def test_a_renewal_arrives_just_before_recovery():
     entry, run, _ = running()
-    lease = Lease(run.order.log_id, time.monotonic())
+    lease = Lease(run.info.log_id, time.monotonic())
     race(lambda: connections.transact(lambda: lease.renew({})), recovery_of(run))
     assert (state(entry), lease.revoked) == (("in_process", 0, [""]), False)
 
 
 def test_a_renewal_arrives_just_after_recovery():
     entry, run, _ = running()
-    lease = Lease(run.order.log_id, time.monotonic() - 60)
+    lease = Lease(run.info.log_id, time.monotonic() - 60)
     race(recovery_of(run), lambda: lease.renew({}))
-    lease.tend(None, OutputBuffer())
+    lease.update(None, OutputBuffer())
     assert (state(entry), lease.revoked, entry.last_run.lease_until) == (("error", 1, ["lost"]), True, None)
 
 
@@ -105,7 +106,7 @@ def test_a_hold_just_before_a_claim():
 
 
 def test_a_hold_just_after_a_claim():
-    entry, worker = order("nothing", max_attempts=2), ledger()
+    entry, worker = order("nothing", max_attempts=2), claimer()
     run, _ = race(lambda: claim(worker), entry.set_on_hold)
     assert (entry.status, entry.hold_requested) == ("in_process", True)
     worker.record(run, FAILURE, and_claim=True)
@@ -126,7 +127,7 @@ def test_a_delete_just_after_a_claim():
 
 def test_two_workers_want_one_entry():
     entry = order("nothing")
-    won, lost = race(lambda: claim(ledger("a")), lambda: claim(ledger("b")))
+    won, lost = race(lambda: claim(claimer("a")), lambda: claim(claimer("b")))
     assert (won.entry.pk, lost, causes(entry)) == (entry.pk, None, [""])
 
 
@@ -136,8 +137,8 @@ def test_two_runners_want_the_last_slot_of_a_category(limit):
     for _ in range(limit + 2):
         order("nothing", category="POST")
     for number in range(limit - 1):
-        claim(ledger(f"earlier {number}"))
-    won, lost = race(lambda: claim(ledger("a")), lambda: claim(ledger("b")))
+        claim(claimer(f"earlier {number}"))
+    won, lost = race(lambda: claim(claimer("a")), lambda: claim(claimer("b")))
     assert (bool(won), lost) == (True, None)
     assert (
         JobQueueLogEntry.objects.count() == JobQueueEntry.objects.filter(status="in_process").count() == limit
@@ -149,8 +150,8 @@ def test_the_last_slot_goes_to_the_rival_of_a_claim_that_rolls_back():
     first, second = order("nothing", category="POST"), order("nothing", category="POST")
 
     def claim_and_change_its_mind():
-        with database.write_transaction():
-            starting.claim(taker := lanes.Taker(), lanes.survey(taker, clock.now())[0])
+        with db.write_transaction():
+            start_next(claimant := lanes.Claimant(), lanes.due_lanes(claimant, clock.now())[0])
             transaction.set_rollback(True)
 
     _, run = race(claim_and_change_its_mind, claim)
@@ -196,15 +197,15 @@ def test_a_failure_after_the_expiration_is_final(monkeypatch):
 
 @pytest.mark.parametrize("lost_reply", ["claim", "outcome"])
 def test_a_commit_whose_reply_is_lost_neither_repeats_nor_strands_the_job(lost_reply):
-    entry, worker, db = order("nothing", max_attempts=3), ledger(), database.connection()
+    entry, worker, own = order("nothing", max_attempts=3), claimer(), db.connection()
 
     def lose_the_next_reply():
         def commit():
-            del db.commit
-            db.commit()
+            del own.commit
+            own.commit()
             raise OperationalError("server closed the connection unexpectedly")
 
-        db.commit = commit
+        own.commit = commit
 
     if lost_reply == "claim":
         lose_the_next_reply()
@@ -212,5 +213,5 @@ def test_a_commit_whose_reply_is_lost_neither_repeats_nor_strands_the_job(lost_r
     if lost_reply == "outcome":
         lose_the_next_reply()
     worker.record(run, FAILURE, and_claim=False)
-    assert "commit" not in vars(db)
+    assert "commit" not in vars(own)
     assert state(entry) == ("ready", 1, ["exception"])

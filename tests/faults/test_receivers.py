@@ -7,11 +7,11 @@ import pytest
 from django.db import Error, close_old_connections, connection, transaction
 from django.db.models.signals import post_save
 
+from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueEntry
-from django_jobqueue.models.transitions.finishing import Outcome
 from django_jobqueue.signals import job_failed_finally
 from tests.faults.helpers import final_failures, order, state
-from tests.faults.staging import claim, ledger, recover
+from tests.faults.staging import claim, claimer, recover
 from tests.support import evidence
 from tests.testapp.models import Note
 
@@ -72,7 +72,7 @@ def listen():
 
 
 def go_through_every_outcome(entry):
-    worker = ledger()
+    worker = claimer()
     worker.record(claim(worker), Outcome(cause="exception", message="It failed."), and_claim=False)
     recover(claim(worker))
     worker.record(claim(worker), Outcome(), and_claim=False)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from django_jobqueue.models import JobQueueLogEntry
-from django_jobqueue.runtime.project_pool import ProjectPool
+from django_jobqueue.runtime.cluster.project_pool import ProjectPool
 from tests.faults.helpers import (
     SHORT_LEASE,
     line_of,

@@ -4,7 +4,8 @@ import pytest
 from django.core import mail
 from prometheus_client.parser import text_string_to_metric_families
 
-from django_jobqueue.models import JobQueueCategory, JobQueueRunner, JobQueueState, database
+from django_jobqueue import db
+from django_jobqueue.models import JobQueueCategory, JobQueueRunner, JobQueueState
 from django_jobqueue.monitoring import counts, health
 from tests.api.rows import ago, make_entry, make_notification, make_run
 from tests.support.commands import ROOT
@@ -13,7 +14,7 @@ pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.api.urls")]
 
 
 def make_runner(silent_seconds=0, **fields):
-    heartbeat = database.DatabaseClock() - float(silent_seconds)
+    heartbeat = db.DatabaseClock() - float(silent_seconds)
     return JobQueueRunner.objects.create(
         host="elsewhere", process="1:1:1", workers=2, heartbeat=heartbeat, **fields
     )

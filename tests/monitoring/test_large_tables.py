@@ -10,9 +10,8 @@ import pytest
 from django.db import connection, transaction
 from rest_framework.test import APIClient
 
-from django_jobqueue import retention
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
-from django_jobqueue.monitoring import counts
+from django_jobqueue.monitoring import counts, retention
 from tests.api.rows import ago, make_entry, make_run
 
 ROWS = int(os.environ.get("JOBQUEUE_TEST_ROWS", 8000))

@@ -3,7 +3,6 @@ from datetime import timedelta
 import pytest
 from django.db.models import ProtectedError, signals
 
-from django_jobqueue import retention
 from django_jobqueue.models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -12,6 +11,7 @@ from django_jobqueue.models import (
     JobQueueReport,
     JobQueueState,
 )
+from django_jobqueue.monitoring import retention
 from tests.api.rows import ago, make_entry, make_notification, make_report, make_run
 
 pytestmark = pytest.mark.django_db

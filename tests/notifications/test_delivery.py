@@ -13,7 +13,7 @@ from django.db import connection
 
 from django_jobqueue import clock, enqueue, notifications
 from django_jobqueue.models import JobQueueNotification, JobQueueState
-from django_jobqueue.notifications import channels, delivery, outbox, parcels, recipients, wording
+from django_jobqueue.notifications import channels, deliveries, outbox, recipients, sending, wording
 from django_jobqueue.testing import run_due
 from tests.support import evidence
 from tests.support.waiting import wait_for, wait_for_status
@@ -113,7 +113,7 @@ def test_a_hanging_server_holds_up_no_other_and_no_transaction(transactional_db,
 
 @pytest.mark.parametrize(
     ("module", "limit", "error"),
-    [(channels, "MAIL_TIMEOUT_SECONDS", "timed out"), (delivery, "LONGEST_SEND_SECONDS", "No answer")],
+    [(channels, "MAIL_TIMEOUT_SECONDS", "timed out"), (sending, "LONGEST_SEND_SECONDS", "No answer")],
 )
 def test_a_send_times_out(alerts, mail_server, monkeypatch, module, limit, error):
     monkeypatch.setattr(module, limit, 0.2)
@@ -135,24 +135,24 @@ def test_rivals_send_each_message_once(transactional_db, alerts, mail_server):
 
 def test_a_rival_that_read_the_same_row_gets_nothing(alerts, monkeypatch):
     post()
-    destination, choose = rows.get().destination, parcels._one_message
+    destination, choose = rows.get().destination, deliveries._one_message
 
     def choose_while_a_rival_claims(*arguments):
         chosen = choose(*arguments)
-        monkeypatch.setattr(parcels, "_one_message", choose)
-        assert parcels.claim(destination, clock.now())
+        monkeypatch.setattr(deliveries, "_one_message", choose)
+        assert deliveries.claim(destination, clock.now())
         return chosen
 
-    monkeypatch.setattr(parcels, "_one_message", choose_while_a_rival_claims)
-    assert parcels.claim(destination, clock.now()) is None
+    monkeypatch.setattr(deliveries, "_one_message", choose_while_a_rival_claims)
+    assert deliveries.claim(destination, clock.now()) is None
 
 
 def test_the_claim_of_a_dead_sender_ends(alerts, later, mailoutbox):
     post()
-    parcels.claim(rows.get().destination, clock.now())
+    deliveries.claim(rows.get().destination, clock.now())
     notifications.deliver_due()
     assert mailoutbox == []
-    later(seconds=(parcels.CLAIM + timedelta(seconds=1)).total_seconds())
+    later(seconds=(deliveries.CLAIM + timedelta(seconds=1)).total_seconds())
     notifications.deliver_due()
     assert len(mailoutbox) == 1
 

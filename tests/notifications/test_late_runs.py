@@ -6,17 +6,15 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from django_jobqueue import clock, enqueue, enqueue_many, notifications
+from django_jobqueue import clock, db, enqueue, enqueue_many, notifications
+from django_jobqueue.lifecycle import claim, lanes, maintenance
 from django_jobqueue.models import (
     JobQueueCategory,
     JobQueueEntry,
     JobQueueLogEntry,
     JobQueueNotification,
     JobQueueState,
-    database,
-    lanes,
 )
-from django_jobqueue.models.transitions import starting, upkeep
 from django_jobqueue.testing import run_due
 from tests.testapp.objects.basic import always_fails, noop
 
@@ -29,9 +27,9 @@ def alerted():
 
 
 def start_next():
-    with database.write_transaction():
-        taker = lanes.Taker()
-        return starting.claim(taker, lanes.survey(taker, clock.now())[0])
+    with db.write_transaction():
+        claimant = lanes.Claimant()
+        return claim.start_next(claimant, lanes.due_lanes(claimant, clock.now())[0])
 
 
 def test_one_alert_per_late_occurrence(later, mailoutbox):
@@ -95,8 +93,8 @@ def test_a_failed_recurring_entry_is_late_when_no_dispatcher_revives_it(later):
     run_due()
     later(minutes=76)
     assert alerted() == [entry]
-    with database.write_transaction():
-        upkeep.resume(entry.pk)
+    with db.write_transaction():
+        maintenance.resume(entry.pk)
     later(minutes=16)
     assert alerted() == [entry]
 
@@ -110,7 +108,7 @@ def test_one_alert_per_overlong_run(later):
     later(minutes=2)
     assert alerted() == alerted() == [entry]
     row = JobQueueNotification.objects.get()
-    assert (row.subject, row.log_entry_id) == ("Job is running long: Do nothing", run.order.log_id)
+    assert (row.subject, row.log_entry_id) == ("Job is running long: Do nothing", run.info.log_id)
     assert "Expected duration: 0:05:00" in row.body
 
 
@@ -118,7 +116,7 @@ def test_a_run_that_nobody_recovers_is_reported():
     entry = enqueue(noop)
     start_next()
     assert alerted() == []
-    JobQueueLogEntry.objects.update(lease_until=database.DatabaseClock() - 901.0)
+    JobQueueLogEntry.objects.update(lease_until=db.DatabaseClock() - 901.0)
     assert alerted() == [entry]
     assert "fallen silent" in JobQueueNotification.objects.get().body
 

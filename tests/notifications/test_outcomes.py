@@ -8,8 +8,8 @@ from django.db import transaction
 from django.utils import translation
 
 from django_jobqueue import enqueue, enqueue_many, notifications
-from django_jobqueue.models import JobQueueEntry, JobQueueNotification, lanes
-from django_jobqueue.models.transitions import starting
+from django_jobqueue.lifecycle import claim, lanes
+from django_jobqueue.models import JobQueueEntry, JobQueueNotification
 from django_jobqueue.notifications.receiver import notify_of_outcome
 from django_jobqueue.testing import entry_change, run_due
 from tests.testapp.objects.basic import always_fails, noop
@@ -112,7 +112,7 @@ def test_with_nobody_to_mail_it_still_shows_in_the_admin(make_user, ann, mailout
 def test_the_rows_share_the_failures_transaction(alerts):
     entry = enqueue(noop)
     with transaction.atomic(), translation.override("de"):
-        starting.refuse(JobQueueEntry.objects.get(), lanes.Taker(), "No.", final=True)
+        claim.refuse(JobQueueEntry.objects.get(), lanes.Claimant(), "No.", final=True)
         assert entry.notifications.get().subject == "Job failed: Do nothing"
         transaction.set_rollback(True)
     assert told() == []

@@ -6,8 +6,8 @@ from django.db import connection
 from django.utils import timezone
 
 from django_jobqueue import enqueue, enqueue_many
-from django_jobqueue.models import JobQueueCategory, JobQueueLogEntry, lanes
-from django_jobqueue.models.transitions import starting
+from django_jobqueue.lifecycle import claim, lanes
+from django_jobqueue.models import JobQueueCategory, JobQueueLogEntry
 from django_jobqueue.runtime import chores
 from tests.monitoring.test_large_tables import rows_read
 from tests.testapp.objects.basic import noop
@@ -19,7 +19,7 @@ def test_a_claim_passes_over_no_waiting_entry(transactional_db):
     JobQueueCategory.objects.create(code="FULL", max_concurrency=1)
     JobQueueCategory.objects.create(code="HELD", on_hold=True)
     JobQueueCategory.objects.create(code="ROOMY", max_concurrency=5)
-    later, taker = timezone.now() + timedelta(days=2), lanes.Taker()
+    later, claimant = timezone.now() + timedelta(days=2), lanes.Claimant()
     for fields in (
         {"category": "FULL", "priority": 3},
         {"category": "HELD", "priority": 2},
@@ -37,10 +37,10 @@ def test_a_claim_passes_over_no_waiting_entry(transactional_db):
     read = {}
     for category in ("FULL", "ROOMY", None):
         with rows_read(read, f"claim in {category}"):
-            run = starting.claim(taker, lanes.survey(taker, timezone.now())[0])
+            run = claim.start_next(claimant, lanes.due_lanes(claimant, timezone.now())[0])
         assert run.entry.category_id == category
     with rows_read(read, "agenda"):
-        chores.read_agenda()
+        chores.read_due()
     assert max(read.values()) < CROWD / 1.5, read
 
 
@@ -57,5 +57,5 @@ if connection.vendor == "postgresql":
                 return cursor.fetchone()[0]
 
             before = pages()
-            assert lanes.survey(lanes.Taker(), timezone.now()) == []
+            assert lanes.due_lanes(lanes.Claimant(), timezone.now()) == []
             assert pages() - before < 15

@@ -10,11 +10,11 @@ from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue import enqueue, enqueue_many
 from django_jobqueue.job import Progress
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState, lanes
-from django_jobqueue.models.transitions import express, modify_event, starting
-from django_jobqueue.models.transitions.finishing import Outcome
-from django_jobqueue.runtime import ledger as ledger_module
-from django_jobqueue.runtime.ledger import Ledger
+from django_jobqueue.lifecycle import claim, express, lanes, receivers
+from django_jobqueue.lifecycle.finish import Outcome
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState
+from django_jobqueue.runtime.worker import claimer as claimer_module
+from django_jobqueue.runtime.worker.claimer import Claimer
 from tests.testapp.objects.basic import noop
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -24,28 +24,26 @@ MONDAY = datetime(2027, 1, 4, 9, tzinfo=UTC)
 
 @pytest.fixture(autouse=True)
 def _survey_never_ages(monkeypatch):
-    monkeypatch.setattr(ledger_module, "SURVEY_LASTS_SECONDS", 3600)
+    monkeypatch.setattr(claimer_module, "SAME_LANE_SECONDS", 3600)
 
 
 @pytest.fixture
 def no_project_receivers(monkeypatch):
-    everyone = modify_event.receivers
-    monkeypatch.setattr(
-        modify_event, "receivers", lambda model: list(filter(modify_event.is_own, everyone(model)))
-    )
+    everyone = receivers.receivers
+    monkeypatch.setattr(receivers, "receivers", lambda model: list(filter(receivers.is_own, everyone(model))))
 
 
-def new_ledger():
-    return Ledger(lanes.Taker(), lambda: True)
+def new_claimer():
+    return Claimer(lanes.Claimant(), lambda: True)
 
 
 def drain(outcome=None, during=lambda run: None):
-    ledger, order = new_ledger(), []
-    while run := ledger.claim():
+    claimer, order = new_claimer(), []
+    while run := claimer.claim():
         while isinstance(run, tuple):
             order.append(run.entry.description)
             during(run)
-            run = ledger.record(run, outcome or Outcome(output=""), and_claim=True)[1]
+            run = claimer.record(run, outcome or Outcome(output=""), and_claim=True)[1]
     return order
 
 
@@ -63,7 +61,7 @@ def everything_stored(fields, outcome, late, between):
     def during(run):
         row = JobQueueLogEntry.objects.values().get(open_for=run.entry.pk)
         assert row.pop("lease_until") > 0
-        open_rows.append((comparable(row), run.order[1:], comparable(run.entry._values())))
+        open_rows.append((comparable(row), run.info[1:], comparable(run.entry._values())))
         between(JobQueueEntry.objects.get(pk=run.entry.pk))
 
     post_save.connect(note, JobQueueEntry)
@@ -185,16 +183,16 @@ def test_a_halt_applies_in_the_middle_of_a_lane(no_project_receivers, halt):
 
 
 def test_an_outcome_cannot_overwrite_a_recovered_run(no_project_receivers):
-    entry, ledger = enqueue(noop), new_ledger()
-    run = ledger.claim()
-    new_ledger().record(run, Outcome(cause="lost"), and_claim=False)
-    assert ledger.record(run, Outcome(), and_claim=True) == (None, None)
+    entry, claimer = enqueue(noop), new_claimer()
+    run = claimer.claim()
+    new_claimer().record(run, Outcome(cause="lost"), and_claim=False)
+    assert claimer.record(run, Outcome(), and_claim=True) == (None, None)
     entry.refresh_from_db()
     assert (entry.status, entry.last_run.cause) == ("error", "lost")
 
 
 def test_a_claim_whose_commit_was_not_heard_of_is_taken_up(monkeypatch):
-    entry, ledger = enqueue(noop), new_ledger()
+    entry, claimer = enqueue(noop), new_claimer()
     commit = type(connection._connections["default"])._commit
     broken = []
 
@@ -202,18 +200,18 @@ def test_a_claim_whose_commit_was_not_heard_of_is_taken_up(monkeypatch):
         commit(self)
         if not broken:
             broken.append(True)
-            raise ledger_module.connections.OperationalError("The connection was lost.")
+            raise claimer_module.connections.OperationalError("The connection was lost.")
 
     monkeypatch.setattr(type(connection._connections["default"]), "_commit", commit_and_break)
-    run = ledger.claim()
+    run = claimer.claim()
     assert broken
-    assert run.order.log_id == entry.log_entries.get().pk
+    assert run.info.log_id == entry.log_entries.get().pk
 
 
 def test_a_lane_holds_plain_numbers_on_every_database():
     JobQueueCategory.objects.create(code="A", max_concurrency=2)
     enqueue(noop, category="A", priority=3)
-    (lane,) = lanes.survey(lanes.Taker(), datetime.now(UTC))
+    (lane,) = lanes.due_lanes(lanes.Claimant(), datetime.now(UTC))
     assert repr((lane.priority, lane.limit)) == "(3, 2)"
 
 
@@ -229,10 +227,10 @@ def test_a_lane_holds_plain_numbers_on_every_database():
 def test_a_claim_does_not_trust_an_old_survey(change):
     JobQueueCategory.objects.create(code="A")
     enqueue(noop, category="A")
-    (lane,) = lanes.survey(taker := lanes.Taker(), datetime.now(UTC))
+    (lane,) = lanes.due_lanes(claimant := lanes.Claimant(), datetime.now(UTC))
     change()
     with transaction.atomic():
-        assert starting.claim(taker, lane) is False
+        assert claim.start_next(claimant, lane) is False
 
 
 def test_a_success_is_heard_once_when_the_next_entry_is_unusual():

@@ -6,8 +6,8 @@ from pkgutil import iter_modules
 
 from django.db.models.signals import post_save
 
+from django_jobqueue.lifecycle import receivers
 from django_jobqueue.models import JobQueueEntry
-from django_jobqueue.models.transitions import modify_event
 
 from . import objects
 
@@ -16,6 +16,6 @@ for module in iter_modules(objects.__path__):
 
 # Without receivers of the project's, PostgreSQL records and claims outside any transaction.
 if os.environ.get("JOBQUEUE_TEST_NO_RECEIVERS"):
-    for receiver in modify_event.receivers(JobQueueEntry):
-        if not modify_event.is_own(receiver):
+    for receiver in receivers.receivers(JobQueueEntry):
+        if not receivers.is_own(receiver):
             assert post_save.disconnect(receiver, JobQueueEntry)

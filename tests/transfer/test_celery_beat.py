@@ -11,8 +11,8 @@ import pytest
 
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.scheduling.cron import parse_cron
-from django_jobqueue.transfer import cron
 from django_jobqueue.transfer.rows import BadValue
+from django_jobqueue.transfer.sources import cron
 
 from .helpers import load, notes, problems
 

@@ -15,8 +15,8 @@ from django_q.models import Schedule as TheirSchedule
 from django_jobqueue import registry
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.scheduling import Schedule
-from django_jobqueue.transfer import cron
 from django_jobqueue.transfer.rows import BadValue
+from django_jobqueue.transfer.sources import cron
 
 from .helpers import load, notes, only_entry, problems
 

@@ -274,7 +274,7 @@ class TestSizeLimit:
 
 @pytest.mark.django_db
 def test_no_value_of_any_field_crashes_an_import():
-    from django_jobqueue.transfer.own_format import FIELDS
+    from django_jobqueue.transfer.sources.own_format import FIELDS
 
     from .test_business_central import API
 

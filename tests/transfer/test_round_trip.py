@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from django_jobqueue import transfer
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
-from django_jobqueue.transfer import own_format, text
+from django_jobqueue.transfer.parsing import text
+from django_jobqueue.transfer.sources import own_format
 
 from .helpers import empty_the_database, exported, load, make_entry, only_entry, own, problems
 

@@ -17,7 +17,7 @@ from django.utils.translation import gettext as _
 from rest_framework import serializers
 
 from ... import clock, limits
-from ...models import validation
+from ...lifecycle import validation
 
 
 class MomentField(serializers.DateTimeField):

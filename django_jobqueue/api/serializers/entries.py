@@ -7,9 +7,9 @@ from django.db.models import prefetch_related_objects
 from django.utils.translation import gettext as _
 from rest_framework import serializers
 
-from ... import declarations
-from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, LogStatus, database
-from ...models.transitions import actions
+from ... import db, declarations
+from ...lifecycle import actions
+from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, LogStatus
 from ...monitoring.last_runs import last_run_ids
 from .base import ModelSerializer, MomentField, user_field
 from .logs import JobQueueRunSerializer
@@ -24,9 +24,9 @@ _SETTABLE = tuple(field.name for field in JobQueueEntry._meta.fields if field.ed
 def load_related(entries: Sequence[Any], only_runs_of: Any = None) -> None:
     """What the serializer shows of other rows, in three queries for any number of entries."""
     keys = [entry.pk for entry in entries]
-    runs = database.rows(JobQueueLogEntry).filter(pk__in=last_run_ids(keys))
+    runs = db.rows(JobQueueLogEntry).filter(pk__in=last_run_ids(keys))
     last = {run.entry_id: run for run in runs.only("entry", "user", *JobQueueRunSerializer.Meta.fields)}
-    links = database.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=keys)
+    links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=keys)
     needed: dict[Any, list[Any]] = {}
     for key, other in sorted(links.values_list("from_jobqueueentry", "to_jobqueueentry")):
         needed.setdefault(key, []).append(other)

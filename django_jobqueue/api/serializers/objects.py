@@ -11,7 +11,8 @@ from django.utils.choices import flatten_choices
 from rest_framework import serializers
 
 from ... import limits
-from ...models import ObjectType, request_page
+from ...lifecycle import request_page
+from ...models import ObjectType
 from ...registry import RegisteredObject
 
 

@@ -12,12 +12,13 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from ... import declarations, registry
+from ... import db, declarations, registry
 from ...exceptions import EditConflict
-from ...models import JobQueueEntry, JobQueueEvent, database, permissions, prerequisites
-from ...models.transitions import editing, prerequisite_edits, row
+from ...lifecycle import edit, permissions, prerequisite_edits, prerequisites
+from ...lifecycle.status import lock
+from ...models import JobQueueEntry, JobQueueEvent
 from ...monitoring.last_runs import last_call_stack
-from ...runtime import foreground
+from ...runtime.run_once import foreground
 from .. import query
 from ..filters import EntryFilters
 from ..serializers.base import MomentField
@@ -81,7 +82,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         return super().may_read() or self.get_queryset().exists()
 
     def get_queryset(self) -> QuerySet[JobQueueEntry]:
-        entries = database.rows(JobQueueEntry).order_by("-id")
+        entries = db.rows(JobQueueEntry).order_by("-id")
         if self.action in self.action_permissions or self.has(permissions.VIEW):
             return entries
         return entries.filter(user=self.request.user.pk)
@@ -102,7 +103,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         values = self._valid_input()
         needed = values.pop("prerequisite_ids", None)
         entry = JobQueueEntry(**values)
-        with database.write_transaction():
+        with db.write_transaction():
             entry.save(user=request.user)
             if needed is not None:
                 _set_prerequisites(entry, needed)
@@ -117,8 +118,8 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         self._load_related(entry)
         values = self._valid_input(entry)
         needed = values.pop("prerequisite_ids", None)
-        with database.write_transaction():
-            self._check_if_match(row.lock(entry.pk))
+        with db.write_transaction():
+            self._check_if_match(lock(entry.pk))
             for name, value in values.items():
                 setattr(entry, name, value)
             entry.save(user=request.user)
@@ -130,8 +131,8 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     def destroy(self, request: Request, **kwargs: Any) -> Response:
         """Delete an entry that is not running. Its log rows stay."""
         key = self.get_object().pk
-        with database.write_transaction():
-            self._check_if_match(row.lock(key)).delete()
+        with db.write_transaction():
+            self._check_if_match(lock(key)).delete()
         return Response(status=status.HTTP_204_NO_CONTENT)
 
     set_ready = _operation("set_ready", JobQueueEntry.set_status_to_ready, "Set Status to Ready.")
@@ -167,7 +168,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         values.pop("prerequisite_ids", None)
         entry = JobQueueEntry(**values)
         if registry.find(entry.object_type, entry.object_id):
-            editing.prepare_new(entry, check_owner=False)
+            edit.prepare_new(entry, check_owner=False)
         return self._preview(entry)
 
     @action(["get"], detail=True, url_path="upcoming-runs")
@@ -185,7 +186,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     @action(["get"], detail=True, filterset_class=None)
     def events(self, request: Request, **kwargs: Any) -> Response:
         """Who edited the entry or acted on it, newest first."""
-        events = database.rows(JobQueueEvent).filter(entry=self.get_object()).order_by("-id")
+        events = db.rows(JobQueueEvent).filter(entry=self.get_object()).order_by("-id")
         return self.get_paginated_response(
             self.get_serializer(self.paginate_queryset(events), many=True).data
         )

@@ -6,7 +6,9 @@ from django.db.models import F, Prefetch, QuerySet
 from django.db.models.functions import Coalesce
 from rest_framework import mixins
 
-from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, database, permissions
+from ... import db
+from ...lifecycle import permissions
+from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus
 from ..filters import LogFilters
 from ..serializers.logs import TRACE_FIELDS, JobQueueLogEntrySerializer
 from .base import Endpoint
@@ -37,19 +39,19 @@ class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
     view_permission = VIEW_LOGS
 
     def may_read(self) -> bool:
-        own_entries = database.rows(JobQueueEntry).filter(user=self.request.user.pk)
+        own_entries = db.rows(JobQueueEntry).filter(user=self.request.user.pk)
         return self.has(VIEW_LOGS) or own_entries.exists() or self.get_queryset().exists()
 
     def get_queryset(self) -> QuerySet[JobQueueLogEntry]:
         asked = self.request.query_params
         of_entry, rare = bool(asked.get("entry")), "cause" in asked or asked.get("status") in _RARE
         by_time = rare or (not of_entry and not _BY_TIME.isdisjoint(asked))
-        runs = database.rows(JobQueueLogEntry).order_by("-started_at" if by_time else "-id")
+        runs = db.rows(JobQueueLogEntry).order_by("-started_at" if by_time else "-id")
         if self.has(VIEW_LOGS):
             return runs
         # Hidden from the planner, or MariaDB intersects the two indexes, in full.
         owner = Coalesce("user", "user") if of_entry else F("user")
-        runs = runs.prefetch_related(Prefetch("entry", database.rows(JobQueueEntry).only("user")))
+        runs = runs.prefetch_related(Prefetch("entry", db.rows(JobQueueEntry).only("user")))
         return runs.alias(owner=owner).filter(owner=self.request.user.pk).defer(*TRACE_FIELDS)
 
     def get_serializer_context(self) -> dict[str, Any]:

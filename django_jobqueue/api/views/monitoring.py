@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from ...conf import setting
-from ...models import permissions
+from ...lifecycle import permissions
 from ...monitoring import health
 from .. import query
 from ..errors import NotInstalled

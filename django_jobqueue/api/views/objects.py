@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from ... import registry
-from ...models import permissions
+from ...lifecycle import permissions
 from ..serializers.objects import JobQueueObjectSerializer
 from .base import Endpoint
 

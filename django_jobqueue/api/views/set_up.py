@@ -12,8 +12,9 @@ from rest_framework import mixins, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from ... import db
 from ...exceptions import InvalidTransition
-from ...models import JobQueueCalendar, JobQueueCategory, database
+from ...models import JobQueueCalendar, JobQueueCategory
 from ..filters import CalendarFilters, CategoryFilters
 from ..serializers.set_up import JobQueueCalendarSerializer, JobQueueCategorySerializer
 from .base import Endpoint
@@ -31,12 +32,12 @@ class _CodedViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
     lookup_value_converter = "path"
 
     def get_queryset(self) -> QuerySet[Any]:
-        return database.rows(self.queryset.model).order_by("code")
+        return db.rows(self.queryset.model).order_by("code")
 
     def create(self, request: Request, **kwargs: Any) -> Response:
         row = self.queryset.model(**self._valid_input())
         try:
-            with database.write_transaction():
+            with db.write_transaction():
                 row.save(force_insert=True)
         except IntegrityError:
             raise ValidationError({"code": _("This code is taken.")}) from None
@@ -45,8 +46,8 @@ class _CodedViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
     def partial_update(self, request: Request, **kwargs: Any) -> Response:
         row = self.get_object()
         values = self._valid_input(row)
-        with database.write_transaction():
-            row = database.locked_rows(type(row)).filter(pk=row.pk).first() or self.get_object()
+        with db.write_transaction():
+            row = db.locked_rows(type(row)).filter(pk=row.pk).first() or self.get_object()
             for name, value in values.items():
                 setattr(row, name, value)
             row.save()

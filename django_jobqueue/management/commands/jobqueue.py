@@ -15,7 +15,7 @@ from django.db import InterfaceError, OperationalError, ProgrammingError
 from django.utils.translation import gettext as _
 
 from ...exceptions import InvalidTransition
-from ...models import validation
+from ...lifecycle import validation
 from .. import subcommands
 from ..subcommands import _exit_codes as exit_codes
 from ..subcommands._terminal import TerminalCommand, printable

@@ -12,8 +12,9 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import Error
 
+from ... import db
 from ...conf import OPTIONS, setting
-from ...models import database, lanes
+from ...lifecycle import lanes
 from ...runtime import forks
 
 
@@ -42,10 +43,10 @@ class Command(BaseCommand):
         workers = setting("WORKERS") if options["workers"] is None else options["workers"]
         _check_can_run(workers, options)
         # These import only where jobs can run.
-        from ...runtime import reloading
+        from ...runtime.dispatcher import reloader
 
-        if options["reload"] and not reloading.join_parent():
-            reloading.Reloader(self._say).run()
+        if options["reload"] and not reloader.join_parent():
+            reloader.Reloader(self._say).run()
         elif options["health_port"] is None:
             self._dispatch(workers, options, None)
         else:
@@ -53,12 +54,12 @@ class Command(BaseCommand):
                 self._dispatch(workers, options, listener)
 
     def _dispatch(self, workers: int, options: dict[str, Any], listener: socket.socket | None) -> None:
-        from ...runtime.dispatcher import Dispatcher
-        from ...runtime.pool import ClusterFailed
-        from ...runtime.presence import NotMigrated
+        from ...runtime.dispatcher.heartbeat import NotMigrated
+        from ...runtime.dispatcher.loop import Dispatcher
+        from ...runtime.dispatcher.pool import ClusterFailed
 
         _show_problems_on_stderr()
-        taker = lanes.Taker(
+        claimant = lanes.Claimant(
             runner_id=uuid4(),
             categories=tuple(options["category"]),
             excluded_categories=tuple(options["exclude_category"]),
@@ -68,7 +69,7 @@ class Command(BaseCommand):
             self._say(f"Job queue started with {workers} worker{'s' * (workers != 1)}. Ctrl-C stops it.")
         try:
             say = self._say if talks else None
-            Dispatcher(taker, workers, burst=options["burst"], print_line=say, health_listener=listener).run()
+            Dispatcher(claimant, workers, burst=options["burst"], print_line=say, probe_socket=listener).run()
         except (ClusterFailed, NotMigrated, Error) as error:
             raise CommandError(str(error)) from error
         if talks and not options["burst"]:
@@ -87,8 +88,8 @@ def _check_can_run(workers: int, options: dict[str, Any]) -> None:
         raise CommandError(forks.UNSUPPORTED)
     if not OPTIONS["WORKERS"].accepts(workers):
         raise CommandError(f"--workers must be {OPTIONS['WORKERS'].expected}.")
-    db = database.connection()
-    if db.in_atomic_block or (db.vendor == "sqlite" and db.is_in_memory_db()):
+    connection = db.connection()
+    if connection.in_atomic_block or (connection.vendor == "sqlite" and connection.is_in_memory_db()):
         raise CommandError(
             "Workers are other processes: they see neither an open transaction nor an in-memory database. "
             "In tests, use django_jobqueue.testing.run_due()."

@@ -13,8 +13,8 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from ... import clock, limits
-from ...models import JobQueueEntry, Status, database
+from ... import clock, db, limits
+from ...models import JobQueueEntry, Status
 from ._exit_codes import NOT_FOUND
 from ._terminal import TerminalCommand, one_line, styled
 
@@ -46,7 +46,7 @@ def add_entry_argument(parser: ArgumentParser, **options: Any) -> None:
 
 
 def find(name: str) -> JobQueueEntry:
-    entries, digits = database.rows(JobQueueEntry).order_by("-pk"), name.replace("-", "").lower()
+    entries, digits = db.rows(JobQueueEntry).order_by("-pk"), name.replace("-", "").lower()
     by_id = _id_starts_with(digits) if re.fullmatch("[0-9a-f]{1,32}", digits) else Q(pk__in=[])
     conditions = [by_id] if len(digits) == 32 else []
     conditions += [by_id | Q(description=name) | Q(key=name), Q(description__iexact=name)]
@@ -63,7 +63,7 @@ def find(name: str) -> JobQueueEntry:
 
 
 def _id_starts_with(digits: str) -> Q:
-    if len(digits) < 32 and getattr(database.connection(), "mysql_is_mariadb", False):
+    if len(digits) < 32 and getattr(db.connection(), "mysql_is_mariadb", False):
         # Its UUID type does not sort as the text does.
         groups = (digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:])
         return Q(pk__istartswith="-".join(filter(None, groups)))

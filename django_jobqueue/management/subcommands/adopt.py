@@ -3,8 +3,8 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from ...lifecycle import adoption
 from ...models import JobQueueState
-from ...models.transitions import adopting
 from ._terminal import TerminalCommand
 
 HELP = "Take over another environment's database: hold every entry and drop undelivered notifications."
@@ -15,12 +15,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
-    adoption = adopting.adopt()
+    adopted = adoption.adopt()
     name = JobQueueState.current().environment
-    facts = {"environment": name, **(adoption or adopting.Adoption(name, 0, 0))._asdict()}
+    facts = {"environment": name, **(adopted or adoption.Adoption(name, 0, 0))._asdict()}
     if options["json"]:
-        command.print_json({"adopted": adoption is not None, **facts})
-    elif adoption:
+        command.print_json({"adopted": adopted is not None, **facts})
+    elif adopted:
         message = _(
             "Adopted the database from “%(previous_environment)s”. Entries set On Hold: %(held)d. "
             "Undelivered notifications dropped: %(dropped_notifications)d."

@@ -10,8 +10,8 @@ from typing import IO, Any
 from django.core.management import CommandError
 from django.utils.translation import gettext as _
 
-from ... import transfer
-from ...models import JobQueueCategory, JobQueueEntry, Status, database
+from ... import db, transfer
+from ...models import JobQueueCategory, JobQueueEntry, Status
 from . import _exit_codes as exit_codes
 from ._terminal import TerminalCommand
 
@@ -55,9 +55,9 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
 
 
 def _chosen(options: dict[str, Any]) -> Any:
-    entries = database.rows(JobQueueEntry)
+    entries = db.rows(JobQueueEntry)
     for code in options["category"] or ():
-        if not database.rows(JobQueueCategory).filter(pk=code).exists():
+        if not db.rows(JobQueueCategory).filter(pk=code).exists():
             raise CommandError(_("No category has the code “%s”.") % code, returncode=exit_codes.NOT_FOUND)
     if options["category"]:
         entries = entries.filter(category__in=options["category"])

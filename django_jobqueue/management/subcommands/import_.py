@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from django.utils.translation import gettext as _
 
 from ... import transfer
-from ...transfer.dates import DATE_ORDERS
+from ...transfer.parsing.dates import DATE_ORDERS
 from ...transfer.rows import Row
 from . import _exit_codes as exit_codes
 from ._terminal import TerminalCommand

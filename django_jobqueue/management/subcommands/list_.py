@@ -4,8 +4,8 @@ from typing import Any
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
-from ... import registry
-from ...models import JobQueueEntry, Status, database
+from ... import db, registry
+from ...models import JobQueueEntry, Status
 from ._entries import next_start, number, status_of, text
 from ._terminal import TerminalCommand
 
@@ -31,7 +31,7 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         "owner_name": options["owner"],
         "description__icontains": options["search"],
     }
-    matching = database.rows(JobQueueEntry).filter(Q(*(pair for pair in wanted.items() if pair[1])))
+    matching = db.rows(JobQueueEntry).filter(Q(*(pair for pair in wanted.items() if pair[1])))
     entries = list(matching.order_by("-pk")[: options["limit"] + 1])
     shown = entries[: options["limit"]]
     if options["json"]:

@@ -9,7 +9,8 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from ...models import JobQueueLogEntry, LogStatus, database
+from ... import db
+from ...models import JobQueueLogEntry, LogStatus
 from . import _entries, _runs
 from ._terminal import TerminalCommand, one_line
 
@@ -32,11 +33,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
-    runs = database.rows(JobQueueLogEntry)
+    runs = db.rows(JobQueueLogEntry)
     if options["entry"] is not None:
         runs = runs.filter(entry=_entries.find(options["entry"]))
     printer = _Printer(command, as_json=options["json"], status=options["status"])
-    newest = database.rows(JobQueueLogEntry).order_by("-pk").values_list("pk", flat=True).first() or 0
+    newest = db.rows(JobQueueLogEntry).order_by("-pk").values_list("pk", flat=True).first() or 0
     wanted = runs.filter(status=options["status"]) if options["status"] else runs
     latest = list(wanted.filter(pk__lte=newest).order_by("-pk")[: options["limit"]])[::-1]
     if options["follow"]:

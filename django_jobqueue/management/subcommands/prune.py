@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import CommandError
 from django.utils.translation import gettext as _
 
-from ... import retention
 from ...models import JobQueueState
+from ...monitoring import retention
 from ._entries import number
 from ._exit_codes import REFUSED
 from ._terminal import TerminalCommand

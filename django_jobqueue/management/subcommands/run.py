@@ -43,7 +43,7 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         else:
             show = _lines(command)
         if options["inline"]:
-            from ._inline import run_inline
+            from ...runtime.run_once.inline import run_inline
 
             if options["json"]:
                 stack.enter_context(redirect_stdout(sys.stderr))

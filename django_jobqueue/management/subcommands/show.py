@@ -6,7 +6,8 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from ...models import JobQueueEntry, JobQueueLogEntry, Status, database
+from ... import db
+from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from ...monitoring.last_runs import last_call_stack
 from . import _entries, _runs
 from ._terminal import TerminalCommand
@@ -24,7 +25,7 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
     if options["json"]:
         command.print_json(data)
         return
-    runs = database.rows(JobQueueLogEntry)
+    runs = db.rows(JobQueueLogEntry)
     last = runs.filter(pk=data["last_run"]["id"]).first() if data["last_run"] else None
     facts = {
         _("ID"): entry.pk,

@@ -15,9 +15,9 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.urls import reverse
 
-from django_jobqueue import declarations, enqueue
-from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueReport, database
-from django_jobqueue.models.transitions import upkeep
+from django_jobqueue import db, declarations, enqueue
+from django_jobqueue.lifecycle import maintenance
+from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueReport
 from django_jobqueue.testing import run_due
 from tests.promises.stored.loading import load
 from tests.promises.stored.objects import post
@@ -80,9 +80,9 @@ def ran(advance=None):
 
 
 def recover_the_run_under_way():
-    (lapsed,) = upkeep.lapsed_runs()
-    with database.write_transaction():
-        upkeep.recover(lapsed.pk)
+    (lapsed,) = maintenance.lapsed_runs()
+    with db.write_transaction():
+        maintenance.recover(lapsed.pk)
 
 
 def test_every_row_is_kept_with_its_state():

@@ -3,22 +3,22 @@
 from unittest import mock
 
 from django_jobqueue import clock
+from django_jobqueue.lifecycle import finish, status
 from django_jobqueue.models import JobQueueLogEntry
-from django_jobqueue.models.transitions import finishing, row
-from django_jobqueue.runtime.board import NEVER
-from django_jobqueue.runtime.lease import Lease
+from django_jobqueue.runtime.shared_memory import NEVER
+from django_jobqueue.runtime.worker.lease import Lease
 
 
 def remove_fencing():
     """A job outlives its lease, and its outcome counts although its log row was closed."""
-    fenced_finish = finishing.finish
+    fenced_finish = finish.record
 
-    def finish(entry_id, log_id, outcome, *args, **kwargs):
+    def unfenced(entry_id, log_id, outcome, *args, **kwargs):
         entry = fenced_finish(entry_id, log_id, outcome, *args, **kwargs)
         if entry is None and (log := JobQueueLogEntry.objects.get(pk=log_id)).cause == "lost":
-            return finishing._apply(row.lock(entry_id), log, outcome, clock.now())
+            return finish._apply(status.lock(entry_id), log, outcome, clock.now())
         return entry
 
     # mock refuses a name that is gone, so a refactoring cannot quietly leave the fencing in.
-    mock.patch.object(finishing, "finish", finish).start()
+    mock.patch.object(finish, "record", unfenced).start()
     mock.patch.object(Lease, "deadline", NEVER).start()

@@ -1,0 +1,1 @@
+"""The entries' list, card and actions."""

@@ -1,0 +1,164 @@
+"""The card's form."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.forms.models import construct_instance
+from django.utils import timezone
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from ... import registry
+from ...lifecycle import permissions
+from ...models import JobQueueEntry
+from .. import fields
+from ..edit_form import EditForm
+from .options_form import Options
+
+_HELP = {
+    "description": _("Empty means the object's caption."),
+    "minutes_between_runs": _("1440 is daily. 0 means none."),
+    "next_run_date_formula": _("1D is daily, CM the month's last day."),
+    "cron": _("Five fields, such as 30 6 * * 1-5. Replaces minutes, days and times."),
+    "inactivity_timeout_minutes": _("Minutes to sleep after a run that had nothing to do."),
+    "job_timeout": _("Such as 30 min or 12 h. A longer run is killed."),
+    "expected_duration": _("Such as 10 min. A longer run raises an alert, and goes on."),
+    "stop_on_final_failure": _("A recurring job then waits for a person, not for its next occurrence."),
+    "missed_runs": _("What happens to the occurrences that passed during an outage."),
+    "start_within": _("Such as 2 h. An occurrence that is later than this is skipped."),
+    "run_after": _("These entries must succeed first."),
+    "concurrency_key": _("Entries that share it run one at a time, in order."),
+    "unique_key": _("While this entry holds it, no other entry can."),
+    "unique_for": _("How long the key is kept after a success."),
+    "record_type": _("As app.model, such as billing.invoice."),
+    "record_id": _("Its primary key."),
+    "parameters": _("A JSON object. The options of a request page are kept here."),
+}
+_ONE_LINERS = ("description", "concurrency_key", "unique_key", "record_id", "cron")
+
+
+class EntryForm(EditForm):
+    also_remembered = ("not_before", "parameters")
+    parameters_expected: dict[str, Any] | None = None
+
+    as_system = forms.BooleanField(label=_("Run as the system from now on"), required=False)
+
+    class Meta:
+        model = JobQueueEntry
+        help_texts = _HELP
+        field_classes = {
+            "next_run_date_formula": fields.DateFormulaField,
+            **dict.fromkeys(("parameter_string", "email_to", *_ONE_LINERS), fields.TextField),
+            **dict.fromkeys(
+                ("job_timeout", "expected_duration", "start_within", "unique_for"), fields.DurationField
+            ),
+        }
+        widgets = {
+            "starting_time": fields.TimeInput,
+            "ending_time": fields.TimeInput,
+            "parameter_string": forms.Textarea({"rows": 1}),
+            "email_to": forms.Textarea({"rows": 1}),
+            "parameters": forms.Textarea({"rows": 3}),
+            "time_zone": forms.TextInput({"list": "jq-zones", "autocomplete": "off"}),
+        }
+        # The admin's fieldsets name them.
+        fields: tuple[str, ...] = ()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if not (self.instance.owner_is_gone and permissions.is_superuser(self.request.user)):
+            self.fields.pop("as_system", None)
+        for name, field in self.fields.items():
+            field.show_hidden_initial = False
+            if name in ("earliest_start", "expiration"):
+                field.help_text = gettext("In the time zone %s.") % timezone.get_current_timezone_name()
+            elif name == "run_after":
+                field.help_text = _HELP[name]
+        asked = self.data if self.is_bound else self.request.GET
+        picked = [str(asked.get(name, getattr(self.instance, name))) for name in ("object_type", "object_id")]
+        if "object_id" in self.fields:
+            shown = (
+                picked
+                if self.is_bound or self.adding
+                else (self.instance.object_type, self.instance.object_id)
+            )
+            self.fields["object_id"].widget = fields.ObjectSelect(*shown)
+        obj = registry.find(*picked)
+        parameters = self.shown["parameters"] if isinstance(self.shown["parameters"], dict) else {}
+        self.options = Options(obj, parameters, self.data) if obj and obj.form else None
+
+    @property
+    def media(self) -> forms.Media:
+        return super().media + self.options.form.media if self.options else super().media
+
+    def as_initial(self, name: str, value: Any) -> Any:
+        return fields.DateFormulaField.shown(value) if name == "next_run_date_formula" else value
+
+    def accept_theirs(self, name: str) -> None:
+        if name == "parameters" and name in self.fields and name not in self.changed_data:
+            # The conflict is about an option. The old JSON, sent again, would count as an edit.
+            self.data = self.data.copy()  # type: ignore[attr-defined]
+            self.data[name] = json.dumps(self.stored[name])
+        super().accept_theirs("not_before" if name == "earliest_start" else name)
+
+    def _post_clean(self) -> None:
+        """In place of `full_clean()`: the entry checks what changed by itself."""
+        entry = self._apply_fields()
+        if self.options and self.options.form.is_bound:
+            self._apply_options(self.options, entry)
+        if not self.errors:
+            try:
+                entry.clean()
+            except ValidationError as error:
+                self.report(error)
+
+    def _apply_options(self, options: Options, entry: JobQueueEntry) -> None:
+        if not (self.adding or options.form.has_changed() or "object_id" in self.changed_data):
+            # Options that have gone bad must not block an edit of something else.
+            options.form.errors.clear()
+        elif options.form.errors:
+            self.add_error(None, gettext("Correct the options below."))
+        elif not options.form.has_changed() or not isinstance(entry.parameters, dict):
+            return
+        elif self.adding or "parameters" in self.changed_data:
+            entry.parameters = entry.parameters | options.changes()
+        else:
+            entry.parameters, self.parameters_expected = options.merged(
+                self.shown["parameters"], entry.parameters
+            )
+            self.changed_data.append("parameters")
+
+    def _apply_fields(self) -> JobQueueEntry:
+        entry: JobQueueEntry = construct_instance(self, self.instance, self._meta.fields)
+        if self.adding:
+            # The object's defaults fill in what was left alone. An empty owner, as sent, is the system.
+            owner = ["user"] if "user" in self.fields and "user" in self.data else []
+            entry._given = frozenset([*self.changed_data, *owner])
+        if self.cleaned_data.get("as_system"):
+            entry.user, entry.owner_name = None, ""
+        return entry
+
+    def expectations(self) -> dict[str, Any]:
+        """The queue moves Earliest Start itself; only what a person typed there can conflict."""
+        names = ("not_before" if name == "earliest_start" else name for name in self.edited_columns())
+        expected = {name: self.shown[name] for name in names}
+        if self.parameters_expected is not None:
+            expected["parameters"] = self.parameters_expected
+        return expected
+
+    def save_prerequisites(self) -> None:
+        if "run_after" not in self.cleaned_data:
+            return
+        wanted = {str(other.pk) for other in self.cleaned_data["run_after"]}
+        if self.adding and "run_after" in self.changed_data:
+            self.instance.run_after.clear()  # the object's defaults
+        before = set() if self.adding else set(self.shown["run_after"])
+        self.instance.run_after.remove(*before - wanted)
+        self.instance.run_after.add(*wanted - before)
+
+    def _save_m2m(self) -> None:
+        """`save_prerequisites` has done it, keeping what someone else added meanwhile."""

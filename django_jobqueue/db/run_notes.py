@@ -1,0 +1,56 @@
+"""Progress and Stop for a run on SQLite, as files beside the database.
+
+A job inside a transaction holds SQLite's only write lock, so neither could be written to its log row.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from .. import db
+from ..job import Progress
+
+
+def _path(log_entry_id: int, kind: str) -> Path | None:
+    connection = db.connection()
+    if connection.vendor != "sqlite" or connection.is_in_memory_db():
+        return None
+    name = str(connection.settings_dict["NAME"])
+    if name.startswith("file:"):
+        name = name.removeprefix("file:").partition("?")[0]
+    return Path(f"{name}-run-{log_entry_id}.{kind}")
+
+
+def write_progress(log_entry_id: int, progress: Progress) -> None:
+    if path := _path(log_entry_id, "progress"):
+        with suppress(OSError):
+            draft = path.with_suffix(".draft")
+            draft.write_text(json.dumps(progress))
+            draft.replace(path)
+
+
+def read_progress(log_entry_id: int) -> Progress | None:
+    if path := _path(log_entry_id, "progress"):
+        with suppress(OSError, ValueError):
+            return Progress(*json.loads(path.read_text()))
+    return None
+
+
+def request_stop(log_entry_id: int) -> bool:
+    if path := _path(log_entry_id, "stop"):
+        with suppress(OSError):
+            path.touch()
+            return True
+    return False
+
+
+def stop_requested(log_entry_id: int) -> bool:
+    path = _path(log_entry_id, "stop")
+    return path is not None and path.exists()
+
+
+def discard(log_entry_id: int) -> None:
+    for kind in ("progress", "stop"):
+        if path := _path(log_entry_id, kind):
+            with suppress(OSError):
+                path.unlink()

@@ -1,0 +1,190 @@
+"""What people and programs can do to an entry. Each action checks the locked row, not the instance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial, wraps
+from typing import Any
+
+from django.db import transaction
+from django.utils.translation import gettext as _
+
+from .. import clock, db
+from ..db import run_notes
+from ..exceptions import InvalidTransition
+from ..models.choices import Origin, Status, Trigger
+from ..models.entry import JobQueueEntry
+from ..models.event import JobQueueEvent, record_event
+from ..models.log_entry import JobQueueLogEntry
+from ..scheduling import Schedule
+from . import permissions, planning, prerequisites, status, unique_keys, validation, waking
+
+Change = Callable[[JobQueueEntry, datetime], bool]
+
+_RESTARTABLE = (Status.ERROR, Status.ON_HOLD, Status.ON_HOLD_INACTIVE)
+
+
+def available(entry: JobQueueEntry, *, running: bool | None = None) -> list[str]:
+    """The names of the actions that would do something now, for showing buttons."""
+    status = entry.status
+    running = status == Status.IN_PROCESS or (entry.is_running if running is None else running)
+    in_time = not planning.is_past_expiration(entry, clock.now())
+    fits = {
+        "set_status_to_ready": entry.hold_requested
+        or (in_time and status not in (Status.READY, Status.IN_PROCESS)),
+        "set_on_hold": status not in (Status.ON_HOLD, Status.FINISHED) and not entry.hold_requested,
+        "restart": in_time and status in _RESTARTABLE,
+        "run_once": not running,
+        "run_now": in_time and not running,
+        "stop": running,
+    }
+    return [name for name, allowed in fits.items() if allowed]
+
+
+def _action(change: Change) -> Callable[[JobQueueEntry, Any], None]:
+    """`change` alters the locked row's instance and says whether it did anything."""
+
+    @wraps(change)
+    def act(instance: JobQueueEntry, actor: Any) -> None:
+        permissions.require(actor, permissions.OPERATE)
+        with db.write_transaction():
+            entry = status.lock(instance.pk)
+            if change(entry, clock.now()):
+                # Webhooks would flood the history.
+                if actor is not None or change.__name__ != JobQueueEvent.Action.WAKE:
+                    record_event(entry.pk, change.__name__, actor)
+                status.store(entry)
+                db.wake_dispatchers()
+            # Read again: a receiver may have acted too.
+            current = status.lock_if_present(instance.pk) or entry
+        instance._adopt(current)
+
+    return act
+
+
+def _refuse(entry: JobQueueEntry, action: JobQueueEvent.Action) -> InvalidTransition:
+    values = {"action": action.label, "status": entry.get_status_display()}
+    return InvalidTransition(_("%(action)s is not possible while the status is %(status)s.") % values)
+
+
+def _begin_cycle(entry: JobQueueEntry, now: datetime) -> Schedule:
+    """The checks and resets that every way of becoming Ready by hand shares."""
+    if planning.is_past_expiration(entry, now):
+        raise InvalidTransition(_("The entry is past its expiration. Change or clear that first."))
+    obj = validation.registered_object(entry)
+    if not entry.object_caption:  # it was imported before its object was registered
+        entry.object_caption = str(obj.caption)[:250]
+        entry.description = entry.description or entry.object_caption
+    schedule = validation.valid_schedule(entry)
+    permissions.require_owner_may_run(entry)
+    if holder := unique_keys.take(entry):
+        raise InvalidTransition(unique_keys.held_by(holder))
+    entry.attempts = 0
+    return schedule
+
+
+def _never() -> InvalidTransition:
+    return InvalidTransition(_("The schedule has no further start."))
+
+
+@_action
+def set_status_to_ready(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status == Status.READY:
+        return False
+    if entry.status == Status.IN_PROCESS:
+        if not entry.hold_requested:
+            raise _refuse(entry, JobQueueEvent.Action.SET_STATUS_TO_READY)
+        entry.hold_requested = False
+        return True
+    first = _begin_cycle(entry, now).first(now)
+    if first is None:
+        raise _never()
+    if entry.recurring and entry.failed_finally:
+        prerequisites.count_from_last_run(entry)
+    planning.plan(entry, first)
+    status.move(entry, Status.READY, now)
+    return True
+
+
+@_action
+def set_on_hold(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status == Status.FINISHED:
+        raise _refuse(entry, JobQueueEvent.Action.SET_ON_HOLD)
+    if entry.status == Status.ON_HOLD or entry.hold_requested:
+        return False
+    if entry.status == Status.IN_PROCESS:
+        entry.hold_requested = True
+    else:
+        status.move(entry, Status.ON_HOLD, now)
+    return True
+
+
+@_action
+def restart(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status not in _RESTARTABLE:
+        raise _refuse(entry, JobQueueEvent.Action.RESTART)
+    schedule = _begin_cycle(entry, now)
+    start = schedule.next_start(max(now, schedule.earliest_start or now))
+    if start is None:
+        raise _never()
+    fell_due = entry.scheduled_for is not None and clock.aware(entry.scheduled_for) <= start
+    if fell_due and entry.status != Status.ON_HOLD_INACTIVE:
+        planning.plan_extra(entry, schedule, start, Origin.EXTRA)
+    else:
+        planning.plan_own_cycle(entry, schedule, start, Origin.EXTRA)
+    status.move(entry, Status.READY, now)
+    return True
+
+
+@_action
+def run_now(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status == Status.IN_PROCESS or entry.is_running:
+        raise InvalidTransition(_("The entry is already running."))
+    from_hold = entry.status == Status.ON_HOLD or (
+        entry.status in (Status.READY, Status.ERROR) and entry.origin == Origin.RUN_NOW_FROM_HOLD
+    )
+    due_since, fell_due = clock.aware(entry.earliest_start), entry.scheduled_for
+    schedule = _begin_cycle(entry, now)
+    planning.plan_own_cycle(entry, schedule, now, Origin.RUN_NOW_FROM_HOLD if from_hold else Origin.RUN_NOW)
+    entry.scheduled_for = entry.earliest_start = clock.stored(now)
+    if entry.status == Status.READY and due_since and due_since <= now:
+        # It is waiting already: it keeps its place in the queue, and the occurrence that it is for.
+        entry.earliest_start, entry.scheduled_for = clock.stored(due_since), fell_due or entry.scheduled_for
+    status.move(entry, Status.READY, now)
+    return True
+
+
+wake = _action(waking.wake)
+
+
+def stop(instance: JobQueueEntry, actor: Any) -> None:
+    permissions.require(actor, permissions.OPERATE)
+    run = db.rows(JobQueueLogEntry).filter(open_for=instance.pk).only("pk").first()
+    noted = run is not None and _leave_stop_note(run.pk)
+    with db.write_transaction():
+        entry = status.lock(instance.pk)
+        open_run = db.rows(JobQueueLogEntry).filter(open_for=entry.pk)
+        if open_run.update(stop_requested=True):
+            # Should the job end by itself first, the person still wants no further start.
+            entry.hold_requested = open_run.exclude(trigger=Trigger.RUN_ONCE).exists()
+            status.store(entry)
+        elif run is not None and noted:
+            run_notes.discard(run.pk)
+        else:
+            raise InvalidTransition(_("The entry is not running."))
+        record_event(entry.pk, JobQueueEvent.Action.STOP, actor)
+    instance._adopt(entry)
+
+
+def _leave_stop_note(log_id: int) -> bool:
+    """On SQLite the job may hold the write lock, which only its end sets free."""
+    connection = db.connection()
+    if connection.in_atomic_block and getattr(connection, "transaction_mode", None) in (
+        "IMMEDIATE",
+        "EXCLUSIVE",
+    ):
+        # The caller has that lock. A note that outlived its rollback would stop some later run.
+        transaction.on_commit(partial(run_notes.request_stop, log_id), connection.alias)
+        return False
+    return run_notes.request_stop(log_id)

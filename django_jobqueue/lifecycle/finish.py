@@ -1,0 +1,203 @@
+"""The end of a run. An outcome counts only while its log row is still open."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+
+from .. import clock, db, limits
+from ..db import run_notes
+from ..job import Progress
+from ..models.choices import Cause, Origin, Status, Trigger
+from ..models.entry import JobQueueEntry
+from ..models.log_entry import JobQueueLogEntry
+from ..models.report import discard_report_of
+from ..scheduling import Schedule
+from . import planning, receivers, status, waking
+
+logger = logging.getLogger("django_jobqueue")
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    #: Blank on success.
+    cause: str = ""
+    message: str = ""
+    call_stack: str = ""
+    result: Any = None
+    #: `None` keeps what the log row already shows.
+    output: str | None = None
+    progress: Progress | None = None
+    nothing_to_do: bool = False
+    give_up: bool = False
+    retry_after: timedelta | None = None
+    #: A shutdown that undid nothing halfway, and so costs no attempt.
+    requeue: bool = False
+
+
+def log_failure(
+    entry: JobQueueEntry, attempt: int, outcome: Outcome, error: BaseException | None = None
+) -> None:
+    logger.error(
+        "Job %r (%s %s) failed on attempt %d (%s): %s",
+        *(entry.description, entry.object_type, entry.object_id, attempt, str(outcome.cause)),
+        limits.bounded(outcome.message, limits.ERROR_MESSAGE),
+        exc_info=error,
+        extra={"jobqueue_entry": str(entry.pk), "jobqueue_cause": str(outcome.cause)},
+    )
+
+
+def trace_columns(output: str | None, progress: Progress | None) -> dict[str, Any]:
+    columns: dict[str, Any] = {} if output is None else {"output": limits.bounded(output, limits.OUTPUT)}
+    if progress:
+        columns |= zip(("progress_done", "progress_total", "progress_message"), progress, strict=True)
+    return columns
+
+
+def closing_columns(outcome: Outcome, now: datetime) -> dict[str, Any]:
+    message = outcome.message or (Cause(outcome.cause).name.capitalize() if outcome.cause else "")
+    return {
+        "status": "error" if outcome.cause else "success",
+        "cause": str(outcome.cause),
+        "ended_at": clock.stored(now),
+        "error_message": limits.bounded(message, limits.ERROR_MESSAGE),
+        "call_stack": limits.bounded(outcome.call_stack, limits.CALL_STACK),
+        "result": outcome.result,
+        **dict.fromkeys(("open_for", "lease_until", "category_slot", "key_slot")),
+        **trace_columns(outcome.output, outcome.progress),
+    }
+
+
+def record(entry_id: Any, log_id: int, outcome: Outcome) -> JobQueueEntry | None:
+    """Record the outcome inside the caller's transaction. `None` if the run was already closed."""
+    entry = status.lock_if_present(entry_id)
+    log = db.locked_rows(JobQueueLogEntry).filter(pk=log_id, open_for__isnull=False).first()
+    if log is None:
+        return None
+    now = clock.now()
+    columns = closing_columns(outcome, now)
+    db.rows(JobQueueLogEntry).filter(pk=log_id).update(**columns)
+    log.__dict__.update(columns)
+    if outcome.cause and log.object_type == "report":
+        discard_report_of(log)
+    transaction.on_commit(partial(run_notes.discard, log_id), db.alias())
+    if entry is None:
+        return None
+    if log.trigger == Trigger.RUN_ONCE:
+        if not outcome.cause and entry.status == Status.READY and not entry.recurring:
+            succeed(entry, outcome, log.started_at, now)
+            status.store(entry)
+    elif entry.status == Status.IN_PROCESS:
+        entry.hold_requested |= run_notes.stop_requested(log_id) and not log.stop_requested
+        entry = _apply(entry, log, outcome, now)
+    return entry
+
+
+def _apply(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: datetime) -> JobQueueEntry:
+    if not outcome.cause:
+        succeed(entry, outcome, log.started_at, now)
+    elif outcome.cause == Cause.STOPPED or (outcome.requeue and entry.hold_requested):
+        status.move(entry, Status.ON_HOLD, now)
+    elif outcome.requeue:
+        with planning.logging_schedule_errors(entry):
+            if entry.origin == Origin.SCHEDULE and (schedule := planning.usable_schedule(entry)):
+                planning.plan_extra(entry, schedule, clock.aware(entry.earliest_start) or now, Origin.EXTRA)
+        entry.earliest_start = entry.earliest_start or clock.stored(now)
+        status.move(entry, Status.READY, now)
+    else:
+        return _fail(entry, log, outcome, now)
+    status.store(entry)
+    return entry
+
+
+def succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: datetime) -> None:
+    """Change the instance, not the row, as a success does."""
+    entry.attempts, entry.error_message, entry.failed_finally = 0, "", False
+    entry.succeeded_at, entry.last_cycle_at = clock.stored(now), started_at
+    if not entry.recurring and not entry.wake_requested:
+        if not entry.unique_for:
+            entry.held_key = None
+        status.move(entry, Status.FINISHED, now)
+    elif entry.hold_requested or (entry.origin == Origin.RUN_NOW_FROM_HOLD and entry.recurring):
+        # The occurrence is done, so Restart must not make it due again.
+        with planning.logging_schedule_errors(entry):
+            schedule = planning.usable_schedule(entry) if entry.recurring else None
+            if schedule and (upcoming := planning.next_occurrence(entry, schedule, now)):
+                planning.plan(entry, upcoming)
+        status.move(entry, Status.ON_HOLD, now)
+    else:
+        with planning.logging_schedule_errors(entry):
+            if schedule := planning.usable_schedule(entry):
+                _plan_after_success(entry, schedule, outcome, now)
+                return
+        # The next claim refuses it, with the reason and an alert.
+        entry.earliest_start = clock.stored(now)
+        status.move(entry, Status.READY, now)
+
+
+def _plan_after_success(entry: JobQueueEntry, schedule: Schedule, outcome: Outcome, now: datetime) -> None:
+    upcoming = planning.next_occurrence(entry, schedule, now) if entry.recurring else None
+    rests = outcome.nothing_to_do and not entry.wake_requested and not (upcoming and upcoming.at <= now)
+    start = None
+    if entry.wake_requested or rests:
+        pause = timedelta(minutes=entry.inactivity_timeout_minutes if rests else 0)
+        start = schedule.next_start(max(now + pause, clock.aware(entry.earliest_start) or now))
+    if upcoming:
+        planning.plan(entry, upcoming)
+    if start and (rests or upcoming is None or start < upcoming.at):
+        planning.plan_extra(entry, schedule, start, Origin.EXTRA)
+        entry.scheduled_for = entry.earliest_start
+        status.move(entry, Status.ON_HOLD_INACTIVE if rests else Status.READY, now)
+    elif upcoming:
+        status.move(entry, Status.READY, now)
+    else:
+        entry.held_key = None
+        status.move(entry, Status.FINISHED, now, expired=entry.recurring)
+
+
+def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: datetime) -> JobQueueEntry:
+    schedule, hold, woken = planning.usable_schedule(entry), entry.hold_requested, entry.wake_requested
+    entry.attempts += 1
+    entry.error_message = log.error_message
+    retry = None
+    with planning.logging_schedule_errors(entry):
+        if schedule and entry.attempts < entry.max_attempts and not outcome.give_up:
+            retry = planning.retry_start(entry, schedule, now, outcome.retry_after)
+    if retry is None:
+        _give_up(entry, schedule, now)
+        hold = hold or entry.origin == Origin.RUN_NOW_FROM_HOLD
+        hold = hold and entry.recurring and entry.earliest_start is not None
+    status.move(entry, Status.ERROR, now)
+    status.store(entry)
+    if retry is None:
+        receivers.send_final_failure_after_commit(entry, log)
+
+    # What a receiver did to the entry stands.
+    current = status.lock_if_present(entry.pk)
+    if current is None or current.status != Status.ERROR:
+        return current or entry
+    if hold:
+        status.move(current, Status.ON_HOLD, now)
+    elif retry:
+        current.earliest_start = clock.stored_start(retry)
+        status.move(current, Status.READY, now)
+    elif woken and schedule:
+        with planning.logging_schedule_errors(entry):
+            waking.after_final_failure(current, schedule, now)
+    status.store(current)
+    return current
+
+
+def _give_up(entry: JobQueueEntry, schedule: Schedule | None, now: datetime) -> None:
+    entry.attempts, entry.failed_finally = max(entry.attempts, entry.max_attempts), True
+    if entry.recurring:
+        entry.earliest_start = None
+        with planning.logging_schedule_errors(entry):
+            planning.plan_fresh_start(entry, schedule, now)
+    else:
+        entry.held_key = None

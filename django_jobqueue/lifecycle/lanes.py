@@ -1,0 +1,203 @@
+"""Finding the next entry to start, however many others wait.
+
+Ready entries form one lane per category and priority. Only the head of each lane is looked at, and the
+lanes of a full or held category not at all.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from .. import db, processes, registry
+from ..conf import setting
+from ..db import prepared
+from . import prerequisites
+from .concurrency_keys import first_in_line_sql as first_in_line_sql
+
+ENTRIES = "django_jobqueue_jobqueueentry"
+LOG = "django_jobqueue_jobqueuelogentry"
+CATEGORIES = "django_jobqueue_jobqueuecategory"
+PREREQUISITES = "django_jobqueue_jobqueueentry_run_after"
+STATE = "django_jobqueue_jobqueuestate"
+
+#: How far ahead the dispatcher looks. It also keeps times that Python cannot hold out of the results.
+HORIZON = timedelta(days=1)
+
+
+def known_objects() -> dict[str, list[str]]:
+    known: dict[str, list[str]] = {}
+    for obj in registry.all_objects():
+        known.setdefault(obj.type, []).append(obj.id)
+    return known
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claimant:
+    """Who asks for work, and which work it takes."""
+
+    runner_id: UUID | None = None
+    categories: tuple[str, ...] = ()
+    excluded_categories: tuple[str, ...] = ()
+    objects: dict[str, list[str]] = field(default_factory=known_objects)
+    host: str = field(default_factory=processes.host)
+    holder: str = field(default_factory=processes.identity)
+
+    @cached_property
+    def objects_as_array(self) -> str:
+        """One parameter, however many objects there are."""
+        names = (f"{kind}:{object_id}" for kind, ids in self.objects.items() for object_id in ids)
+        return "{" + ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"' for name in names) + "}"
+
+    def serves(self, category: str | None) -> bool:
+        return category not in self.excluded_categories and (
+            not self.categories or category in self.categories
+        )
+
+
+class Lane(NamedTuple):
+    priority: int
+    category: str | None
+    #: The category's limit.
+    limit: int | None
+    #: The earliest start of its first entry.
+    head: datetime
+    #: Of all Ready entries, due or not, when the lane was seen.
+    highest_priority: int
+
+
+def open_sql() -> tuple[str, list[Any]]:
+    """SQL that is true unless the queue is paused or the database is another environment's."""
+    return (
+        f"""NOT EXISTS (
+            SELECT 1 FROM {STATE} WHERE id = 1 AND (paused OR environment NOT IN ('', %s)))""",
+        [setting("ENVIRONMENT") or ""],
+    )
+
+
+KNOWN_ON_POSTGRESQL = "e.object_type || ':' || e.object_id = ANY (%s::text[])"
+
+
+def known_sql(claimant: Claimant) -> tuple[str, list[Any]]:
+    if db.connection().vendor == "postgresql":
+        return KNOWN_ON_POSTGRESQL, [claimant.objects_as_array]
+    groups = [
+        f"(e.object_type = %s AND e.object_id IN ({', '.join(['%s'] * len(ids))}))"
+        for ids in claimant.objects.values()
+    ]
+    parameters = [value for kind, ids in claimant.objects.items() for value in (kind, *ids)]
+    return f"({' OR '.join(groups) or '1 = 0'})", parameters
+
+
+def _startable_sql(claimant: Claimant, now: datetime) -> tuple[str, list[Any]]:
+    known, parameters = known_sql(claimant)
+    # Each OR keeps its subquery a per-row test; as a join it could cost the lane's index order.
+    sql = f"""
+        e.status = 'ready' AND {known}
+        AND (e.status <> 'ready' OR NOT EXISTS (SELECT 1 FROM {LOG} WHERE open_for = e.id))
+        AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
+        AND (e.concurrency_key = '' OR {first_in_line_sql()})
+    """
+    return sql, [*parameters, db.time_parameter(now)]
+
+
+def _entries_by_lane() -> str:
+    hint = " FORCE INDEX (jobqueue_entry_lanes)" if db.connection().vendor == "mysql" else ""
+    return f"{ENTRIES} e{hint}"
+
+
+def lane_order_sql() -> str:
+    # Where the category IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
+    category = "e.category_id, " if db.connection().vendor == "postgresql" else ""
+    return f"ORDER BY {category}e.earliest_start, e.id LIMIT 1"
+
+
+def highest_priority_sql(condition: str) -> str:
+    return f"""(
+        SELECT e.priority FROM {_entries_by_lane()} WHERE e.status = 'ready' {condition}
+        ORDER BY e.status DESC, e.priority DESC LIMIT 1)"""
+
+
+def _levels_sql(is_open: str) -> str:
+    """The priorities that Ready entries have, as the table `levels`."""
+    if db.connection().vendor == "mysql":
+        # It can seek by a value from the outer query only with "=", so each priority is tried.
+        return f"""
+            scale (priority) AS (
+                SELECT 100 FROM (SELECT 1) one WHERE {is_open}
+                UNION ALL SELECT priority - 1 FROM scale WHERE priority > -100),
+            levels (priority) AS (
+                SELECT (SELECT e.priority FROM {_entries_by_lane()}
+                    WHERE e.status = 'ready' AND e.priority = scale.priority LIMIT 1) FROM scale LIMIT 201)"""
+    return f"""levels (priority) AS (
+        SELECT {highest_priority_sql("")} FROM (SELECT 1) one WHERE {is_open}
+        UNION ALL
+        SELECT {highest_priority_sql("AND e.priority < levels.priority")}
+        FROM levels WHERE priority IS NOT NULL)"""
+
+
+def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta()) -> list[Lane]:
+    """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
+    startable, startable_parameters = _startable_sql(claimant, now)
+    is_open, open_parameters = open_sql()
+    connection = db.connection()
+    # PostgreSQL can hold '-infinity', which Python cannot.
+    start = (
+        "GREATEST(e.earliest_start, '1970-01-02')"
+        if connection.vendor == "postgresql"
+        else "e.earliest_start"
+    )
+
+    def head(category: str) -> str:
+        return f"""(
+            SELECT {start} FROM {_entries_by_lane()}
+            WHERE {startable} AND e.priority = levels.priority AND e.category_id {category}
+            AND e.earliest_start <= %s {lane_order_sql()})"""
+
+    sql = f"""
+        WITH RECURSIVE {_levels_sql(is_open)}
+        SELECT levels.priority, c.code, c.max_concurrency, {head("= c.code")}
+        FROM levels CROSS JOIN {CATEGORIES} c
+        WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
+            OR c.max_concurrency > (
+                SELECT COUNT(*) FROM {LOG} WHERE open_for IS NOT NULL AND category_code = c.code))
+        UNION ALL
+        SELECT levels.priority, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
+    """
+    head_parameters = [*startable_parameters, db.time_parameter(now + ahead)]
+    found = prepared.fetch(connection, sql, open_parameters + head_parameters * 2)
+    highest = max((priority for priority, *_ in found), default=0)
+    lanes = [
+        Lane(int(priority), category, limit and int(limit), db.time_from_sql(first), highest)
+        for priority, category, limit, first in found
+        if first is not None and claimant.serves(category)
+    ]
+    return sorted(lanes, key=lambda lane: (-lane.priority, lane.head))
+
+
+def lane_sql(lane: Lane) -> tuple[str, list[Any]]:
+    """SQL that is true of the lane's entries, unless a pause, hold or new limit followed the survey."""
+    is_open, parameters = open_sql()
+    if lane.category is None:
+        return f"{is_open} AND e.priority = %s AND e.category_id IS NULL", [*parameters, lane.priority]
+    sql = f"""{is_open} AND e.priority = %s AND e.category_id = %s AND NOT EXISTS (
+        SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
+    return sql, [*parameters, lane.priority, lane.category, lane.category, lane.limit or 0]
+
+
+def lock_head(claimant: Claimant, lane: Lane, now: datetime) -> Any:
+    """The ID of the lane's first due entry that nobody else has locked, now locked; or `None`."""
+    connection = db.connection()
+    startable, parameters = _startable_sql(claimant, now)
+    unchanged, unchanged_parameters = lane_sql(lane)
+    parameters += [*unchanged_parameters, db.time_parameter(now)]
+    lock = {"postgresql": "FOR NO KEY UPDATE OF e SKIP LOCKED", "mysql": "FOR UPDATE SKIP LOCKED"}
+    sql = f"""SELECT e.id FROM {_entries_by_lane()}
+        WHERE {startable} AND {unchanged} AND e.earliest_start <= %s
+        {lane_order_sql()} {lock.get(connection.vendor, "")}"""
+    found = prepared.fetch(connection, sql, parameters)
+    return found[0][0] if found else None

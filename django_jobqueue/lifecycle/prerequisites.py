@@ -1,0 +1,86 @@
+"""`run_after`: entries that must succeed first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.db.models import Q
+from django.utils.translation import gettext as _
+
+from .. import db, limits
+from ..models.queue_state import JobQueueState
+
+if TYPE_CHECKING:
+    from ..models.entry import JobQueueEntry
+
+# A recurring prerequisite also goes first with an occurrence that is due no later than the entry's own.
+_UNMET = """
+    FROM django_jobqueue_jobqueueentry_run_after link
+    JOIN django_jobqueue_jobqueueentry needed ON needed.id = link.to_jobqueueentry_id
+    WHERE link.from_jobqueueentry_id = {entry}.id AND {entry}.attempts = 0 AND (
+        needed.succeeded_at IS NULL OR needed.error_message <> '' OR needed.status = 'in_process'
+        OR (needed.recurring AND needed.succeeded_at <= {entry}.last_cycle_at)
+        OR (needed.recurring AND needed.status = 'ready' AND needed.scheduled_for <= {entry}.scheduled_for)
+        OR (NOT needed.recurring AND needed.status <> 'finished'))
+"""
+
+
+def met_sql(entry: str) -> str:
+    """SQL that is true if the aliased entry waits for no other. A retry waits for none."""
+    return f"NOT EXISTS (SELECT 1 {_UNMET.format(entry=entry)})"
+
+
+def unmet(entry: JobQueueEntry) -> list[JobQueueEntry]:
+    connection = db.connection()
+    sql = f"""
+        SELECT found.* FROM django_jobqueue_jobqueueentry e
+        JOIN django_jobqueue_jobqueueentry_run_after own ON own.from_jobqueueentry_id = e.id
+        JOIN django_jobqueue_jobqueueentry found ON found.id = own.to_jobqueueentry_id
+        WHERE e.id = %s AND EXISTS (SELECT 1 {_UNMET.format(entry="e")} AND needed.id = found.id)
+        ORDER BY found.id
+    """
+    return list(db.rows(type(entry)).raw(sql, [entry._meta.pk.get_db_prep_value(entry.pk, connection)]))
+
+
+def count_from_last_run(entry: JobQueueEntry) -> None:
+    """For the fresh cycle after a final failure. A Restart is the same cycle, and does not wait again."""
+    if run := entry.last_run:
+        entry.last_cycle_at = run.started_at
+
+
+def resolve(given: Any) -> list[UUID]:
+    """The IDs for one or several entries, each given as an instance, an ID or the key of a declared one."""
+    if given is None:
+        return []
+    model = apps.get_model("django_jobqueue.JobQueueEntry")
+    ids, keys = set(), set()
+    for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        try:
+            ids.add(UUID(str(item.pk if isinstance(item, model) else item)))
+        except ValueError:
+            keys.add(limits.bounded(str(item), 250))
+    rows = db.rows(model).filter(Q(pk__in=ids) | Q(key__in=keys))
+    found = dict(rows.values_list("pk", "key"))
+    if missing := (ids - found.keys()) or (keys - set(found.values())):
+        raise ValidationError({"run_after": _("The entry “%s” does not exist.") % missing.pop()})
+    return sorted(found)
+
+
+def take_turn_to_link() -> None:
+    """Two transactions that each add half of a circle would both find none. This lets one go first."""
+    db.locked_rows(JobQueueState).get_or_create(id=1)
+
+
+def refuse_circle(entry_id: UUID, prerequisite_id: UUID) -> None:
+    model = apps.get_model("django_jobqueue.JobQueueEntry")
+    seen, frontier = set(), {prerequisite_id}
+    while frontier:
+        if entry_id in frontier:
+            raise ValidationError({"run_after": _("The entries would wait for each other in a circle.")})
+        seen |= frontier
+        links = db.rows(model.run_after.through).filter(from_jobqueueentry__in=frontier)
+        frontier = set(links.values_list("to_jobqueueentry", flat=True)) - seen

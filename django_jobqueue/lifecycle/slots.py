@@ -1,0 +1,55 @@
+"""A run's place in its category and under its `concurrency_key`. Unique columns decide races."""
+
+from __future__ import annotations
+
+import random
+
+from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
+
+from .. import clock, db
+from ..models.entry import JobQueueEntry
+from ..models.log_entry import JobQueueLogEntry
+
+
+class NoSlot(Exception):
+    """The category is full, or the concurrency key is in use."""
+
+
+def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None:
+    """Insert the row. Unique columns give each place in a category, and each key, to one run."""
+    log.key_slot = entry.concurrency_key or None
+    open_runs = db.rows(JobQueueLogEntry).filter(open_for__isnull=False)
+    lease = log.lease_until
+    while True:
+        if log.key_slot and open_runs.filter(key_slot=log.key_slot).exists():
+            raise NoSlot(_("Another entry with the concurrency key “%s” is running.") % log.key_slot)
+        if limit:
+            taken = list(
+                open_runs.filter(category_code=log.category_code).values_list("category_slot", flat=True)
+            )
+            log.category_slot = _free_slot(log.category_code, limit, taken)
+        try:
+            with transaction.atomic(db.alias()):
+                log.lease_until = lease
+                log.save(using=db.alias(), force_insert=True)
+                if limit or log.key_slot:
+                    # Not before the place was its own, or the log would show it overlap the run that left it.
+                    log.started_at = clock.stored_now()
+                    open_runs.filter(pk=log.pk).update(started_at=log.started_at)
+                return
+        except IntegrityError:
+            if open_runs.filter(open_for=entry.pk).exists():
+                raise NoSlot(_("The entry is already running.")) from None
+            if not (limit or log.key_slot):
+                raise
+
+
+def _free_slot(category: str, limit: int, taken: list[str | None]) -> str:
+    room = limit - len(taken)
+    if room <= 0:
+        values = {"category": category, "limit": limit}
+        raise NoSlot(_("Its category %(category)s is full: it runs at most %(limit)d at once.") % values)
+    # Rivals choose among the same `room` slots, so together they cannot pass the limit, even a lowered one.
+    slots = (f"{number}:{category}" for number in range(len(taken) + min(room, 32)))
+    return random.choice([slot for slot in slots if slot not in taken][:room])

@@ -1,0 +1,88 @@
+"""`unique_key`: one entry holds a key at a time. A unique column decides races."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from hashlib import sha256
+
+from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
+
+from .. import clock, db
+from ..models.choices import Status
+from ..models.entry import JobQueueEntry
+
+_TRIES = 5
+_TURN_SECONDS = 30
+
+
+def digest(key: str) -> str | None:
+    """Compares exactly, whatever the database's collation."""
+    return sha256(key.encode()).hexdigest() if key else None
+
+
+def held_by(holder: JobQueueEntry) -> str:
+    values = {"key": holder.unique_key, "entry": holder, "id": holder.pk}
+    return _("The unique key “%(key)s” is held by “%(entry)s” (%(id)s).") % values
+
+
+def _has_lapsed(holder: JobQueueEntry, now: datetime) -> bool:
+    return holder.finished_at is not None and clock.aware(holder.finished_at) + holder.unique_for <= now
+
+
+@contextmanager
+def _one_waiter(held_key: str | None) -> Iterator[None]:
+    """InnoDB deadlocks two writers that wait for the same unique value, should it come free."""
+    connection = db.connection()
+    if connection.vendor != "mysql":
+        yield
+        return
+    with connection.cursor() as cursor:
+        # The unique column still decides, so a wait that times out goes on.
+        cursor.execute("SELECT GET_LOCK(%s, %s)", [held_key, _TURN_SECONDS])
+    try:
+        yield
+    finally:
+        # Past Django, which refuses every query once a transaction is broken.
+        if connection.connection is not None:
+            with suppress(connection.Database.Error), connection.connection.cursor() as cursor:
+                cursor.execute("SELECT RELEASE_LOCK(%s)", [held_key])
+
+
+def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> JobQueueEntry | None:
+    """Take the entry's key through `write`, or return the other entry that holds it."""
+    entry.held_key = digest(entry.unique_key)
+    others = db.rows(JobQueueEntry).filter(held_key=entry.held_key).exclude(pk=entry.pk)
+    for tries_left in reversed(range(_TRIES)):
+        if holder := others.first():
+            if not _has_lapsed(holder, clock.now()):
+                return holder
+            others.filter(pk=holder.pk, finished_at=holder.finished_at).update(held_key=None)
+        try:
+            with _one_waiter(entry.held_key), transaction.atomic(db.alias()):
+                write()
+        except IntegrityError:
+            if not tries_left:
+                raise
+        else:
+            break
+    return None
+
+
+def take(entry: JobQueueEntry) -> JobQueueEntry | None:
+    """Let a stored entry hold its key again. Returns the entry that is in the way, if any."""
+    if not entry.unique_key or entry.held_key == digest(entry.unique_key):
+        entry.held_key = digest(entry.unique_key)
+        return None
+    own = db.rows(JobQueueEntry).filter(pk=entry.pk)
+    return write_or_find_holder(entry, lambda: own.update(held_key=entry.held_key))
+
+
+def follow_edit(entry: JobQueueEntry) -> JobQueueEntry | None:
+    """Swap the old key for the edited one. Returns the entry that is in the way, if any."""
+    if entry.status == Status.FINISHED or (entry.status == Status.ERROR and not entry.recurring):
+        entry.held_key = None
+        return None
+    return take(entry)

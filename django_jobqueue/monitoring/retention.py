@@ -1,0 +1,165 @@
+"""Deleting what is older than `KEEP_DAYS` or its category's `keep_days`, in short transactions."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from django.db import IntegrityError
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
+
+from .. import clock, db
+from ..conf import setting
+from ..models import (
+    JobQueueCategory,
+    JobQueueEntry,
+    JobQueueLogEntry,
+    JobQueueNotification,
+    JobQueueReport,
+    LogStatus,
+    Status,
+    Trigger,
+)
+
+logger = logging.getLogger("django_jobqueue")
+
+BATCH = 500
+#: Well under the time after which the dispatcher takes a duty for hung. The next round goes on.
+ROUND_SECONDS = 300
+#: SQLite's waiters poll every 100 ms and have no queue.
+_SQLITE_PAUSE = 0.11
+
+
+class Policy(NamedTuple):
+    cutoff: datetime
+    #: `None` stands for every row that is in none of the `exceptions`.
+    category: str | None
+    exceptions: tuple[str, ...] = ()
+
+    def covers(self, column: str) -> Q:
+        return ~Q((f"{column}__in", self.exceptions)) if self.category is None else Q((column, self.category))
+
+
+def prune(
+    *, days: int | None = None, dry_run: bool = False, seconds: float | None = ROUND_SECONDS
+) -> dict[str, int]:
+    """Returns how many rows of each kind went. `days` stands in for `KEEP_DAYS`."""
+    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+    policies, gone = _policies(setting("KEEP_DAYS") if days is None else days), dict.fromkeys(_KINDS, 0)
+    for kind, (old_rows, age) in _KINDS.items():
+        for rows in map(old_rows, policies):
+            for keys in _batches(rows, age):
+                if time.monotonic() > deadline:
+                    return gone
+                gone[kind] += len(_expendable(rows, keys)) if dry_run else _delete(rows, keys)
+    return gone
+
+
+def _policies(default_days: int | None) -> list[Policy]:
+    def cutoff(days: int) -> datetime:
+        return clock.stored(clock.now() - timedelta(days=days))
+
+    own = db.rows(JobQueueCategory).values_list("code", "keep_days").exclude(keep_days=None)
+    policies = [Policy(cutoff(min(days or 0, 36500)), code) for code, days in own]
+    if default_days is not None:
+        policies.append(Policy(cutoff(default_days), None, tuple(str(each.category) for each in policies)))
+    return policies
+
+
+def _undelivered(link: str) -> Exists:
+    waiting = db.rows(JobQueueNotification).filter(deliver_at__isnull=False)
+    return Exists(waiting.filter(**{link: OuterRef("pk")}))
+
+
+def _old_reports(policy: Policy) -> QuerySet[Any]:
+    reports = db.rows(JobQueueReport).alias(code=Coalesce("log_entry__category_code", Value("")))
+    # A report's row is written before its file, while the run is still open.
+    reports = reports.exclude(log_entry__status=LogStatus.IN_PROCESS)
+    return reports.filter(policy.covers("code"), ~_undelivered("report"), created_at__lt=policy.cutoff)
+
+
+def _old_notifications(policy: Policy) -> QuerySet[Any]:
+    code = Coalesce("log_entry__category_code", "entry__category__code", Value(""))
+    notifications = db.rows(JobQueueNotification).alias(code=code)
+    return notifications.filter(policy.covers("code"), deliver_at=None, created_at__lt=policy.cutoff)
+
+
+def _old_log_entries(policy: Policy) -> QuerySet[Any]:
+    runs = db.rows(JobQueueLogEntry)
+    in_error = db.rows(JobQueueEntry).filter(pk=OuterRef("entry"), status=Status.ERROR)
+    # A Run Once after the failure does not explain the Error.
+    later = runs.filter(entry=OuterRef("entry"), pk__gt=OuterRef("pk")).exclude(trigger=Trigger.RUN_ONCE)
+    return runs.filter(
+        policy.covers("category_code"),
+        ~Exists(in_error) | Exists(later),
+        ~_undelivered("log_entry"),
+        started_at__lt=policy.cutoff,
+        ended_at__lt=policy.cutoff,
+    )
+
+
+def _old_entries(policy: Policy) -> QuerySet[Any]:
+    links = db.rows(JobQueueEntry.run_after.through).filter(to_jobqueueentry=OuterRef("pk"))
+    return db.rows(JobQueueEntry).filter(
+        policy.covers("category"),
+        ~Exists(links.exclude(from_jobqueueentry__status=Status.FINISHED)),
+        ~Exists(db.rows(JobQueueLogEntry).filter(open_for=OuterRef("pk"))),
+        # A declared one-off would be made anew, and run again. SQLite would take IS NULL for selective.
+        Exact(Coalesce("key", Value("")), ""),
+        status=Status.FINISHED,
+        recurring=False,
+        finished_at__lt=policy.cutoff,
+    )
+
+
+#: In this order, because reports and notifications find their category through the log row.
+_KINDS: dict[str, tuple[Callable[[Policy], QuerySet[Any]], str]] = {
+    "reports": (_old_reports, "created_at"),
+    "notifications": (_old_notifications, "created_at"),
+    "log_entries": (_old_log_entries, "started_at"),
+    "entries": (_old_entries, "finished_at"),
+}
+
+
+def _batches(rows: QuerySet[Any], age: str) -> Iterator[list[Any]]:
+    """Along the index on `age`, so that rows which must stay are passed only once."""
+    size = BATCH // 5 if rows.model is JobQueueEntry else BATCH
+    ahead = rows
+    while batch := list(ahead.order_by(age, "pk").values_list(age, "pk")[:size]):
+        yield [key for _, key in batch]
+        if len(batch) < size:
+            return
+        moment, key = batch[-1]
+        ahead = rows.filter(Q((f"{age}__gt", moment)) | Q(pk__gt=key), **{f"{age}__gte": moment})
+
+
+def _expendable(rows: QuerySet[Any], keys: list[Any]) -> list[Any]:
+    rows = rows.filter(pk__in=keys)
+    if rows.model is not JobQueueEntry:
+        return list(rows.values_list("pk", flat=True))
+    facts, now = rows.values_list("pk", "held_key", "finished_at", "unique_for"), clock.now()
+    return [key for key, held, finished, lasts in facts if not held or clock.aware(finished) + lasts <= now]
+
+
+def _delete(rows: QuerySet[Any], keys: list[Any]) -> int:
+    model = rows.model
+    try:
+        with db.write_transaction():
+            # Checked again under the lock: someone may have restarted an entry since.
+            locked = db.locked_rows(model, skip_locked=True).filter(pk__in=keys)
+            doomed = db.rows(model).filter(pk__in=_expendable(rows, [*locked.values_list("pk", flat=True)]))
+            _, counts = (doomed.only("pk") if model is JobQueueLogEntry else doomed).delete()
+    except IntegrityError as error:
+        # The project protects a row with a foreign key. That must not keep its neighbours.
+        if len(keys) == 1:
+            logger.info("The old %s %s is still in use: %s", model._meta.verbose_name, keys[0], error.args[0])
+            return 0
+        return _delete(rows, keys[: len(keys) // 2]) + _delete(rows, keys[len(keys) // 2 :])
+    if db.connection().vendor == "sqlite" and len(keys) >= BATCH // 5:
+        time.sleep(_SQLITE_PAUSE)
+    return int(counts.get(model._meta.label, 0))

@@ -1,0 +1,219 @@
+"""The inside of `run_jobqueue`'s own django-q2 cluster: its broker, its sentinel and its workers."""
+
+from __future__ import annotations
+
+import logging
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import uuid4
+
+from django_q.brokers import Broker
+from django_q.cluster import Sentinel
+from django_q.conf import Conf
+from django_q.monitor import monitor
+from django_q.pusher import pusher
+from django_q.signals import post_spawn
+from django_q.signing import SignedPackage
+
+from ... import processes
+from ...conf import setting
+from ...lifecycle import lanes
+from ...lifecycle.claim import Run
+from ...lifecycle.finish import Outcome
+from ...models import JobQueueEntry
+from .. import connections, forks
+from ..shared_memory import NEVER, JobMemory
+from ..worker.loop import Worker
+from . import run_lines
+
+_LINE_DELAY_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class ClusterPipes:
+    """The cluster's ends of the pipes to and from the dispatcher. A lifeline only ever closes."""
+
+    tickets: int
+    events: int
+    cluster_lifeline: int
+    dispatcher_lifeline: int
+    #: Its deadline is the end of the grace, once a shutdown has begun.
+    memory: JobMemory
+    claimant: lanes.Claimant
+    size: int
+    prints_runs: bool
+
+
+def is_cut(lifeline: int, seconds: float | None = 0) -> bool:
+    poller = select.poll()
+    poller.register(lifeline, select.POLLIN)
+    return bool(poller.poll(None if seconds is None else seconds * 1000))
+
+
+class Events:
+    """Lines to the dispatcher. Each write is atomic, so no lock is shared that a kill could leave held."""
+
+    def __init__(self, pipe: int) -> None:
+        self._pipe = pipe
+        self._waiting: list[bytes] = []
+
+    def add(self, kind: str, text: str = "") -> None:
+        line = f"{os.getpid()} {kind} {text}".encode(errors="replace")
+        self._waiting.append(line[: select.PIPE_BUF - 1] + b"\n")
+
+    def send(self, kind: str, text: str = "") -> None:
+        self.add(kind, text)
+        while not self.flush():
+            time.sleep(0.01)
+
+    def flush(self) -> bool:
+        """Never blocks. Says whether everything went out."""
+        while self._waiting:
+            count = size = 0
+            while (
+                count < len(self._waiting) and (size := size + len(self._waiting[count])) <= select.PIPE_BUF
+            ):
+                count += 1
+            try:
+                with suppress(BrokenPipeError):
+                    os.write(self._pipe, b"".join(self._waiting[:count]))
+            except BlockingIOError:
+                return False
+            del self._waiting[:count]
+        return True
+
+
+class TicketBroker(Broker):  # type: ignore[misc]
+    """Each byte in the pipe is one ticket. All tickets are alike, so one is signed for all."""
+
+    def __init__(self, tickets: int) -> None:
+        super().__init__("django_jobqueue")
+        self._tickets = tickets
+        task = {"id": uuid4().hex, "name": "ticket", "func": take_ticket, "args": (), "kwargs": {}}
+        self._ticket = SignedPackage.dumps({**task, "timeout": -1, "save": False}, compressed=False)
+
+    @staticmethod
+    def get_cache() -> None:
+        return None
+
+    def dequeue(self) -> list[tuple[None, str]]:
+        if not (tickets := os.read(self._tickets, 64)):
+            forks.leave(0)
+        return [(None, self._ticket)] * len(tickets)
+
+
+class ClusterWorker(Worker):
+    """A worker of this cluster. It keeps its turn while there is work, and tells the dispatcher."""
+
+    current: ClusterWorker
+
+    def __init__(self, pipes: ClusterPipes) -> None:
+        super().__init__(replace(pipes.claimant, holder=processes.identity()))
+        self._pipes, self._events = pipes, Events(pipes.events)
+        self._in_turn, self._retired, self._announced = threading.Lock(), False, False
+        self._orphan_deadline, self._flushed_at = NEVER, 0.0
+        # Forked first: the thread below makes forking less safe, and the first job starts sooner.
+        self._ready_job()
+        _when_cut(pipes.cluster_lifeline, self._retire)
+
+    def answer(self) -> None:
+        with self._in_turn:
+            self._announced = False
+            self._events.send("busy")
+            self._events.send("idle", "worked" if self.take_turn() else "")
+
+    def may_start(self) -> bool:
+        return not self._retired and self._pipes.memory.deadline == NEVER
+
+    def shutdown_deadline(self) -> float:
+        if self._retired and self._orphan_deadline == NEVER and is_cut(self._pipes.dispatcher_lifeline):
+            self._orphan_deadline = time.monotonic() + setting("SHUTDOWN_GRACE_SECONDS")
+        return min(self._pipes.memory.deadline, self._orphan_deadline)
+
+    def on_start(self) -> None:
+        if not self._announced:
+            self._announced = True
+            self._events.add("claimed")
+            self._flushed_at = 0
+        if time.monotonic() - self._flushed_at > _LINE_DELAY_SECONDS:
+            self.on_tick(False)
+
+    def on_tick(self, changed: bool) -> None:
+        self._flushed_at = time.monotonic()
+        self._events.flush()
+
+    def on_end(self, run: Run, outcome: Outcome, entry: JobQueueEntry | None, seconds: float) -> None:
+        if self._pipes.prints_runs:
+            self._events.add("line", run_lines.describe(run, outcome, entry, seconds))
+
+    def _retire(self) -> None:
+        self._retired = True
+        with self._in_turn:
+            self.close()
+            forks.leave(0)
+
+
+def take_ticket() -> None:
+    ClusterWorker.current.answer()
+
+
+def _when_cut(lifeline: int, then: Callable[[], object]) -> None:
+    threading.Thread(target=lambda: is_cut(lifeline, None) and then(), daemon=True).start()
+
+
+class OwnSentinel(Sentinel):  # type: ignore[misc]
+    """Gives up at the first death: a killed member may have left the cluster's shared queues locked."""
+
+    def __init__(self, pipes: ClusterPipes) -> None:
+        self._pipes = pipes
+        broker = TicketBroker(pipes.tickets)
+        super().__init__(threading.Event(), threading.Event(), uuid4(), broker, start=False)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    def spawn_pusher(self) -> Any:
+        return self.spawn_process(self._tethered, pusher, self.task_queue, self.event_out, self.broker)
+
+    def spawn_monitor(self) -> Any:
+        return self.spawn_process(self._tethered, monitor, self.result_queue, self.broker)
+
+    def _tethered(self, target: Callable[..., None], *args: Any) -> None:
+        _when_cut(self._pipes.cluster_lifeline, lambda: forks.leave(0))
+        target(*args)
+
+    def guard(self) -> None:
+        members, events = [*self.pool, self.monitor, self.pusher], Events(self._pipes.events)
+        for member in members:
+            events.send("member", str(member.pid))
+        while not is_cut(self._pipes.cluster_lifeline, 0.5):
+            if not all(member.is_alive() for member in members):
+                events.send("broken")
+                break
+        for member in members:
+            member.join()
+
+
+def run(pipes: ClusterPipes) -> None:
+    """The sentinel process."""
+    connections.keep_open()
+    # Longer than MySQL waits for a lock.
+    connections.bound_silence(60)
+    logging.getLogger("django-q").setLevel(logging.WARNING)
+    Conf.WORKERS, Conf.QUEUE_LIMIT = pipes.size, 0
+    Conf.RECYCLE = Conf.MAX_RSS = Conf.CPU_AFFINITY = 0
+
+    def move_in(**kwargs: Any) -> None:
+        ClusterWorker.current = ClusterWorker(pipes)
+
+    post_spawn.connect(move_in, weak=False)
+    # django-q2 briefly restores SIGTERM's default, under which a signal to the group would kill it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    sentinel = OwnSentinel(pipes)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+    sentinel.start()

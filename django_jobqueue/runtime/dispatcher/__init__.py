@@ -1,0 +1,1 @@
+"""The `run_jobqueue` process and its short-lived helpers."""

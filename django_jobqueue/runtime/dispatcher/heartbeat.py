@@ -1,0 +1,114 @@
+"""The dispatcher's contact with the database: its heartbeat, and what an outage means for recovery."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import Error
+from django.db.models import F
+
+from ... import clock, db, processes
+from ...conf import setting
+from ...lifecycle import lanes, maintenance
+from ...models import JobQueueCategory, JobQueueRunner, JobQueueState
+from ...models.runner import HEARTBEAT_SECONDS
+from .. import connections
+
+logger = logging.getLogger("django_jobqueue")
+
+_REMEMBERED = timedelta(hours=1)
+
+
+class NotMigrated(Exception):
+    pass
+
+
+class Heartbeat:
+    def __init__(self, claimant: lanes.Claimant, workers: int, *, brief: bool) -> None:
+        """A `brief` dispatcher will not stay for a whole lease."""
+        self._claimant, self._workers, self._brief = claimant, workers, brief
+        self._started_at = clock.stored_now()
+        self._beaten_at = -float("inf")
+        self._registered = False
+        self._away = False
+        self._contact_since: float | None = None
+        self._last_contact = 0.0
+
+    @property
+    def has_had_contact(self) -> bool:
+        return bool(self._last_contact)
+
+    def beat(self) -> None:
+        if time.monotonic() - self._beaten_at < HEARTBEAT_SECONDS:
+            return
+        runners = db.rows(JobQueueRunner)
+        try:
+            own = runners.filter(pk=self._claimant.runner_id)  # type: ignore[misc]
+            if not (self._registered and own.update(heartbeat=db.DatabaseClock())):
+                self._register()
+            self._beaten_at = time.monotonic()
+        except Error as error:
+            if not db.is_busy(error):
+                raise
+
+    def _register(self) -> None:
+        connection, runners, claimant = db.connection(), db.rows(JobQueueRunner), self._claimant
+        if JobQueueRunner._meta.db_table not in connection.introspection.table_names():
+            raise NotMigrated("The job queue's tables are missing. Run: manage.py migrate")
+        runners.filter(heartbeat__lt=db.DatabaseClock() - _REMEMBERED.total_seconds()).delete()
+        JobQueueRunner(
+            id=claimant.runner_id,
+            host=claimant.host,
+            process=claimant.holder,
+            workers=self._workers,
+            categories=list(claimant.categories),
+            excluded_categories=list(claimant.excluded_categories),
+            known_objects=claimant.objects,
+            started_at=self._started_at,
+            heartbeat=db.DatabaseClock(),
+        ).save(using=connection.alias)
+        JobQueueState.remember_environment()
+        existing = db.rows(JobQueueCategory).values_list("pk", flat=True)
+        if unknown := {*claimant.categories, *claimant.excluded_categories}.difference(existing):
+            logger.warning("No such category, so far: %s.", ", ".join(sorted(unknown)))
+        self._registered = True
+
+    def sign_off(self) -> None:
+        if self._registered and not self._away:
+            with suppress(Error), connections.lock_timeout(2000):
+                own = db.rows(JobQueueRunner).filter(pk=self._claimant.runner_id)  # type: ignore[misc]
+                own.update(stopped_at=clock.stored_now(), heartbeat=db.DatabaseClock())
+
+    def note_contact(self) -> None:
+        now = time.monotonic()
+        if self._away:
+            logger.warning("The database is back.")
+        # A long silence may have been an outage in which a query merely hung.
+        silent = now - self._last_contact > max(setting("LEASE_SECONDS") / 2, 2.5)
+        if self._contact_since is None or silent:
+            self._contact_since = now
+        self._away, self._last_contact = False, now
+
+    def note_outage(self, error: Exception) -> None:
+        if not self._away:
+            logger.error("The database is away; waiting for it: %s", str(error).strip())
+        self._away, self._contact_since = True, None
+        connections.discard(db.connection())
+
+    def lost_runs(self) -> tuple[int, ...]:
+        """The lapsed runs whose workers are dead, or have had a whole lease to report since an outage."""
+        lease = setting("LEASE_SECONDS")
+        waited = self._contact_since is not None and time.monotonic() - self._contact_since >= lease
+        one_machine = db.connection().vendor == "sqlite"
+        lapsed = maintenance.lapsed_runs().annotate(overdue=db.DatabaseClock() - F("lease_until"))
+        lost = []
+        for pk, host, holder, overdue in lapsed.values_list("pk", "host", "holder", "overdue"):
+            lives = processes.lives(host, holder)
+            if lives and one_machine:
+                continue
+            if lives is False or waited or (self._brief and overdue > lease):
+                lost.append(pk)
+        return tuple(sorted(lost))

@@ -1,0 +1,227 @@
+"""The `run_jobqueue` process: it sleeps until something is due, then hands it to a worker or a duty."""
+
+from __future__ import annotations
+
+import logging
+import os
+import select
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from functools import partial
+
+from django.db import Error
+
+from ... import clock, db, notifications
+from ...conf import setting
+from ...db import prepared
+from ...lifecycle import lanes
+from ...models import JobQueueState
+from .. import chores, connections
+from ..cluster.project_pool import ProjectPool
+from ..shared_memory import NEVER
+from .heartbeat import Heartbeat
+from .listener import Listener
+from .maintenance import MaintenanceProcesses
+from .own_pool import OwnPool
+from .pool import Pool
+from .probes import ProbeDeadlines, ProbeServer
+from .shutdown import Shutdown
+
+logger = logging.getLogger("django_jobqueue")
+
+MAINTENANCE_SECONDS = 2.0
+#: A burst ends after this many turns in a row found nothing that they could claim.
+BURST_FRUITLESS_TURNS = 4
+#: `/live` fails once the dispatcher has been stuck this long; far later if it waits for the database.
+STUCK_SECONDS, STUCK_IN_DATABASE_SECONDS = 30, 600
+#: `/ready` fails once the database has not answered for this long.
+READY_SECONDS = 8
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        claimant: lanes.Claimant,
+        workers: int,
+        *,
+        burst: bool,
+        print_line: Callable[[str], None] | None,
+        probe_socket: socket.socket | None = None,
+    ) -> None:
+        self._claimant, self._workers, self._burst, self._print_line = claimant, workers, burst, print_line
+        self._heartbeat = Heartbeat(claimant, workers, brief=burst)
+        self._maintenance, self._listener = MaintenanceProcesses(), Listener()
+        self._pool: Pool | None = None
+        self._shutdown, self._deadlines = Shutdown(self._stop_by), ProbeDeadlines()
+        self._probes = ProbeServer(probe_socket, self._deadlines) if probe_socket else None
+        self._look_at = self._maintenance_at = self._ticket_at = 0.0
+        self._work_is_due = self._maintenance_is_due = True
+        self._warned_foreign = False
+
+    def run(self) -> None:
+        with ExitStack() as stack:
+            signals = stack.enter_context(self._shutdown.handling_signals())
+            stack.enter_context(connections.kept_open())
+            connections.bound_silence(10)
+            stack.callback(self._deadlines.close)
+            if self._probes:
+                stack.callback(self._probes.close)
+            stack.callback(connections.discard, db.connection())
+            stack.callback(self._heartbeat.sign_off)
+            stack.callback(self._listener.close)
+            stack.callback(self._maintenance.close)
+            pool = self._pool = (
+                OwnPool(self._workers, self._claimant, self._print_line)
+                if self._workers
+                else ProjectPool(self._claimant)
+            )
+            stack.callback(pool.close)
+            if self._shutdown.has_begun:
+                pool.stop_by(self._shutdown.grace_ends)
+            self._step(pool)
+            while not self._is_done(pool):
+                self._sleep([signals, *pool.descriptors, *self._listener.descriptors], signals)
+                self._step(pool)
+
+    def _is_done(self, pool: Pool) -> bool:
+        if self._shutdown.has_begun:
+            return pool.is_idle() or self._shutdown.is_overdue()
+        nothing_due = not self._work_is_due or pool.fruitless >= BURST_FRUITLESS_TURNS
+        return (
+            self._burst
+            and nothing_due
+            and not self._maintenance_is_due
+            and pool.is_idle()
+            and self._maintenance.is_idle()
+        )
+
+    def _step(self, pool: Pool) -> None:
+        woken, turn_changed, maintenance_ended = self._listener.heard(), pool.poll(), self._maintenance.reap()
+        now = time.monotonic()
+        if woken and self._workers and pool.is_idle() and not (self._burst or self._shutdown.has_begun):
+            # The worker looks for itself; looking here first would only delay the start.
+            pool.send_ticket()
+        if woken or turn_changed or maintenance_ended:
+            self._look_at, self._work_is_due = 0, True
+            # Soon, not now: news can come thousands of times a second.
+            self._maintenance_at = min(
+                self._maintenance_at, now + (0 if self._burst or maintenance_ended else 0.2)
+            )
+        if woken or maintenance_ended:
+            pool.fruitless = 0
+        self._deadlines.live_until = now + STUCK_IN_DATABASE_SECONDS
+        if self._probes:
+            self._probes.keep_running()
+        try:
+            with connections.lock_timeout(200):
+                self._dispatch(pool, now)
+        except Error as error:
+            self._look_again_after(error)
+        self._deadlines.live_until = time.monotonic() + STUCK_SECONDS
+
+    def _look_again_after(self, error: Error) -> None:
+        self._maintenance_is_due = True
+        self._look_at = self._maintenance_at = time.monotonic() + 0.25
+        if db.is_busy(error):
+            self._be_ready()
+        elif self._burst and not self._heartbeat.has_had_contact:
+            raise error
+        else:
+            self._deadlines.ready_until = 0
+            self._heartbeat.note_outage(error)
+
+    def _be_ready(self) -> None:
+        self._deadlines.ready_until = time.monotonic() + READY_SECONDS
+        if self._shutdown.has_begun:
+            self._deadlines.ready_until = 0
+
+    def _dispatch(self, pool: Pool, now: float) -> None:
+        stopping = self._shutdown.has_begun
+        if now >= self._look_at and not stopping:
+            self._offer_work(pool, now)
+        if now >= self._maintenance_at:
+            self._maintenance_at = now + MAINTENANCE_SECONDS
+            self._heartbeat.beat()
+            if not stopping:
+                self._listener.connect()
+                self._start_maintenance()
+
+    def _offer_work(self, pool: Pool, now: float) -> None:
+        poll = setting("POLL_SECONDS")
+        self._look_at = now + poll
+        if not self._heartbeat.has_had_contact:
+            self._heartbeat.beat()
+            self._listener.connect()
+        if not pool.has_room():
+            if not self._workers:
+                self._look_at = now + ProjectPool.PACE_SECONDS
+            return
+        if self._workers:
+            prepared.pin(db.connection())
+        heads = [lane.head for lane in lanes.due_lanes(self._claimant, clock.now(), lanes.HORIZON)]
+        wait = _seconds_until(min(heads, default=None))
+        self._work_is_due = wait <= 0
+        if not self._work_is_due:
+            pool.fruitless = 0
+            self._look_at = now + min(poll, wait + time.monotonic() - now)
+            return
+        # What is due but cannot be claimed, such as a row that someone has locked, must not make us spin.
+        rested_at = self._ticket_at + (
+            min(0.01 * 2 ** min(pool.fruitless, 12), poll) if pool.fruitless else 0
+        )
+        if now < rested_at:
+            self._look_at = rested_at
+            return
+        self._ticket_at = now
+        pool.send_ticket()
+        if not self._workers:
+            self._look_at = now + ProjectPool.PACE_SECONDS
+
+    def _start_maintenance(self) -> None:
+        due = chores.read_due()
+        self._heartbeat.note_contact()
+        self._be_ready()
+        self._maintenance_is_due = False
+        if due.is_foreign:
+            if not self._warned_foreign:
+                logger.error("%s", JobQueueState.current().environment_mismatch())
+            self._warned_foreign = True
+            return
+        self._warned_foreign = False
+        if due.has_lapsed_leases and (lost := self._heartbeat.lost_runs()):
+            self._maintenance_is_due |= self._maintenance.start(
+                "recovery", partial(chores.recover, lost), lost
+            )
+        self._at(due.transition_at, "transitions", chores.make_timed_transitions)
+        self._at(due.delivery_at, "delivery", notifications.deliver_due)
+        self._maintenance.start_rounds()
+        if self._maintenance_is_due or due.has_lapsed_leases:
+            self._maintenance_at = min(self._maintenance_at, time.monotonic() + 0.5)
+
+    def _at(self, due: datetime | None, name: str, work: Callable[[], object]) -> None:
+        if (wait := _seconds_until(due)) <= 0:
+            self._maintenance_is_due |= self._maintenance.start(name, work, due)
+        else:
+            self._maintenance_at = min(self._maintenance_at, time.monotonic() + wait)
+
+    def _sleep(self, descriptors: list[int], signals: int) -> None:
+        stopping = self._shutdown.has_begun
+        until = time.monotonic() + 0.1 if stopping else min(self._look_at, self._maintenance_at)
+        poller = select.poll()
+        for descriptor in descriptors:
+            poller.register(descriptor, select.POLLIN)
+        poller.poll(min(max(until - time.monotonic(), 0), 1) * 1000)
+        with suppress(BlockingIOError):
+            os.read(signals, 4096)
+
+    def _stop_by(self, deadline: float) -> None:
+        self._deadlines.ready_until = 0
+        if self._pool:
+            self._pool.stop_by(deadline)
+
+
+def _seconds_until(moment: datetime | None) -> float:
+    return NEVER if moment is None else (moment - clock.now()).total_seconds()

@@ -1,0 +1,105 @@
+"""Work that must not delay dispatch. Each duty runs in a short-lived process of its own."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ... import db, notifications
+from ...monitoring import retention
+from .. import chores, connections, forks
+
+logger = logging.getLogger("django_jobqueue")
+
+#: A duty that hangs, perhaps in a receiver or a mail server, is killed after this long and tried again.
+LONGEST_SECONDS = 600
+_LONGEST_PAUSE = 30.0
+
+
+def alert_and_refuse() -> None:
+    chores.refuse_unknown_objects()
+    notifications.alert_late_runs()
+
+
+def repair_and_prune() -> None:
+    chores.recover_entries_without_a_run()
+    retention.prune()
+
+
+#: MaintenanceProcesses that run when a dispatcher starts, and then every so many seconds.
+ROUNDS: dict[Callable[[], None], float] = {alert_and_refuse: 60, repair_and_prune: 3600}
+
+
+@dataclass
+class _Task:
+    pid: int | None = None
+    started_at: float = -float("inf")
+    reason: Hashable = None
+    #: Grows while the duty leaves its reason unchanged, as when someone holds a lock on the row.
+    pause: float = 0
+
+
+class MaintenanceProcesses:
+    def __init__(self) -> None:
+        self._tasks: dict[str, _Task] = {}
+
+    def start(self, name: str, work: Callable[[], object], reason: Hashable) -> bool:
+        """Start the duty unless it is running or resting. Says whether progress can be expected soon."""
+        task, now = self._tasks.setdefault(name, _Task()), time.monotonic()
+        repeated = reason == task.reason
+        if task.pid is None and (not repeated or now - task.started_at >= task.pause):
+            task.pause = min(task.pause * 2, _LONGEST_PAUSE) if repeated else 0.25
+            task.reason, task.started_at = reason, now
+            try:
+                task.pid = forks.start(lambda: _perform(name, work))
+            except OSError as error:
+                # A job may have used up the machine's memory or processes for the moment.
+                logger.error("The dispatcher's %s duty could not start: %s", name, error)
+        return task.pid is not None or task.pause <= 1
+
+    def start_rounds(self) -> None:
+        for work, seconds in ROUNDS.items():
+            if time.monotonic() - self._tasks.get(work.__name__, _Task()).started_at >= seconds:
+                self.start(work.__name__, work, time.monotonic())
+
+    def reap(self) -> bool:
+        """Says whether a duty has ended."""
+        ended = False
+        for name, task in self._tasks.items():
+            if task.pid and forks.has_ended(task.pid):
+                task.pid, ended = None, True
+            elif task.pid and time.monotonic() - task.started_at > LONGEST_SECONDS:
+                logger.error("The dispatcher's %s duty hangs, and is killed.", name)
+                forks.kill(task.pid)
+        return ended
+
+    def is_idle(self) -> bool:
+        return not any(task.pid for task in self._tasks.values())
+
+    def close(self, patience: float = 2) -> None:
+        deadline = time.monotonic() + patience
+        while not self.is_idle() and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self.reap()
+        for task in self._tasks.values():
+            if task.pid:
+                forks.kill(task.pid)
+                with suppress(ChildProcessError):
+                    os.waitpid(task.pid, 0)
+
+
+def _perform(name: str, work: Callable[[], object]) -> None:
+    forks.die_with_parent()
+    connections.keep_open()
+    connections.bound_silence(LONGEST_SECONDS)
+    try:
+        work()
+    except connections.TRANSIENT as error:
+        logger.warning("The dispatcher's %s duty must wait for the database: %s", name, error)
+    except Exception:
+        logger.exception("The dispatcher's %s duty failed.", name)
+    connections.discard(db.connection())

@@ -1,0 +1,1 @@
+"""The process that runs the project's code, and its parent, the watchdog."""

@@ -1,0 +1,1 @@
+"""Run Once, in the process of whoever asks for it."""

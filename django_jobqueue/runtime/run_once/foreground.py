@@ -1,0 +1,91 @@
+"""Run Once: the caller supervises the run itself, so no dispatcher is needed."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from django.db import Error
+from django.utils.translation import gettext as _
+
+from ... import db
+from ...exceptions import InvalidTransition
+from ...lifecycle import claim, lanes
+from ...lifecycle.claim import Run
+from ...lifecycle.finish import Outcome
+from ...models import Cause, JobQueueEntry, JobQueueLogEntry
+from .. import connections, forks
+
+OnProgress = Callable[[JobQueueLogEntry], None]
+
+
+def run_once(entry: JobQueueEntry, actor: Any, on_progress: OnProgress | None = None) -> JobQueueLogEntry:
+    run, leased_after = _start(entry, actor)
+    _supervise(run, leased_after, on_progress)
+    if current := db.rows(JobQueueEntry).filter(pk=entry.pk).first():
+        entry._adopt(current)
+    return _log_row(run)
+
+
+def start_run_once(entry: JobQueueEntry, actor: Any) -> JobQueueLogEntry:
+    """Like `run_once`, but a thread supervises, and the open log row is returned for a page to watch."""
+    run, leased_after = _start(entry, actor)
+
+    def supervise() -> None:
+        try:
+            _supervise(run, leased_after, None)
+        finally:
+            connections.discard(db.connection())
+
+    threading.Thread(target=supervise, name="jobqueue-run-once", daemon=True).start()
+    return _log_row(run)
+
+
+def _start(entry: JobQueueEntry, actor: Any) -> tuple[Run, float]:
+    if not forks.can_run_jobs():
+        raise InvalidTransition(forks.UNSUPPORTED)
+    connection = db.connection()
+    if connection.in_atomic_block or not connection.get_autocommit():
+        raise InvalidTransition(
+            _("Run Once cannot be used inside a transaction: its log row must commit first.")
+        )
+    leased_after = time.monotonic()
+    return claim.start_foreground(entry.pk, actor, lanes.Claimant()), leased_after
+
+
+def _supervise(run: Run, leased_after: float, on_progress: OnProgress | None) -> None:
+    # These import only where jobs can run.
+    from ..worker import supervisor
+    from ..worker.job_handle import JobHandle
+    from . import interpreter
+
+    def on_tick(changed: bool) -> None:
+        if changed and on_progress:
+            with suppress(Error), connections.lock_timeout():
+                on_progress(_log_row(run))
+
+    try:
+        job = JobHandle(interpreter.launcher(run.entry))
+    except OSError as error:
+        supervisor.record(
+            run, Outcome(cause=Cause.CRASH, message=f"The job's process did not start: {error}")
+        )
+        return
+    watching = supervisor.Supervisor(job, run, leased_after, on_tick=on_tick)
+    try:
+        outcome = watching.watch()
+    except BaseException:
+        # The interrupt may have come in the middle of a query.
+        connections.discard(db.connection())
+        outcome = watching.abort("The caller of Run Once was interrupted.")
+        raise
+    finally:
+        supervisor.record(run, outcome)
+        job.close()
+
+
+def _log_row(run: Run) -> JobQueueLogEntry:
+    return db.rows(JobQueueLogEntry).get(pk=run.info.log_id)

@@ -1,0 +1,144 @@
+"""A worker's handle on its watchdog and job process."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from .. import forks
+from ..channel import Channel
+from ..job import watchdog
+from ..job.output import OutputBuffer
+from ..job.process import INTERRUPT, JobProcess
+from ..job.watchdog import Death
+from ..shared_memory import JobMemory
+
+#: Starts the watchdog, given the far ends (control, channel, output) and the memory. Returns its process ID.
+Launch = Callable[[socket.socket, socket.socket, int, JobMemory], int]
+
+_KILL_PATIENCE = 3.0
+_PIPE_CAPACITY = 1 << 20
+
+
+def watchdog_main(control: socket.socket, channel: socket.socket, output: int, memory: JobMemory) -> None:
+    watchdog.run(
+        control, memory, lambda: JobProcess(channel, output, memory).serve(), [channel.fileno(), output]
+    )
+
+
+def fork_watchdog(control: socket.socket, channel: socket.socket, output: int, memory: JobMemory) -> int:
+    return forks.start(lambda: watchdog_main(control, channel, output, memory))
+
+
+class JobHandle:
+    def __init__(self, launch: Launch = fork_watchdog) -> None:
+        self.memory = JobMemory()
+        self.death: Death | None = None
+        self.output = OutputBuffer()
+        self._job_pid: int | None = None
+        control, far_control = socket.socketpair()
+        channel, far_channel = socket.socketpair()
+        self._output, far_output = os.pipe()
+        self._control, self._channel = Channel(control), Channel(channel)
+        self._poller = select.poll()
+        for descriptor in (control.fileno(), channel.fileno(), self._output):
+            os.set_blocking(forks.private(descriptor), False)
+            self._poller.register(descriptor, select.POLLIN)
+        with far_control, far_channel:
+            self._watchdog_pid = launch(far_control, far_channel, far_output, self.memory)
+        os.close(far_output)
+
+    def is_usable(self) -> bool:
+        if self.death is None:
+            self.wait(0)
+        return self.death is None and not self._channel.closed and not self.memory.signalled_at
+
+    def begin(self, request: Any, deadline: float) -> None:
+        self.output = OutputBuffer()
+        self.memory.stop, self.memory.deadline = 0, deadline
+        self._channel.send(request)
+
+    def wait(self, seconds: float) -> list[Any]:
+        """The job's messages, after at most this long. Collects output, and notices a death."""
+        if self._channel.unsent:
+            self._channel.flush()
+            seconds = min(seconds, 0.002)
+        messages: list[Any] = []
+        for descriptor, _ in self._poller.poll(max(seconds, 0) * 1000):
+            if descriptor == self._output:
+                self.read_output()
+            elif descriptor == self._control.socket.fileno():
+                self._hear_watchdog()
+            else:
+                messages += self._hear_job()
+        while self.death and not self._channel.closed and _is_readable(self._channel.socket):
+            messages += self._hear_job()
+        return messages
+
+    def read_output(self) -> None:
+        with suppress(BlockingIOError, KeyError):
+            if data := os.read(self._output, _PIPE_CAPACITY):
+                self.output.add(data)
+            else:
+                self._poller.unregister(self._output)
+
+    def interrupt(self) -> None:
+        if self._job_pid and self.death is None:
+            forks.kill(self._job_pid, INTERRUPT)
+
+    def kill(self) -> list[Any]:
+        """Returns, with the job's last messages, once it and all its descendants are dead."""
+        with suppress(OSError):
+            self._control.socket.shutdown(socket.SHUT_WR)
+        messages, patience = [], time.monotonic() + _KILL_PATIENCE
+        while self.death is None:
+            messages += self.wait(0.1)
+            if self.death is None and time.monotonic() > patience:
+                forks.kill(self._watchdog_pid)
+        return messages
+
+    def close(self) -> None:
+        """Let an idle job process leave by itself, then make sure."""
+        with suppress(OSError):
+            self._channel.socket.shutdown(socket.SHUT_WR)
+        patience = time.monotonic() + _KILL_PATIENCE
+        while self.death is None and time.monotonic() < patience:
+            self.wait(0.1)
+        self.kill()
+        with suppress(ChildProcessError):
+            os.waitpid(self._watchdog_pid, 0)
+        for connection in (self._control.socket, self._channel.socket):
+            forks.close(connection.detach())
+        forks.close(self._output)
+        self.memory.close()
+
+    def _hear_job(self) -> list[Any]:
+        messages = self._channel.receive()
+        if self._channel.closed:
+            self._poller.unregister(self._channel.socket)
+        return messages
+
+    def _hear_watchdog(self) -> None:
+        for message in self._control.receive():
+            if isinstance(message, Death):
+                self.death = message
+            else:
+                self._job_pid = message
+        if self._control.closed and self.death is None:
+            # The watchdog itself was killed, so the rest falls to the worker.
+            if self._job_pid:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._job_pid, signal.SIGKILL)
+            self.death = Death(-signal.SIGKILL, had_started=self._job_pid is not None)
+
+
+def _is_readable(connection: socket.socket) -> bool:
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(0))

@@ -1,0 +1,93 @@
+"""A run's open log row while the job runs: renewing its lease, showing progress, hearing of a Stop."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from django.db import Error
+
+from ... import db
+from ...conf import setting
+from ...db import run_notes
+from ...job import Progress
+from ...lifecycle.finish import trace_columns
+from ...models import JobQueueLogEntry, LogStatus
+from .. import connections
+from ..job.output import OutputBuffer
+from ..shared_memory import NEVER
+
+_CHECK_SECONDS = 0.5
+_PROGRESS_SECONDS = 0.1
+_OUTPUT_SECONDS = 1.0
+
+
+class Lease:
+    def __init__(self, log_id: int, granted_after: float) -> None:
+        """`granted_after` is a monotonic time from before the database granted the lease."""
+        self.stop_requested = False
+        #: Someone else closed the row.
+        self.revoked = False
+        self._log_id, self._length = log_id, float(setting("LEASE_SECONDS"))
+        self._renewed = self._checked = self._output_shown_at = granted_after
+        self._progress_shown: Progress | None = None
+        self._output_shown, self._shows_output = 0, True
+        self._unwritten: Progress | None = None
+        # On SQLite a job may keep everyone from writing, so a run lasts while its worker lives.
+        self._endless = db.connection().vendor == "sqlite"
+
+    @property
+    def deadline(self) -> float:
+        """When the job must be dead: shortly before anyone else may start it."""
+        return NEVER if self._endless else self._renewed + self._length - min(self._length / 6, 2)
+
+    def is_fresh(self, now: float) -> bool:
+        return now - self._renewed < self._length / 4
+
+    def update(self, progress: Progress | None, output: OutputBuffer) -> bool:
+        """Do what is due, without raising. Says whether anything new was shown."""
+        now = time.monotonic()
+        progressed = progress != self._progress_shown
+        if now - self._checked < (_PROGRESS_SECONDS if progressed else _CHECK_SECONDS):
+            return False
+        self._checked = now
+        printed = output.size != self._output_shown and now - self._output_shown_at >= _OUTPUT_SECONDS
+        printed &= self._shows_output
+        if progress and progressed:
+            run_notes.write_progress(self._log_id, progress)
+            self._unwritten = progress
+        self.stop_requested |= run_notes.stop_requested(self._log_id)
+        try:
+            with connections.lock_timeout():
+                self._look()
+                if progressed or printed or not self.is_fresh(now):
+                    self.renew(trace_columns(output.text() if printed else None, self._unwritten))
+                    self._unwritten = None
+        except Error as error:
+            if not db.is_busy(error):
+                connections.discard(db.connection())
+                if not connections.is_transient(error):
+                    # What cannot be stored must not hold up the next renewal.
+                    self._progress_shown, self._unwritten, self._shows_output = progress, None, False
+                return False
+            printed = False
+        self._progress_shown = progress
+        if printed:
+            self._output_shown, self._output_shown_at = output.size, now
+        return progressed or printed
+
+    def renew(self, columns: dict[str, Any]) -> None:
+        asked = time.monotonic()
+        row = db.rows(JobQueueLogEntry).filter(pk=self._log_id, open_for__isnull=False)
+        if row.update(lease_until=db.DatabaseClock() + self._length, **columns):
+            self._renewed = asked
+        else:
+            self._look()
+
+    def _look(self) -> None:
+        row = db.rows(JobQueueLogEntry).filter(pk=self._log_id)
+        status, stop_requested = row.values_list("status", "stop_requested").first() or (None, False)
+        self.stop_requested |= stop_requested
+        self.revoked = status not in (LogStatus.IN_PROCESS, LogStatus.SUCCESS)
+        # An atomic job has recorded its own success, and is in its after-commit callbacks.
+        self._endless |= status == LogStatus.SUCCESS

@@ -1,0 +1,108 @@
+"""What a django-q2 worker does with a ticket: claim, run and record, for as long as there is work."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from typing import Any
+from uuid import UUID
+
+from ... import db
+from ...db import prepared
+from ...lifecycle import lanes
+from ...lifecycle.claim import Run
+from ...lifecycle.finish import Outcome
+from ...models import JobQueueEntry
+from .. import connections
+from ..shared_memory import NEVER
+from . import supervisor
+from .claimer import Claimer
+from .job_handle import JobHandle
+
+logger = logging.getLogger("django_jobqueue")
+
+#: In a project's own cluster, the turn ends after this long, so that other tasks get the worker.
+GUEST_TURN_SECONDS = 3
+
+
+class Worker:
+    """A guest in the project's own cluster. `run_jobqueue`'s cluster overrides the hooks."""
+
+    def __init__(self, claimant: lanes.Claimant) -> None:
+        self.claimer = Claimer(claimant, self.may_start)
+        self._job: JobHandle | None = None
+        self._turn_ends = NEVER
+
+    def may_start(self) -> bool:
+        return time.monotonic() < self._turn_ends
+
+    def shutdown_deadline(self) -> float:
+        return NEVER
+
+    def on_start(self) -> None:
+        """A run was claimed."""
+
+    def on_tick(self, changed: bool) -> None:
+        """A job is still running."""
+
+    def on_end(self, run: Run, outcome: Outcome, entry: JobQueueEntry | None, seconds: float) -> None:
+        """An outcome was recorded."""
+
+    def take_turn(self, seconds: float = NEVER) -> bool:
+        """Says whether it got anything done."""
+        self._turn_ends, worked = time.monotonic() + seconds, False
+        try:
+            while self.may_start() or self.claimer.in_doubt:
+                self._ready_job()
+                claimed = self.claimer.claim()
+                if not claimed:
+                    break
+                worked = True
+                if isinstance(claimed, Run):
+                    self._run_jobs(claimed)
+            prepared.unpin(db.connection())
+        except Exception:
+            logger.exception("A worker's turn failed.")
+            self.close()
+            connections.discard(db.connection())
+        return worked
+
+    def close(self) -> None:
+        job, self._job = self._job, None
+        if job:
+            job.close()
+
+    def _ready_job(self) -> JobHandle:
+        if self._job is None or not self._job.is_usable():
+            self.close()
+            self._job = JobHandle()
+        return self._job
+
+    def _run_jobs(self, run: Run | None) -> None:
+        """Run the job, and each one that is claimed together with the outcome of the last."""
+        while run and (job := self._job):
+            self.on_start()
+            started = time.monotonic()
+            outcome = supervisor.Supervisor(
+                job,
+                run,
+                self.claimer.leased_after,
+                shutdown_deadline=self.shutdown_deadline,
+                on_tick=self.on_tick,
+            ).watch()
+            seconds = time.monotonic() - started
+            goes_on = self.may_start() and job.is_usable()
+            entry, following = self.claimer.record(run, outcome, and_claim=goes_on)
+            self.on_end(run, outcome, entry, seconds)
+            run = following
+
+
+_guests: dict[int, Worker] = {}
+
+
+def take_ticket(runner_id: str | None = None, **later_options: Any) -> None:
+    """The django-q2 task behind `--workers 0`. Tickets outlive deploys, so this name must stay."""
+    worker = _guests.get(os.getpid()) or _guests.setdefault(os.getpid(), Worker(lanes.Claimant()))
+    worker.claimer.claimant = lanes.Claimant(runner_id=UUID(runner_id) if runner_id else None)
+    worker.take_turn(GUEST_TURN_SECONDS)

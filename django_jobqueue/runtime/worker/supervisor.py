@@ -1,0 +1,177 @@
+"""Watching one run from its start to its recorded outcome."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ... import registry
+from ...job import Progress
+from ...lifecycle.claim import Run
+from ...lifecycle.finish import Outcome
+from ...models import Cause
+from .. import connections
+from ..job.process import Report
+from ..job.watchdog import Death
+from ..shared_memory import NEVER
+from .job_handle import JobHandle
+from .lease import Lease
+from .recording import disown, record
+
+__all__ = ["Supervisor", "record"]
+
+TICK_SECONDS = 0.1
+#: How long a job gets to unwind after it is interrupted.
+UNWIND_SECONDS = 1.5
+#: How long a job gets to notice by `check_stop()`, before it is interrupted.
+NOTICE_SECONDS = {Cause.TIMEOUT: 0.25, Cause.STOPPED: 1.0}
+#: How long a SIGTERM to the job process may precede the shutdown that it is part of.
+SIGNAL_PATIENCE = 1.0
+
+_LEASE_ENDED = "The worker could not renew its lease, so the job was killed."
+
+
+@dataclass
+class Ending:
+    cause: Cause
+    message: str
+    kill_at: float
+    interrupt_at: float = NEVER
+
+
+class Supervisor:
+    def __init__(
+        self,
+        job: JobHandle,
+        run: Run,
+        leased_after: float,
+        *,
+        shutdown_deadline: Callable[[], float] = lambda: NEVER,
+        on_tick: Callable[[bool], None] = lambda changed: None,
+    ) -> None:
+        self._job, self._run = job, run
+        self._shutdown_deadline, self._on_tick = shutdown_deadline, on_tick
+        self._lease = Lease(run.info.log_id, leased_after)
+        self._ending: Ending | None = None
+        self._progress: Progress | None = None
+        self._report: Report | None = None
+        self._timeout_at = NEVER
+
+    def watch(self) -> Outcome:
+        """Run the job. When this returns, it is over, and dead if it had to be ended."""
+        try:
+            return self._watch()
+        except Exception:
+            self._job.kill()
+            disown(self._run)
+            raise
+
+    def _watch(self) -> Outcome:
+        job, lease = self._job, self._lease
+        if not lease.is_fresh(time.monotonic()):
+            connections.retry_while_unavailable(lambda: lease.renew({}), "renew a lease")
+        if lease.revoked:
+            return Outcome(cause=Cause.LOST, message=_LEASE_ENDED)
+        self._timeout_at = time.monotonic() + self._run.entry.job_timeout.total_seconds()
+        job.begin((self._run.entry._loaded, tuple(self._run.info)), self._deadline())
+        while True:
+            self._take(job.wait(TICK_SECONDS))
+            if self._report or job.death:
+                break
+            self._on_tick(lease.update(self._progress, job.output))
+            self._escalate(time.monotonic())
+        job.memory.deadline = NEVER
+        if self._report and (self._report.spent or self._ending):
+            job.kill()
+        job.read_output()
+        return self._outcome()
+
+    def abort(self, message: str) -> Outcome:
+        """The caller has lost interest."""
+        self._ending = Ending(Cause.STOPPED, message, 0)
+        self._take(self._job.kill())
+        return self._outcome()
+
+    def _take(self, messages: list[Any]) -> None:
+        for message in messages:
+            if isinstance(message, Progress):
+                self._progress = message
+            else:
+                self._report = Report.of_plain_data(message)
+
+    def _deadline(self) -> float:
+        """The watchdog's backstop, for when this process hangs."""
+        ending = self._ending.kill_at + 1 if self._ending else NEVER
+        return min(self._lease.deadline, self._timeout_at + UNWIND_SECONDS + 1.5, ending)
+
+    def _escalate(self, now: float) -> None:
+        memory = self._job.memory
+        ending = self._reason_to_end(now)
+        if ending and (self._ending is None or ending.kill_at < self._ending.kill_at):
+            self._ending, memory.stop = ending, 1
+        memory.deadline = self._deadline()
+        if self._ending is None:
+            return
+        if now >= self._ending.kill_at:
+            self._take(self._job.kill())
+        elif now >= self._ending.interrupt_at:
+            self._ending.interrupt_at = NEVER
+            self._job.interrupt()
+
+    def _reason_to_end(self, now: float) -> Ending | None:
+        def gently(cause: Cause, message: str) -> Ending:
+            interrupt_at = now + NOTICE_SECONDS[cause]
+            return Ending(cause, message, interrupt_at + UNWIND_SECONDS, interrupt_at)
+
+        memory = self._job.memory
+        if self._lease.revoked:
+            return Ending(Cause.LOST, _LEASE_ENDED, now)
+        if self._lease.stop_requested:
+            return gently(Cause.STOPPED, "The run was stopped.")
+        if now >= self._timeout_at:
+            return gently(Cause.TIMEOUT, self._timeout_message())
+        if (grace_ends := self._shutdown_deadline()) != NEVER:
+            return Ending(Cause.SHUTDOWN, "The runner shut down before the job ended.", grace_ends)
+        if memory.signalled_at and now > memory.signalled_at + SIGNAL_PATIENCE:
+            return Ending(Cause.CRASH, _crash_message(-int(memory.signal_number)), now)
+        return None
+
+    def _timeout_message(self) -> str:
+        return f"The job ran longer than its timeout of {self._run.entry.job_timeout}."
+
+    def _outcome(self) -> Outcome:
+        ending, reported = self._ending, self._report and self._report.outcome
+        if reported and (reported.cause != Cause.STOPPED or ending is None):
+            outcome = reported
+        elif ending:
+            outcome = Outcome(cause=ending.cause, message=ending.message)
+            outcome.call_stack = reported.call_stack if reported else ""
+            outcome.requeue = ending.cause == Cause.SHUTDOWN and (bool(reported) or self._is_atomic())
+        else:
+            outcome = self._after(self._job.death or Death(None))
+        outcome.output, outcome.progress = self._job.output.text(), self._progress
+        return outcome
+
+    def _after(self, death: Death) -> Outcome:
+        if death.deadline is not None and death.deadline >= self._timeout_at:
+            return Outcome(cause=Cause.TIMEOUT, message=self._timeout_message())
+        if death.deadline is not None:
+            return Outcome(cause=Cause.LOST, message=_LEASE_ENDED)
+        if not death.had_started:
+            return Outcome(cause=Cause.CRASH, message="The job's process did not start. See the console.")
+        return Outcome(cause=Cause.CRASH, message=_crash_message(death.exit_code))
+
+    def _is_atomic(self) -> bool:
+        obj = registry.find(self._run.entry.object_type, self._run.entry.object_id)
+        return bool(obj and obj.atomic)
+
+
+def _crash_message(exit_code: int | None) -> str:
+    if exit_code is None or exit_code >= 0:
+        return f"The job's process ended abruptly, with exit code {exit_code}."
+    known = {int(each): each.name for each in signal.Signals}
+    hint = " It may have run out of memory." if -exit_code == signal.SIGKILL else ""
+    return f"The job's process was killed by {known.get(-exit_code, f'signal {-exit_code}')}.{hint}"

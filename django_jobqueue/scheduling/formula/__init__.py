@@ -1,0 +1,1 @@
+"""Business Central's date formulas."""
