@@ -15,7 +15,6 @@ from django.utils.module_loading import import_string
 from . import db, registry
 from .conf import OPTIONS, setting
 from .lifecycle import validation
-from .models import JobQueueEntry
 
 
 def _error(number: int, message: str, hint: str | None = None) -> checks.Error:
@@ -78,8 +77,6 @@ def _one_database() -> Iterator[checks.Error]:
 def _object_defaults() -> Iterator[checks.Error]:
     for obj in registry.all_objects():
         try:
-            validation.check_settable(obj.defaults)
-            plain = {name: obj.defaults[name] for name in obj.defaults.keys() - validation.REFERENCES}
-            validation.clean_values(JobQueueEntry(**plain), plain)
+            validation.check_defaults(obj.defaults)
         except ValidationError as error:
             yield _error(8, f"The defaults of {obj.type} {obj.id} are wrong: {validation.as_text(error)}")

@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+from django.utils.translation import gettext as _
+
 
 class InvalidTransition(Exception):
     """The action does not fit the entry's present state."""
@@ -32,3 +34,8 @@ class Retry(Exception):
         self.after = after
         wait = "" if after is None else f" after {after.total_seconds():g} s"
         super().__init__(message or f"The job asked for a retry{wait}.")
+
+
+def missing_extra(name: str) -> str:
+    """The message for a feature whose optional dependencies are not installed."""
+    return _("This needs an extra: pip install 'django-jobqueue[%s]'.") % name

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
-from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
@@ -72,9 +71,8 @@ class ConsoleAdmin(ModelAdmin):
 
         # Run Once must commit before its job starts. On SQLite any transaction takes the write lock,
         # so under ATOMIC_REQUESTS a page, and Stop, would wait for the job.
-        for alias in settings.DATABASES:
-            if alias == db.alias() or str(settings.DATABASES[alias]["ENGINE"]).endswith("sqlite3"):
-                transaction.non_atomic_requests(alias)(framed)
+        for alias in {db.alias(), *db.aliases_with_one_writer()}:
+            transaction.non_atomic_requests(alias)(framed)
         return framed
 
     def route(self, route: str, view: View, name: str, methods: tuple[str, ...] = READ) -> URLPattern:

@@ -11,9 +11,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import db
-from ..models import JobQueueCategory, JobQueueEntry
+from ..models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from ..templatetags import jobqueue_console as show
-from . import queries
 from .edit_form import EditForm, EditingAdmin
 from .frame import admin_url, may_view
 from .paging import capped_counts
@@ -60,7 +59,7 @@ class JobQueueCategoryAdmin(CodeAdmin):
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         entries = db.rows(JobQueueEntry)
         counts = capped_counts({row.pk: entries.filter(category=row.pk) for row in rows})
-        running = list(queries.open_runs().values_list("category_code", flat=True))
+        running = list(JobQueueLogEntry.objects.open().values_list("category_code", flat=True))
         linked = may_view(self.admin_site, request, JobQueueEntry)
         for row in rows:
             row.listed_entries, row.listed_running, row.linked = counts[row.pk], running.count(row.pk), linked

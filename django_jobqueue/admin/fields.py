@@ -9,66 +9,32 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.dateparse import parse_datetime
-from django.utils.translation import get_language, pgettext
+from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
-from .. import registry
+from .. import formatting, registry
 from ..models import ObjectType
 from ..scheduling import DateFormulaError, to_english, to_language
-
-_UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
-_SPELLINGS = {
-    "d": "d day days",
-    "h": "h hr hrs hour hours",
-    "min": "m min mins minute minutes",
-    "s": "s sec secs second seconds",
-}
-_AMOUNT = r"(\d+(?:[.,]\d+)?)\s*([^\W\d]+)\.?[\s,]*"
-
-
-def _local_units() -> dict[str, str]:
-    return {
-        "d": pgettext("days, in a typed duration", "d"),
-        "h": pgettext("hours, in a typed duration", "h"),
-        "min": pgettext("minutes, in a typed duration", "min"),
-        "s": pgettext("seconds, in a typed duration", "s"),
-    }
-
-
-def duration_text(duration: timedelta) -> str:
-    """Exact, and read back by `DurationField`."""
-    parts, names = [], _local_units()
-    for unit in ("d", "h", "min"):
-        amount, duration = divmod(duration, timedelta(seconds=_UNITS[unit]))
-        if amount:
-            parts.append(f"{amount} {names[unit]}")
-    if duration or not parts:
-        parts.append(f"{duration.total_seconds():f}".rstrip("0").rstrip(".") + f" {names['s']}")
-    return " ".join(parts)
 
 
 class DurationField(forms.DurationField):
     """Takes "1 h 30 min" and "01:30:00". "30" and "1:30" could mean several things, and are refused."""
 
     def prepare_value(self, value: Any) -> Any:
-        return duration_text(value) if isinstance(value, timedelta) else value
+        return formatting.exact_duration(value) if isinstance(value, timedelta) else value
 
     def to_python(self, value: Any) -> timedelta | None:
-        if not isinstance(value, str) or not (text := value.strip().lower()):
+        if not isinstance(value, str) or not value.strip():
             return value if isinstance(value, timedelta) else None
-        if re.fullmatch(r"(\d+ )?\d+:\d\d:\d\d(\.\d+)?", text):
-            return super().to_python(text)
-        seconds = {word: _UNITS[unit] for unit, words in _SPELLINGS.items() for word in words.split()}
-        seconds |= {name.lower().rstrip("."): _UNITS[unit] for unit, name in _local_units().items()}
-        amounts = re.findall(_AMOUNT, text) if len(text) < 100 else []
-        if not amounts or re.sub(_AMOUNT, "", text) or any(unit not in seconds for _n, unit in amounts):
+        try:
+            duration = formatting.parse_duration(value, fractions=True)
+        except OverflowError:
+            raise ValidationError(_("This duration is too long.")) from None
+        if duration is None:
             raise ValidationError(
                 _("Give a duration with its unit, such as 90 s, 30 min, 1 h 30 min or 2 d.")
             )
-        try:
-            return timedelta(seconds=sum(float(n.replace(",", ".")) * seconds[unit] for n, unit in amounts))
-        except OverflowError:
-            raise ValidationError(_("This duration is too long.")) from None
+        return duration
 
 
 class DateFormulaField(forms.CharField):

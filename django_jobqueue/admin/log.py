@@ -18,8 +18,9 @@ from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db, reports
 from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueReport, LogStatus, Trigger
+from ..models.log_entry import RunQuerySet
 from ..templatetags import jobqueue_console as show
-from . import charts, queries
+from . import charts
 from .base import ReadOnlyAdmin
 from .entries.listing import two_lines
 from .frame import admin_url, may_view
@@ -45,7 +46,7 @@ class EntryFilter(admin.SimpleListFilter):
         return [(self.value(), str(db.rows(JobQueueEntry).filter(pk=asked).first() or asked))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return queries.of_entry(queryset, asked) if (asked := _asked_entry(request)) else queryset
+        return RunQuerySet.of(queryset).of_entry(asked) if (asked := _asked_entry(request)) else queryset
 
 
 class OutcomeFilter(admin.SimpleListFilter):
@@ -57,7 +58,7 @@ class OutcomeFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if self.value() == LogStatus.IN_PROCESS:
-            return queryset.filter(pk__in=list(queries.open_runs().values_list("pk", flat=True)))
+            return queryset.filter(pk__in=list(JobQueueLogEntry.objects.open().values_list("pk", flat=True)))
         return queryset.filter(status=self.value()) if self.value() else queryset
 
 
@@ -83,20 +84,20 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
     indexed_parameters = ("entry", "status")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[JobQueueLogEntry]:
-        return super().get_queryset(request).defer(*queries.BULKY_RUN_FIELDS)
+        return super().get_queryset(request).defer(*RunQuerySet.BULKY_FIELDS)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[BoundedChangeList]:
         return LogChangeList
 
     def newest_rows(self, request: HttpRequest, size: int) -> Any:
         rows, asked = self.get_queryset(request), _asked_entry(request)
-        return BoundedChangeList.newest(queries.of_entry(rows, asked) if asked else rows, size)
+        return BoundedChangeList.newest(RunQuerySet.of(rows).of_entry(asked) if asked else rows, size)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         response = super().changelist_view(request, extra_context)
         context = response.context_data if isinstance(response, TemplateResponse) else None
         if context and "cl" in context and (asked := _asked_entry(request)):
-            recent = list(queries.of_entry(self.get_queryset(request), asked)[:60])[::-1]
+            recent = list(RunQuerySet.of(self.get_queryset(request)).of_entry(asked)[:60])[::-1]
             context["run_chart"] = charts.durations(recent, lambda run: self.url("change", run.pk), 60)
             context["entry_id"] = asked
         return response
@@ -110,7 +111,7 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
             raise PermissionDenied
         if run is None:
             return self._get_obj_does_not_exist_redirect(request, self.opts, object_id)  # type: ignore[attr-defined, no-any-return]
-        run.refresh_from_db(fields=queries.BULKY_RUN_FIELDS)
+        run.refresh_from_db(fields=RunQuerySet.BULKY_FIELDS)
         site, report_url, may_stop = self.admin_site, "", False
         report = reports.readable_by(request.user).filter(log_entry=run.pk).first()
         if report and site.is_registered(JobQueueReport):

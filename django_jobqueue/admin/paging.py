@@ -117,7 +117,7 @@ class BoundedChangeList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
         newest_first = set(self.queryset.query.order_by) == {"-id"}
-        if newest_first and self.paginator.total.capped and db.connection().vendor == "sqlite":
+        if newest_first and self.paginator.total.capped and db.backend().sorts_all_matches:
             # SQLite would sort all of the many matches. Walking back from the newest row finds a page sooner.
             matches = Exists(self.queryset.filter(pk=OuterRef("pk")))
             walk = self.queryset.model._base_manager.using(self.queryset.db).filter(matches).order_by("-id")

@@ -8,8 +8,9 @@ from django.utils.html import strip_tags
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
+from .. import formatting
 from ..templatetags.jobqueue_console import as_json, when
-from .fields import DateFormulaField, duration_text
+from .fields import DateFormulaField
 
 
 def in_words(field: Any, value: Any, *, shorten: bool = True) -> str:
@@ -20,7 +21,7 @@ def in_words(field: Any, value: Any, *, shorten: bool = True) -> str:
     if isinstance(value, datetime):
         return strip_tags(when(value, "seconds"))
     if isinstance(value, timedelta):
-        return duration_text(value)
+        return formatting.exact_duration(value)
     if field.name == "next_run_date_formula":
         return DateFormulaField.shown(value)
     if isinstance(field, models.JSONField):

@@ -13,7 +13,7 @@ from django.utils.translation import gettext as _
 from rest_framework import exceptions, status
 from rest_framework.response import Response
 
-from ..exceptions import EditConflict, InvalidTransition
+from ..exceptions import EditConflict, InvalidTransition, missing_extra
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -22,7 +22,7 @@ class NotInstalled(exceptions.APIException):
     status_code = status.HTTP_501_NOT_IMPLEMENTED
 
     def __init__(self, extra: str) -> None:
-        super().__init__(_("This needs an extra: pip install 'django-jobqueue[%s]'.") % extra)
+        super().__init__(missing_extra(extra))
 
 
 def respond(error: Exception, context: Any) -> Response | None:

@@ -10,15 +10,13 @@ from typing import Any
 from django import forms
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
-from django.db import connections
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 from django_filters import rest_framework as filters
 
 from .. import clock, registry
-from ..models import Cause, JobQueueLogEntry, JobQueueNotification, LogStatus, ObjectType, Status, Trigger
-
-_OPEN = Q(open_for__isnull=False)
+from ..models import Cause, JobQueueNotification, LogStatus, ObjectType, Status, Trigger
+from ..models.entry import EntryQuerySet
 
 
 class _MomentField(forms.DateTimeField):
@@ -95,17 +93,13 @@ class AnyOf(filters.MultipleChoiceFilter):  # type: ignore[misc]
 
 
 class StatusFilter(AnyOf):
-    """`indexed` holds, for some statuses, a condition that follows from it and that an index answers."""
+    def filter(self, rows: Any, value: list[str]) -> Any:
+        return rows.with_status(value[0]) if len(value) == 1 else super().filter(rows, value)
 
-    def __init__(self, choices: Any, **indexed: Q) -> None:
-        super().__init__(choices)
-        self.indexed = indexed
 
-    def filter(self, rows: QuerySet[Any], value: list[str]) -> Any:
-        # Only PostgreSQL leaves some statuses out of its indexes.
-        if len(value) == 1 and connections[rows.db].vendor == "postgresql":
-            rows = rows.filter(self.indexed.get(value[0], Q()))
-        return super().filter(rows, value)
+class OwnerName(filters.CharFilter):  # type: ignore[misc]
+    def filter(self, rows: EntryQuerySet, value: str) -> EntryQuerySet:
+        return rows.owned_by(value) if value else rows
 
 
 class Search(filters.CharFilter):  # type: ignore[misc]
@@ -156,18 +150,14 @@ class FilterBackend(filters.DjangoFilterBackend):  # type: ignore[misc]
 class EntryFilters(FilterSet):
     moments = ("earliest_start", "scheduled_for", "created_at", "finished_at")
 
-    status = StatusFilter(
-        Status.choices,
-        in_process=Q(pk__in=JobQueueLogEntry.objects.filter(_OPEN).values("open_for")),
-        finished=Q(finished_at__isnull=False),
-    )
+    status = StatusFilter(Status.choices)
     failed_for_good = YesNo(Q(status=Status.ERROR))
     category = filters.CharFilter()
     calendar = filters.CharFilter()
     object_type = AnyOf(ObjectType.choices)
     object_id = ObjectId()
     user = User()
-    owner_name = filters.CharFilter()
+    owner_name = OwnerName()
     owner_is_gone = YesNo(Q(user=None, owner_name__gt=""))
     recurring = YesNo()
     expired = YesNo()
@@ -186,7 +176,7 @@ class LogFilters(FilterSet):
     moments = ("started_at", "ended_at", "scheduled_for")
 
     entry = filters.UUIDFilter()
-    status = StatusFilter(LogStatus.choices, in_process=_OPEN)
+    status = StatusFilter(LogStatus.choices)
     cause = AnyOf(Cause.choices, implies=Q(status=LogStatus.ERROR))
     trigger = AnyOf(Trigger.choices)
     category = filters.CharFilter(field_name="category_code")

@@ -1,47 +1,42 @@
-"""The queue's database: which one it is, its clock, and how to write to it safely."""
+"""The queue's database: which one it is, its clock, and all that differs between kinds of database."""
 
 from __future__ import annotations
 
-import sqlite3
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from django.apps import apps
-from django.db import OperationalError, connections, models, router, transaction
+from django.conf import settings
+from django.db import connections, models, router
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils.dateparse import parse_datetime
 
 from .. import clock
+from .base import Backend, Row
+from .mysql import MySQL
+from .postgresql import PostgreSQL
+from .sqlite import SQLite
 
-WAKE_CHANNEL = "django_jobqueue"
-
-#: Seconds since 1970 by the server's clock, whatever the session's time zone.
-EPOCH_SQL = {
-    "postgresql": "date_part('epoch', clock_timestamp())",
-    "mysql": "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1e6)",
-    "sqlite": "((julianday('now') - 2440587.5) * 86400.0)",
-}
-
-Row = TypeVar("Row", bound=models.Model)
-
-
-class DatabaseClock(models.Func):
-    """Leases and heartbeats use this one clock, so that machines need not agree on the time."""
-
-    output_field = models.FloatField()
-
-    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
-        return EPOCH_SQL[connection.vendor], ()
+_BACKENDS: dict[str, type[Backend]] = {"postgresql": PostgreSQL, "mysql": MySQL, "sqlite": SQLite}
 
 
 def alias() -> str:
     return router.db_for_write(apps.get_registered_model("django_jobqueue", "jobqueueentry"))
 
 
-def connection() -> Any:
+def connection() -> BaseDatabaseWrapper:
     return connections[alias()]
+
+
+def backend(of: BaseDatabaseWrapper | None = None) -> Backend:
+    """Of the queue's connection, unless another is given."""
+    of = of or connection()
+    return _BACKENDS.get(of.vendor, Backend)(of)
+
+
+def aliases_with_one_writer() -> list[str]:
+    """Read from the settings, so that no database's driver is loaded."""
+    return [name for name, each in settings.DATABASES.items() if str(each["ENGINE"]).endswith("sqlite3")]
 
 
 def rows(model: type[Row]) -> models.QuerySet[Row]:
@@ -49,60 +44,44 @@ def rows(model: type[Row]) -> models.QuerySet[Row]:
     return model._base_manager.using(alias())
 
 
-def locked_rows(model: type[Row], *, skip_locked: bool = False) -> models.QuerySet[Row]:
+def locked(queryset: models.QuerySet[Row], *, skip_locked: bool = False) -> models.QuerySet[Row]:
     # A plain FOR UPDATE would wait for any transaction that merely points a foreign key at the row.
     no_key = connection().features.has_select_for_no_key_update
-    return rows(model).select_for_update(no_key=no_key, skip_locked=skip_locked)
+    return queryset.select_for_update(no_key=no_key, skip_locked=skip_locked)
 
 
-def is_busy(error: BaseException) -> bool:
-    """Whether this is SQLite's "database is locked"."""
-    cause = error.__cause__ or error
-    return getattr(cause, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-
-
-@contextmanager
-def write_transaction() -> Iterator[None]:
-    """A transaction, or a savepoint in the caller's. On SQLite it waits for the write lock without limit."""
-    current = connection()
-    if current.vendor != "sqlite" or current.in_atomic_block:
-        with transaction.atomic(current.alias):
-            yield
-        return
-    block = transaction.atomic(current.alias)
-    _begin_immediate(current, block)
-    try:
-        yield
-    except BaseException as error:
-        block.__exit__(type(error), error, error.__traceback__)
-        raise
-    block.__exit__(None, None, None)
-
-
-def _begin_immediate(connection: Any, block: transaction.Atomic) -> None:
-    connection.ensure_connection()
-    mode, connection.transaction_mode = connection.transaction_mode, "IMMEDIATE"
-    try:
-        while True:
-            try:
-                return block.__enter__()
-            except OperationalError as error:
-                if not is_busy(error):
-                    raise
-                time.sleep(0.01)
-    finally:
-        connection.transaction_mode = mode
+def locked_rows(model: type[Row], *, skip_locked: bool = False) -> models.QuerySet[Row]:
+    return locked(rows(model), skip_locked=skip_locked)
 
 
 def wake_dispatchers() -> None:
-    """Delivered at the commit. Other databases rely on polling."""
-    current = connection()
-    if current.vendor == "postgresql":
-        with current.cursor() as cursor:
-            cursor.execute(f"NOTIFY {WAKE_CHANNEL}")
+    backend().wake_dispatchers()
 
 
-def time_parameter(value: datetime) -> Any:
+class QuerySet(models.QuerySet[Row]):
+    """Its named queries read from the primary, and an index answers each on every database."""
+
+    @classmethod
+    def of(cls, queryset: models.QuerySet[Row]) -> Self:
+        """The same rows with these methods: an admin's `get_queryset` may come from any manager."""
+        if isinstance(queryset, cls):
+            return queryset
+        return cls(queryset.model, queryset.query.chain())
+
+    def primary(self) -> Self:
+        return self.using(alias())
+
+
+class DatabaseClock(models.Func):
+    """Leases and heartbeats use this one clock, so that machines need not agree on the time."""
+
+    output_field = models.FloatField()
+
+    def as_sql(self, compiler: Any, connection: BaseDatabaseWrapper, *args: Any, **kwargs: Any) -> Any:
+        return backend(connection).epoch_sql, ()
+
+
+def time_parameter(value: datetime) -> str | None:
     return connection().ops.adapt_datetimefield_value(clock.stored(value))
 
 

@@ -12,13 +12,7 @@ from ..job import Progress
 
 
 def _path(log_entry_id: int, kind: str) -> Path | None:
-    connection = db.connection()
-    if connection.vendor != "sqlite" or connection.is_in_memory_db():
-        return None
-    name = str(connection.settings_dict["NAME"])
-    if name.startswith("file:"):
-        name = name.removeprefix("file:").partition("?")[0]
-    return Path(f"{name}-run-{log_entry_id}.{kind}")
+    return db.backend().file_beside(f"-run-{log_entry_id}.{kind}")
 
 
 def write_progress(log_entry_id: int, progress: Progress) -> None:

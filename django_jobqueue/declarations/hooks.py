@@ -9,11 +9,11 @@ from django.core import checks
 from django.db import connections, router
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models.signals import pre_delete
-from django.dispatch import receiver
 
 from .. import db
 from ..conf import setting
 from ..lifecycle import status
+from ..lifecycle.model_receivers import receiver_with_proxies
 from ..models import JobQueueEntry, JobQueueState, Status
 from . import declared, reading, syncing, wording
 
@@ -50,12 +50,13 @@ def _is_fully_migrated(alias: str) -> bool:
     return not executor.migration_plan(executor.loader.graph.leaf_nodes("django_jobqueue"))
 
 
-@receiver(pre_delete, sender=JobQueueEntry)
+@receiver_with_proxies(pre_delete, JobQueueEntry)
 def remember_spent_key(instance: JobQueueEntry, **kwargs: Any) -> None:
     if instance.key is None:
         return
     # The instance may be older than the run.
-    keys, entry = JobQueueState.lock().spent_keys, status.lock_if_present(instance.pk)
+    keys = JobQueueState.lock().spent_keys
+    entry = status.lock_if_present(instance.pk)
     if (
         entry
         and not entry.recurring

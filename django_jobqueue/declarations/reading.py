@@ -21,7 +21,6 @@ from . import Declaration, declared, set_up
 KEY_LENGTH = 190
 
 _GROUPS = {"category": JobQueueCategory, "calendar": JobQueueCalendar}
-_RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 
 
 class Wanted(NamedTuple):
@@ -77,8 +76,7 @@ def _read(declaration: Declaration) -> Wanted:
         validation.clean_values(entry, fields.keys() - {"record"})
         entry.description = entry.description or str(obj.caption)[:250]
     entry.not_before, entry.owner_name = entry.earliest_start, owner
-    if not entry.recurring and (name := next((n for n in _RECURRING_ONLY if getattr(entry, n)), None)):
-        raise ValidationError({name: _("This needs recurring=True.")})
+    validation.refuse_recurrence_of_one_off(entry)
     validation.check_when_it_runs(entry, {"recurring", "expiration"})
     _check_parameters(entry, obj)
     codes = {name: _code(name, value) for name, value in groups.items()}

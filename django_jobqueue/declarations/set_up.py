@@ -16,9 +16,10 @@ from django.utils.duration import duration_string
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..db import transactions
 from ..exceptions import InvalidTransition
-from ..lifecycle import permissions, prerequisite_edits, status, validation
-from ..models import JobQueueEntry
+from ..lifecycle import edit, permissions, status, validation
+from ..models import JobQueueEntry, tracking
 
 SetUp = dict[str, Any]
 
@@ -65,7 +66,7 @@ def differences(entry: JobQueueEntry) -> dict[str, tuple[Any, Any]]:
 
 def reset(instance: JobQueueEntry, actor: Any) -> None:
     permissions.require(actor, permissions.CHANGE)
-    with db.write_transaction():
+    with transactions.write():
         entry = status.lock(instance.pk)
         declared = last_applied(entry)
         if declared is None or notes(entry).get("removed"):
@@ -75,7 +76,7 @@ def reset(instance: JobQueueEntry, actor: Any) -> None:
             names = [name for name in names if name != "user"]
         if names:
             write(entry, {name: declared[name] for name in names}, actor)
-    instance._adopt(entry)
+    tracking.refresh_from(instance, entry)
 
 
 def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Any = None) -> None:
@@ -88,12 +89,11 @@ def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Any = None) ->
             setattr(entry, validation.fields_by_name()[name].attname, _decoded(name, value))
     if "earliest_start" in values and not is_new:
         # It may equal the time that the queue planned, and must still count as typed.
-        entry._loaded = {name: v for name, v in entry._loaded.items() if name != "earliest_start"}
+        tracking.mark_changed(entry, "earliest_start")
     entry.save(user=actor)
     if "run_after" in values:
-        entry.run_after.set(db.rows(JobQueueEntry).filter(key__in=values["run_after"]))
-        if not is_new:
-            prerequisite_edits.record(entry, actor)
+        needed = db.rows(JobQueueEntry).filter(key__in=values["run_after"]).values_list("pk", flat=True)
+        edit.set_prerequisites(entry, needed, actor, is_new=is_new)
 
 
 def _user_named(name: str) -> Any:

@@ -13,13 +13,14 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid5
 
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db import DatabaseError
+from django.db import DatabaseError, transaction
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..db import transactions
 from ..exceptions import InvalidTransition
 from ..lifecycle import planning, status, validation
-from ..models import JobQueueCategory, JobQueueEntry, JobQueueEvent, JobQueueState, Status
+from ..models import JobQueueCategory, JobQueueEntry, JobQueueEvent, JobQueueState, Status, tracking
 from ..models.choices import Origin
 from . import reading, set_up
 from .reading import Wanted
@@ -47,7 +48,7 @@ def sync(*, dry_run: bool = False) -> list[Change]:
     if not (wanted or mistakes or keyed.exists()):
         return []
     changes: list[Change | None] = [Change(key, "fail", error=text) for key, text in mistakes.items()]
-    with db.write_transaction():
+    with transactions.write():
         # The lock makes two deploys take turns.
         spent = (JobQueueState.current() if dry_run else JobQueueState.lock()).spent_keys
         ids = dict(keyed.order_by("key").values_list("key", "pk"))
@@ -64,12 +65,12 @@ def sync(*, dry_run: bool = False) -> list[Change]:
 
 def _attempt(key: str, step: Callable[[], Change | None]) -> Change | None:
     try:
-        with db.write_transaction():
+        with transactions.write():
             return step()
     except ValidationError as error:
         return Change(key, "fail", error=validation.as_text(error))
     except (PermissionDenied, InvalidTransition, DatabaseError) as error:
-        if db.connection().needs_rollback:
+        if transaction.get_rollback(db.alias()):
             # As after a deadlock on MySQL: the earlier changes are undone too, and must not be reported.
             raise
         return Change(key, "fail", error=str(error))
@@ -94,7 +95,7 @@ def _apply(
         if not db.rows(JobQueueEntry).filter(pk=(usual_id := uuid5(_NAMESPACE, wanted.key))).exists():
             entry.id = usual_id
         # The object's defaults are in the set-up already, and must not replace a value that overrides them.
-        entry._given = frozenset(fields)
+        tracking.mark_given(entry, fields)
         _create_groups(fields, others)
         set_up.write(entry, fields)
         if planning.is_past_expiration(entry, clock.now()):

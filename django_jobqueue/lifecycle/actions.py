@@ -11,14 +11,15 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from .. import clock, db
-from ..db import run_notes
+from ..db import run_notes, transactions
 from ..exceptions import InvalidTransition
-from ..models.choices import Origin, Status, Trigger
+from ..models import tracking
+from ..models.choices import WAITING, Origin, Status, Trigger
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
 from ..models.log_entry import JobQueueLogEntry
 from ..scheduling import Schedule
-from . import permissions, planning, prerequisites, status, unique_keys, validation, waking
+from . import permissions, planning, prerequisites, status, unique_keys, validation
 
 Change = Callable[[JobQueueEntry, datetime], bool]
 
@@ -27,14 +28,13 @@ _RESTARTABLE = (Status.ERROR, Status.ON_HOLD, Status.ON_HOLD_INACTIVE)
 
 def available(entry: JobQueueEntry, *, running: bool | None = None) -> list[str]:
     """The names of the actions that would do something now, for showing buttons."""
-    status = entry.status
-    running = status == Status.IN_PROCESS or (entry.is_running if running is None else running)
+    running = entry.status == Status.IN_PROCESS or (entry.is_running if running is None else running)
     in_time = not planning.is_past_expiration(entry, clock.now())
     fits = {
         "set_status_to_ready": entry.hold_requested
-        or (in_time and status not in (Status.READY, Status.IN_PROCESS)),
-        "set_on_hold": status not in (Status.ON_HOLD, Status.FINISHED) and not entry.hold_requested,
-        "restart": in_time and status in _RESTARTABLE,
+        or (in_time and entry.status not in (Status.READY, Status.IN_PROCESS)),
+        "set_on_hold": entry.status not in (Status.ON_HOLD, Status.FINISHED) and not entry.hold_requested,
+        "restart": in_time and entry.status in _RESTARTABLE,
         "run_once": not running,
         "run_now": in_time and not running,
         "stop": running,
@@ -48,7 +48,7 @@ def _action(change: Change) -> Callable[[JobQueueEntry, Any], None]:
     @wraps(change)
     def act(instance: JobQueueEntry, actor: Any) -> None:
         permissions.require(actor, permissions.OPERATE)
-        with db.write_transaction():
+        with transactions.write():
             entry = status.lock(instance.pk)
             if change(entry, clock.now()):
                 # Webhooks would flood the history.
@@ -58,7 +58,7 @@ def _action(change: Change) -> Callable[[JobQueueEntry, Any], None]:
                 db.wake_dispatchers()
             # Read again: a receiver may have acted too.
             current = status.lock_if_present(instance.pk) or entry
-        instance._adopt(current)
+        tracking.refresh_from(instance, current)
 
     return act
 
@@ -144,27 +144,49 @@ def run_now(entry: JobQueueEntry, now: datetime) -> bool:
     from_hold = entry.status == Status.ON_HOLD or (
         entry.status in (Status.READY, Status.ERROR) and entry.origin == Origin.RUN_NOW_FROM_HOLD
     )
-    due_since, fell_due = clock.aware(entry.earliest_start), entry.scheduled_for
+    due_since = clock.aware(entry.earliest_start)
+    fell_due = entry.scheduled_for
     schedule = _begin_cycle(entry, now)
     planning.plan_own_cycle(entry, schedule, now, Origin.RUN_NOW_FROM_HOLD if from_hold else Origin.RUN_NOW)
     entry.scheduled_for = entry.earliest_start = clock.stored(now)
     if entry.status == Status.READY and due_since and due_since <= now:
         # It is waiting already: it keeps its place in the queue, and the occurrence that it is for.
-        entry.earliest_start, entry.scheduled_for = clock.stored(due_since), fell_due or entry.scheduled_for
+        entry.earliest_start = clock.stored(due_since)
+        entry.scheduled_for = fell_due or entry.scheduled_for
     status.move(entry, Status.READY, now)
     return True
 
 
-wake = _action(waking.wake)
+@_action
+def wake(entry: JobQueueEntry, now: datetime) -> bool:
+    # A Run Once that succeeds would finish a Ready one-off.
+    may_finish = entry.status == Status.READY and not entry.recurring and entry.is_running
+    if entry.status == Status.IN_PROCESS or may_finish:
+        entry.wake_requested = True
+    if entry.status not in WAITING:
+        return entry.wake_requested
+    schedule = planning.usable_schedule(entry)
+    start = planning.soonest_start(entry, schedule, now) if schedule else None
+    if schedule is None or start is None:
+        return may_finish
+    if entry.status == Status.READY and start >= (clock.aware(entry.earliest_start) or now):
+        return may_finish
+    if entry.attempts:
+        entry.earliest_start = clock.stored_start(start)
+    else:
+        planning.plan_own_cycle(entry, schedule, start, Origin.EXTRA)
+    if entry.status != Status.READY:
+        status.move(entry, Status.READY, now)
+    return True
 
 
 def stop(instance: JobQueueEntry, actor: Any) -> None:
     permissions.require(actor, permissions.OPERATE)
-    run = db.rows(JobQueueLogEntry).filter(open_for=instance.pk).only("pk").first()
+    run = JobQueueLogEntry.objects.open_for(instance.pk).only("pk").first()
     noted = run is not None and _leave_stop_note(run.pk)
-    with db.write_transaction():
+    with transactions.write():
         entry = status.lock(instance.pk)
-        open_run = db.rows(JobQueueLogEntry).filter(open_for=entry.pk)
+        open_run = JobQueueLogEntry.objects.open_for(entry.pk)
         if open_run.update(stop_requested=True):
             # Should the job end by itself first, the person still wants no further start.
             entry.hold_requested = open_run.exclude(trigger=Trigger.RUN_ONCE).exists()
@@ -174,17 +196,13 @@ def stop(instance: JobQueueEntry, actor: Any) -> None:
         else:
             raise InvalidTransition(_("The entry is not running."))
         record_event(entry.pk, JobQueueEvent.Action.STOP, actor)
-    instance._adopt(entry)
+    tracking.refresh_from(instance, entry)
 
 
 def _leave_stop_note(log_id: int) -> bool:
     """On SQLite the job may hold the write lock, which only its end sets free."""
-    connection = db.connection()
-    if connection.in_atomic_block and getattr(connection, "transaction_mode", None) in (
-        "IMMEDIATE",
-        "EXCLUSIVE",
-    ):
+    if db.backend().holds_write_lock():
         # The caller has that lock. A note that outlived its rollback would stop some later run.
-        transaction.on_commit(partial(run_notes.request_stop, log_id), connection.alias)
+        transaction.on_commit(partial(run_notes.request_stop, log_id), db.alias())
         return False
     return run_notes.request_stop(log_id)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db.models import QuerySet
 
@@ -41,21 +42,17 @@ def adopt() -> Adoption | None:
     entries = db.rows(JobQueueEntry)
     declared = {pk for batch in _batches(entries.filter(key__isnull=False)) for pk in batch}
     for entry_id in declared:
-        receivers.commit_despite_receivers(partial(_keep_held, entry_id))
+        receivers.commit(partial(_keep_held, entry_id))
     held = 0
-    # The second pass takes what receivers enqueued or restarted during the first, and gives them no say.
+    # The second pass takes what receivers enqueued or restarted during the first, and does not call them.
     for with_project in (True, False):
         for batch in _batches(entries.exclude(status__in=_AT_REST)):
-            step = partial(_hold_all, batch, reason)
-            if with_project:
-                held += receivers.commit_despite_receivers(step)
-            else:
-                with receivers.applying(receivers.ReceiverPolicy(False)), db.write_transaction():
-                    held += step()
+            held += receivers.commit(partial(_hold_all, batch, reason), with_project=with_project)
     # What is left are runs of Run Once, which leave their entry's status alone.
-    for entry_id in _open_runs().values_list("open_for", flat=True):
-        receivers.commit_despite_receivers(partial(_close_run, entry_id, reason))
-    dropped, notifications = 0, db.rows(JobQueueNotification)
+    for entry_id in filter(None, JobQueueLogEntry.objects.open().values_list("open_for", flat=True)):
+        receivers.commit(partial(_close_run, entry_id, reason))
+    dropped = 0
+    notifications = db.rows(JobQueueNotification)
     for batch in _batches(notifications.filter(deliver_at__isnull=False)):
         dropped += notifications.filter(pk__in=batch).delete()[1].get(JobQueueNotification._meta.label, 0)
     JobQueueState.change(environment=setting("ENVIRONMENT") or "")
@@ -72,17 +69,13 @@ def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
         batch = list(keys.filter(pk__gt=batch[-1])[:_BATCH])
 
 
-def _open_runs() -> QuerySet[JobQueueLogEntry]:
-    return db.rows(JobQueueLogEntry).filter(open_for__isnull=False)
-
-
-def _close_run(entry_id: Any, reason: str) -> None:
+def _close_run(entry_id: UUID, reason: str) -> None:
     """The run is the other environment's. As a lost one it would count as a failure, and alert."""
-    if log := _open_runs().filter(open_for=entry_id).first():
+    if log := JobQueueLogEntry.objects.open_for(entry_id).first():
         finish.record(entry_id, log.pk, finish.Outcome(cause=Cause.STOPPED, message=reason))
 
 
-def _hold_all(entry_ids: list[Any], reason: str) -> int:
+def _hold_all(entry_ids: list[UUID], reason: str) -> int:
     held = 0
     for entry_id in entry_ids:
         entry = status.lock_if_present(entry_id)
@@ -99,7 +92,7 @@ def _hold_all(entry_ids: list[Any], reason: str) -> int:
     return held
 
 
-def _keep_held(entry_id: Any) -> None:
+def _keep_held(entry_id: UUID) -> None:
     """`sync` would lift a hold of its own when the declaration returns."""
     entry = status.lock_if_present(entry_id)
     if entry and isinstance(entry.declaration, dict):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from datetime import datetime
+from enum import Enum
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import Error as DatabaseFailure
@@ -11,7 +13,9 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
 from ..conf import setting
+from ..db import transactions
 from ..exceptions import InvalidTransition
+from ..models import tracking
 from ..models.choices import Cause, Status, Trigger
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
@@ -41,35 +45,40 @@ class Run(NamedTuple):
     info: RunInfo
 
 
-def start_next(claimant: lanes.Claimant, lane: lanes.Lane) -> Run | bool:
-    """Start the lane's first entry, inside the caller's transaction.
+class NoRun(Enum):
+    NOTHING_DUE = "nothing due"
+    #: The first entry expired, was skipped, was put off or was refused. The next one may start.
+    PUT_ASIDE = "put aside"
 
-    `True` means that the entry was dealt with in another way, `False` that the lane has none to give.
-    """
+
+def start_next(claimant: lanes.Claimant, lane: lanes.Lane) -> Run | NoRun:
+    """Start the lane's first entry, inside the caller's transaction."""
     now = clock.now()
     entry_id = lanes.lock_head(claimant, lane, now)
     if entry_id is None:
-        return False
+        return NoRun.NOTHING_DUE
     entry = status.lock(entry_id)
     schedule = planning.usable_schedule(entry)
-    if schedule is None or entry._damaged or entry.job_timeout is None:
-        refuse(entry, claimant, _damage(entry), final=True)
-        return True
+    if schedule is None or tracking.unreadable(entry) or entry.job_timeout is None:
+        refuse(entry, claimant, _damage(entry))
+        return NoRun.PUT_ASIDE
     try:
         put_aside = _put_aside(entry, schedule, now)
         missed = 0 if put_aside else missed_runs.count_missed(entry, schedule, now)
     except DatabaseFailure:
         raise
     except Exception as error:
-        refuse(status.lock(entry_id), claimant, f"The schedule cannot be worked out: {error}", final=True)
-        return True
+        refuse(status.lock(entry_id), claimant, f"The schedule cannot be worked out: {error}")
+        return NoRun.PUT_ASIDE
     if put_aside:
         status.store(entry)
-        return True
+        return NoRun.PUT_ASIDE
+    log = new_log(entry, claimant, now)
+    log.missed_occurrences = missed
     try:
-        log = _open_log(entry, claimant, now, lane.limit, missed)
+        slots.take(log, entry, lane.limit)
     except slots.NoSlot:
-        return False
+        return NoRun.NOTHING_DUE
     return _begin(entry, log, now)
 
 
@@ -83,7 +92,7 @@ def _put_aside(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
         if opening := schedule.next_start(now):
             entry.earliest_start = clock.stored_start(opening)
             return True
-    _move_to_expired(entry, now)
+    status.move_to_expired(entry, now)
     return True
 
 
@@ -93,19 +102,9 @@ def _begin(entry: JobQueueEntry, log: JobQueueLogEntry, now: datetime) -> Run:
     return Run(entry, RunInfo.of(log))
 
 
-def _move_to_expired(entry: JobQueueEntry, now: datetime) -> None:
-    entry.held_key = None
-    status.move(entry, Status.FINISHED, now, expired=True)
-
-
-def expire(entry: JobQueueEntry, now: datetime) -> None:
-    _move_to_expired(entry, now)
-    status.store(entry)
-
-
-def refuse(entry: JobQueueEntry, claimant: lanes.Claimant, message: str, *, final: bool) -> None:
-    """Record a run of the locked entry that fails without starting."""
-    fail_unstarted(entry, claimant, finish.Outcome(cause=Cause.REFUSED, message=message, give_up=final))
+def refuse(entry: JobQueueEntry, claimant: lanes.Claimant, message: str) -> None:
+    """Record a run of the locked entry that fails for good without starting."""
+    fail_unstarted(entry, claimant, finish.Outcome(cause=Cause.REFUSED, message=message, give_up=True))
 
 
 def fail_unstarted(entry: JobQueueEntry, claimant: lanes.Claimant, outcome: finish.Outcome) -> None:
@@ -119,8 +118,9 @@ def fail_unstarted(entry: JobQueueEntry, claimant: lanes.Claimant, outcome: fini
 
 
 def _damage(entry: JobQueueEntry) -> str:
-    if entry._damaged or entry.job_timeout is None:
-        return f"The entry's row is damaged: {', '.join(entry._damaged) or 'job_timeout'} cannot be read."
+    if tracking.unreadable(entry) or entry.job_timeout is None:
+        fields = ", ".join(tracking.unreadable(entry)) or "job_timeout"
+        return f"The entry's row is damaged: {fields} cannot be read."
     try:
         validation.valid_schedule(entry)
     except ValidationError as error:
@@ -130,20 +130,24 @@ def _damage(entry: JobQueueEntry) -> str:
     return "The schedule is invalid."
 
 
-def start_foreground(entry_id: Any, actor: Any, claimant: lanes.Claimant) -> Run:
+def start_foreground(entry_id: UUID, actor: Any, claimant: lanes.Claimant) -> Run:
     """Run Once: open a log row and leave the entry as it is."""
     permissions.require(actor, permissions.OPERATE)
-    with db.write_transaction():
+    with transactions.write():
         entry = status.lock(entry_id)
         if entry.status == Status.IN_PROCESS or entry.is_running:
             raise InvalidTransition(_("The entry is already running."))
         if mismatch := JobQueueState.current().environment_mismatch():
             raise InvalidTransition(mismatch)
-        obj, now = validation.registered_object(entry), clock.now()
-        log = new_log(entry, claimant, now)
-        log.trigger, log.attempt, log.scheduled_for, log.due_at = "run_once", 1, log.started_at, None
+        obj = validation.registered_object(entry)
+        log = new_log(entry, claimant, clock.now())
+        log.trigger = Trigger.RUN_ONCE.value
+        log.attempt = 1
+        log.scheduled_for = log.started_at
+        log.due_at = None
         if actor is not None:
-            log.user_id, log.owner_name = actor.pk, str(actor.get_username())[:255]
+            log.user_id = actor.pk
+            log.owner_name = str(actor.get_username())[:255]
         if reason := permissions.why_user_may_not_run(
             permissions.fresh_user(log.user_id), log.owner_name, obj
         ):
@@ -161,13 +165,15 @@ def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
 
     Runs up to `after_log_id` have been started, and must not be again.
     """
-    own = db.rows(JobQueueLogEntry).filter(open_for__isnull=False, host=claimant.host, holder=claimant.holder)
+    own = JobQueueLogEntry.objects.open().filter(host=claimant.host, holder=claimant.holder)
     found = own.filter(pk__gt=after_log_id).exclude(trigger=Trigger.RUN_ONCE).values_list("pk", "open_for")
     if not found:
         return None
     log_id, entry_id = found[0]
-    entry, log = status.lock(entry_id), own.filter(pk=log_id)
-    if not entry._damaged:
+    assert entry_id is not None
+    entry = status.lock(entry_id)
+    log = own.filter(pk=log_id)
+    if not tracking.unreadable(entry):
         return Run(entry, RunInfo.of(log.get()))
     # The log row has copies of what cannot be read.
     log.update(parameters={}, scheduled_for=None)
@@ -175,15 +181,6 @@ def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
     finish.record(entry_id, log_id, outcome)
     finish.log_failure(entry, entry.attempts + 1, outcome)
     return None
-
-
-def _open_log(
-    entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime, limit: int | None, missed: int
-) -> JobQueueLogEntry:
-    log = new_log(entry, claimant, now)
-    log.missed_occurrences = missed
-    slots.take(log, entry, limit)
-    return log
 
 
 def new_log(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> JobQueueLogEntry:

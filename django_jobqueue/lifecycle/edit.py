@@ -1,21 +1,33 @@
-"""`save()`: an edit is merged into the locked row, and never changes its status."""
+"""`save()`: a new entry gets its object's defaults, and an edit is merged into the locked row.
+
+Neither changes the status.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextvars import ContextVar
+from copy import deepcopy
 from typing import Any
+from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.translation import gettext as _
 
-from .. import clock, db
+from .. import clock, db, registry
+from ..db import transactions
 from ..exceptions import EditConflict, InvalidTransition
+from ..models import tracking
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
-from . import creating, permissions, replanning, status, unique_keys, validation
-from .creating import changed_fields as changed_fields
-from .creating import prepare_new as prepare_new
+from . import permissions, prerequisites, replanning, status, unique_keys, validation
+
+#: They follow from other fields. A save that was refused may have left them set.
+_DERIVED = ("not_before", "held_key")
+
+#: Set while `change_prerequisites` changes links, since it records the edit itself.
+_records_links: ContextVar[bool] = ContextVar("django_jobqueue.records_links", default=False)
 
 
 def save(
@@ -29,38 +41,29 @@ def save(
     """`allow_unknown` lets an import keep an object that is not registered and an owner who is missing."""
     instance._prepare_related_fields_for_save(operation_name="save")  # type: ignore[attr-defined]
     if instance._state.adding or instance.pk is None:
-        creating.create(instance, actor, allow_unknown=allow_unknown)
+        create(instance, actor, allow_unknown=allow_unknown)
     else:
         _update(instance, actor, expect, only, allow_unknown)
 
 
 def check(instance: JobQueueEntry) -> None:
     """`clean()`: what `save()` would refuse as bad input, tried on a copy."""
-    entry = _copy(instance)
+    entry = tracking.draft(instance)
     if instance._state.adding:
         prepare_new(entry, check_owner=False)
     else:
-        validation.validate(entry, entry._changes(), check_owner=False)
+        validation.validate(entry, tracking.changes(entry), check_owner=False)
 
 
 def as_edited(instance: JobQueueEntry) -> JobQueueEntry:
     """A copy whose schedule is the one that `save()` would store."""
-    entry = _copy(instance)
-    changed = creating.fill_in_defaults(entry) if entry._state.adding else set(entry._changes())
+    entry = tracking.draft(instance)
+    changed = fill_in_defaults(entry) if entry._state.adding else set(tracking.changes(entry))
     validation.clean_values(
         entry, (validation.SCHEDULE | {"expiration", "rerun_delay", "missed_runs", "start_within"}) & changed
     )
     if "earliest_start" in changed:
         entry.not_before = entry.earliest_start
-    return entry
-
-
-def _copy(instance: JobQueueEntry) -> JobQueueEntry:
-    """Shallow: validation replaces values, and never alters one."""
-    entry = JobQueueEntry._from_values({}, instance._state.db)
-    entry.__dict__.update(instance._values(), _loaded=instance._loaded, _given=instance._given)
-    entry._state.adding = instance._state.adding
-    entry._state.fields_cache = dict(instance._state.fields_cache)
     return entry
 
 
@@ -72,7 +75,8 @@ def _update(
     allow_unknown: bool,
 ) -> None:
     permissions.require(actor, permissions.CHANGE)
-    edits, unsaved = instance._changes(), {}
+    edits = tracking.changes(instance)
+    unsaved = {}
     if only is not None:
         if not (named := {_field(name).attname for name in only}):
             return
@@ -80,20 +84,13 @@ def _update(
     validation.refuse_queue_fields(edits)
     if "id" in edits:
         raise InvalidTransition(_("An entry's ID cannot be changed."))
-    as_it_was = dict(instance.__dict__)
-    try:
-        with db.write_transaction():
-            entry = status.lock(instance.pk)
-            _merge(entry, edits, actor, expect, allow_unknown)
-            written, before = [*entry._changes()] or ["revision"], entry._loaded
-            entry._mark_clean()
-            instance._adopt(entry)
-            instance._before_save = before
-            models.Model.save(instance, update_fields=written, using=db.alias())
-    except BaseException:
-        # The edits are still unsaved, and the next `save()` must know.
-        instance.__dict__.update({"_before_save": None, **as_it_was})
-        raise
+    with tracking.restored_on_error(instance), transactions.write():
+        entry = status.lock(instance.pk)
+        _merge(entry, edits, actor, expect, allow_unknown)
+        written = [*tracking.changes(entry)] or ["revision"]
+        tracking.refresh_from(instance, entry)
+        tracking.mark_stored(instance, before=tracking.stored(entry))
+        models.Model.save(instance, update_fields=written, using=db.alias())
     instance.__dict__.update(unsaved)
 
 
@@ -104,7 +101,7 @@ def _merge(
 
     def changed() -> set[str]:
         # Typing the time that the queue had planned anyway still pins it.
-        return entry._changes().keys() | (edits.keys() & {"earliest_start"})
+        return tracking.changes(entry).keys() | (edits.keys() & {"earliest_start"})
 
     for name, value in edits.items():
         setattr(entry, name, value)
@@ -136,7 +133,7 @@ def _field(name: str) -> Any:
 def _refuse_conflicts(entry: JobQueueEntry, edits: Mapping[str, Any], expect: Mapping[str, Any]) -> None:
     lost = []
     for name, seen in expect.items():
-        current = entry._loaded[_field(name).attname]
+        current = tracking.stored(entry)[_field(name).attname]
         field = _field("earliest_start" if name == "not_before" else name)
         agrees = field.attname in edits and current == getattr(entry, field.attname)
         if current != (seen.pk if isinstance(seen, models.Model) else seen) and not agrees:
@@ -145,3 +142,112 @@ def _refuse_conflicts(entry: JobQueueEntry, edits: Mapping[str, Any], expect: Ma
         captions = ", ".join(str(field.verbose_name) for field in lost)
         message = _("Someone else changed this entry in the meantime (%s).") % captions
         raise EditConflict(message, tuple(field.name for field in lost))
+
+
+def changed_fields(new_entry: JobQueueEntry) -> set[str]:
+    """The columns of a new entry that differ from the model's defaults."""
+    fields = validation.fields_by_name()
+    return {
+        name
+        for name, value in tracking.current(new_entry).items()
+        if name not in ("id", "created_at")
+        and (value != (default := fields[name].get_default()) or type(value) is not type(default))
+    }
+
+
+def fill_in_defaults(entry: JobQueueEntry) -> set[str]:
+    """Apply the object's `defaults` to the fields that were not given. Returns the columns now set."""
+    for name in _DERIVED:
+        setattr(entry, name, None)
+    changed = changed_fields(entry)
+    obj = registry.find(entry.object_type, entry.object_id)
+    if obj is None or not obj.defaults:
+        return changed
+    taken = {name.removesuffix("_id") for name in changed | tracking.given(entry)} | {"run_after"}
+    wanted = {name: value for name, value in obj.defaults.items() if name.removesuffix("_id") not in taken}
+    validation.check_settable(wanted)
+    template = JobQueueEntry(**wanted)
+    for name in changed_fields(template) - changed:
+        setattr(entry, name, deepcopy(getattr(template, name)))
+        changed.add(name)
+    return changed
+
+
+def prepare_new(entry: JobQueueEntry, *, allow_unknown: bool = False, check_owner: bool = True) -> None:
+    """Fill in the object's defaults, and validate."""
+    changed = fill_in_defaults(entry) | {"object_id"}
+    validation.refuse_queue_fields(changed)
+    validation.validate(entry, changed, allow_unknown=allow_unknown, check_owner=check_owner)
+
+
+def create(entry: JobQueueEntry, actor: Any, *, allow_unknown: bool = False) -> None:
+    permissions.require(actor, permissions.ADD)
+    if actor is not None:
+        named = entry.user_id is not None or not {"user", "user_id"}.isdisjoint(tracking.given(entry))
+        if not named or not permissions.is_superuser(actor):
+            permissions.make_actor_owner(entry, actor, named_owner=named)
+    entry.pk = entry.pk or JobQueueEntry._meta.pk.get_default()
+    prepare_new(entry, allow_unknown=allow_unknown)
+    obj = registry.find(entry.object_type, entry.object_id)
+    needed = prerequisites.resolve(obj.defaults.get("run_after") if obj else None)
+
+    def insert() -> None:
+        tracking.mark_stored(entry)
+        models.Model.save(entry, force_insert=True, using=db.alias())
+
+    try:
+        with transactions.write():
+            if not entry.unique_key:
+                insert()
+            elif holder := unique_keys.write_or_find_holder(entry, insert):
+                raise ValidationError({"unique_key": unique_keys.held_by(holder)})
+            if needed:
+                change_prerequisites(entry, actor, add=needed, is_new=True)
+            if actor is not None:
+                record_event(entry.pk, JobQueueEvent.Action.CREATE, actor)
+    except BaseException:
+        tracking.mark_new(entry)
+        raise
+    tracking.mark_stored(entry)
+
+
+def set_prerequisites(
+    entry: JobQueueEntry, wanted: Iterable[UUID], actor: Any, *, is_new: bool = False
+) -> bool:
+    """Replace `run_after`, inside the caller's transaction. Says whether that changed it."""
+    present = set(db.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("pk", flat=True))
+    wanted = set(wanted)
+    change_prerequisites(entry, actor, add=wanted - present, remove=present - wanted, is_new=is_new)
+    return wanted != present
+
+
+def change_prerequisites(
+    entry: JobQueueEntry,
+    actor: Any,
+    *,
+    add: Collection[UUID] = (),
+    remove: Collection[UUID] = (),
+    is_new: bool = False,
+) -> None:
+    """One edit by `actor`, inside the caller's transaction. For a new entry it is part of the creation."""
+    if (add or remove) and not is_new:
+        _record_link_edit(entry.pk, actor)
+        entry.refresh_from_db(db.alias(), ["revision"])
+    token = _records_links.set(True)
+    try:
+        entry.run_after.remove(*remove)  # type: ignore[arg-type]
+        entry.run_after.add(*add)  # type: ignore[arg-type]
+    finally:
+        _records_links.reset(token)
+
+
+def note_changed_links(entry_ids: Iterable[UUID]) -> None:
+    """Record what code does through `run_after` or `dependents` itself, as an edit of each waiting entry."""
+    if not _records_links.get():
+        for entry_id in sorted(entry_ids):
+            _record_link_edit(entry_id, None)
+
+
+def _record_link_edit(entry_id: UUID, actor: Any) -> None:
+    db.rows(JobQueueEntry).filter(pk=entry_id).update(revision=models.F("revision") + 1)
+    record_event(entry_id, JobQueueEvent.Action.EDIT, actor, "run_after")

@@ -5,29 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
+from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from .. import clock, db, registry
+from ..db import transactions
+from ..db.base import Fields
+from ..models import tracking
 from ..models.choices import Status
 from ..models.columns import time_ordered_id
 from ..models.entry import JobQueueEntry
-from . import creating, inserting, planning, prerequisites, receivers, status, unique_keys, validation
-from .express import project_listens
-
-_RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
-
+from . import edit, planning, prerequisites, receivers, status, unique_keys, validation
 
 #: Fields that change nothing else about an entry, and so can differ between copies of one.
 _INDEPENDENT = frozenset(
     {"parameter_string", "parameters", "description", "priority", "unique_key", "concurrency_key"}
 )
 
+_ROWS_PER_INSERT = 2000
+
 #: A new entry, and the IDs of its prerequisites.
-Built = tuple[JobQueueEntry, list[Any]]
+Built = tuple[JobQueueEntry, list[UUID]]
 
 
 def enqueue(reference: registry.ObjectReference, fields: Mapping[str, Any]) -> JobQueueEntry:
@@ -38,8 +40,10 @@ def enqueue_many(
     reference: registry.ObjectReference, entries: Iterable[Mapping[str, Any]]
 ) -> list[JobQueueEntry]:
     # One time for all, so that they start in the order given.
-    obj, now, built = registry.resolve(reference), clock.now(), []
-    models: dict[object, tuple[dict[str, Any], list[Any]]] = {}
+    now = clock.now()
+    obj = registry.resolve(reference)
+    built = []
+    models: dict[object, tuple[dict[str, Any], list[UUID]]] = {}
     for index, fields in enumerate(entries):
         try:
             kind = _kind(fields)
@@ -47,7 +51,7 @@ def enqueue_many(
                 built.append((_copy(obj, model[0], fields), model[1]))
             else:
                 built.append(_build(obj, fields, now))
-                models[kind] = built[-1][0]._values(), built[-1][1]
+                models[kind] = tracking.current(built[-1][0]), built[-1][1]
         except ValidationError as error:
             error.add_note(f"In entry {index} of enqueue_many(), counted from 0.")
             raise
@@ -69,7 +73,7 @@ def _kind(fields: Mapping[str, Any]) -> object:
 
 def _copy(obj: registry.RegisteredObject, model: dict[str, Any], fields: Mapping[str, Any]) -> JobQueueEntry:
     own = {name: value for name, value in fields.items() if name in _INDEPENDENT}
-    entry = JobQueueEntry._from_values(model, None)
+    entry = tracking.from_row(JobQueueEntry, model, None)
     entry.__dict__.update(own, id=time_ordered_id())
     validation.clean_values(entry, own)
     if "parameters" in own or "parameter_string" in own:
@@ -91,9 +95,8 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
         entry._prepare_related_fields_for_save(operation_name="enqueue")  # type: ignore[attr-defined]
     except ValueError as error:
         raise ValidationError(str(error)) from None
-    creating.prepare_new(entry)
-    if not entry.recurring and (name := next((n for n in _RECURRING_ONLY if getattr(entry, n)), None)):
-        raise ValidationError({name: _("This needs recurring=True.")})
+    edit.prepare_new(entry)
+    validation.refuse_recurrence_of_one_off(entry)
     if planning.is_past_expiration(entry, now):
         raise ValidationError({"expiration": _("The expiration has already passed.")})
     first = validation.valid_schedule(entry).first(now)
@@ -106,17 +109,15 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
 
 def _store(built: list[Built]) -> list[JobQueueEntry]:
     (first, first_needs), *others = built
-    alone = not (others or first_needs or first.unique_key or project_listens())
-    holders: dict[Any, JobQueueEntry] = {}
-    # A single statement needs no transaction around it, though SQLite's wait for the lock does.
-    with nullcontext() if alone and db.connection().vendor != "sqlite" else db.write_transaction():
-        inserting.insert([entry for entry, _needed in built if not entry.unique_key])
+    is_one_statement = not (others or first_needs or first.unique_key or receivers.project_listens())
+    holders: dict[UUID, JobQueueEntry] = {}
+    # A single statement needs no transaction around it, except for the wait for SQLite's write lock.
+    with nullcontext() if is_one_statement and not db.backend().has_one_writer else transactions.write():
+        _insert([entry for entry, _needed in built if not entry.unique_key])
+        keyed = [entry for entry, _needed in built if entry.unique_key]
         # Two batches that share keys would deadlock if they took them in different orders.
-        for entry in sorted(
-            (entry for entry, _needed in built if entry.unique_key),
-            key=lambda e: unique_keys.digest(e.unique_key) or "",
-        ):
-            if holder := unique_keys.write_or_find_holder(entry, partial(inserting.insert, [entry])):
+        for entry in sorted(keyed, key=lambda each: unique_keys.digest(each.unique_key) or ""):
+            if holder := unique_keys.write_or_find_holder(entry, partial(_insert, [entry])):
                 holders[entry.pk] = holder
         new = [(entry, needed) for entry, needed in built if entry.pk not in holders] if holders else built
         link = JobQueueEntry.run_after.through
@@ -129,3 +130,20 @@ def _store(built: list[Built]) -> list[JobQueueEntry]:
         for entry, _needed in new:
             receivers.send(entry)
     return [holders.get(entry.pk, entry) if holders else entry for entry, _needed in built]
+
+
+def _insert(entries: list[JobQueueEntry]) -> None:
+    backend = db.backend()
+    for entry in entries:
+        tracking.mark_stored(entry)
+    for start in range(0, len(entries), _ROWS_PER_INSERT):
+        rows = [tracking.stored(entry) for entry in entries[start : start + _ROWS_PER_INSERT]]
+        backend.insert_and_wake(JobQueueEntry._meta.db_table, _columns(), rows)
+    for entry in entries:
+        entry._state.adding = False
+        entry._state.db = backend.connection.alias
+
+
+@cache
+def _columns() -> Fields:
+    return {field.attname: field for field in JobQueueEntry._meta.concrete_fields}

@@ -1,24 +1,24 @@
-"""Why an entry is not starting, in words."""
+"""An entry in words and times: what its schedule will do, why it is not starting, and how it last failed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from datetime import datetime
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 
 from django.core.exceptions import ValidationError
-from django.utils import formats, timezone
 from django.utils.translation import gettext as _
 
-from .. import clock, db, registry
-from ..models.choices import Status
+from .. import clock, db, formatting, registry
+from ..models import Cause, JobQueueEntry, LogStatus, Trigger
+from ..models.choices import WAITING, MissedRuns, Origin, Status
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..models.runner import JobQueueRunner
-from . import lanes, missed_runs, outlook, planning, prerequisites, validation
+from . import edit, lanes, missed_runs, planning, prerequisites, validation
 
-if TYPE_CHECKING:
-    from ..models.entry import JobQueueEntry
+_MOST_NAMES = 5
+#: A failure is nearly always among an entry's last few runs, so a few are read first.
+_RUNS_SEARCHED = (30, 10_000)
 
 
 def why_not_starting(entry: JobQueueEntry) -> str:
@@ -28,11 +28,6 @@ def why_not_starting(entry: JobQueueEntry) -> str:
     return " ".join(reasons)
 
 
-def _when(moment: datetime) -> str:
-    local = timezone.localtime(clock.aware(moment))
-    return f"{formats.date_format(local, 'SHORT_DATE_FORMAT')} {local:%H:%M:%S %Z}"
-
-
 def _by_status(entry: JobQueueEntry) -> Iterator[str]:
     if entry.status == Status.FINISHED:
         yield _("It has expired.") if entry.expired else _("It has finished.")
@@ -40,9 +35,11 @@ def _by_status(entry: JobQueueEntry) -> Iterator[str]:
     if entry.status == Status.ON_HOLD:
         yield _("It is on hold. Set Status to Ready starts it.")
     elif entry.status == Status.ON_HOLD_INACTIVE and entry.earliest_start:
-        yield _("It had nothing to do, and sleeps until %s.") % _when(entry.earliest_start)
+        yield _("It had nothing to do, and sleeps until %s.") % formatting.local_time(entry.earliest_start)
     elif entry.recurring and entry.earliest_start:
-        yield _("It gave up, and starts afresh at its next occurrence, %s.") % _when(entry.earliest_start)
+        yield _("It gave up, and starts afresh at its next occurrence, %s.") % formatting.local_time(
+            entry.earliest_start
+        )
     else:
         yield _("It gave up, and waits for someone to restart it.")
     if not registry.find(entry.object_type, entry.object_id):
@@ -63,9 +60,9 @@ def _while_ready(entry: JobQueueEntry) -> Iterator[str]:
     yield from _time(entry)
     if needed := prerequisites.unmet(entry):
         names = [f"“{other}” ({other.get_status_display()})" for other in needed]
-        yield _("It waits for these to succeed: %s.") % outlook.some_of(names)
+        yield _("It waits for these to succeed: %s.") % some_of(names)
     if entry.earliest_start and clock.aware(entry.earliest_start) <= clock.now():
-        yield from _places(entry)
+        yield from _slots(entry)
 
 
 def _runners(entry: JobQueueEntry) -> Iterator[str]:
@@ -81,7 +78,8 @@ def _runners(entry: JobQueueEntry) -> Iterator[str]:
 
 
 def _time(entry: JobQueueEntry) -> Iterator[str]:
-    now, start = clock.now(), clock.aware(entry.earliest_start)
+    now = clock.now()
+    start = clock.aware(entry.earliest_start)
     try:
         schedule = validation.valid_schedule(entry)
     except ValidationError as error:
@@ -93,22 +91,24 @@ def _time(entry: JobQueueEntry) -> Iterator[str]:
     if schedule.expiration and max(start, now) > schedule.expiration:
         yield _("It expires before its next start.")
     elif start <= now and missed_runs.is_too_late(entry, schedule, now):
-        yield _("Its run of %s is too late to start, and will be skipped.") % _when(
+        yield _("Its run of %s is too late to start, and will be skipped.") % formatting.local_time(
             entry.scheduled_for or start
         )
     elif opening and opening > start and not schedule.may_start(start, now):
         closed = entry.calendar and entry.calendar.is_closed(schedule.occurrence_at(now).anchor.date())
         if closed and not schedule.is_dated:
-            values = {"calendar": entry.calendar, "time": _when(opening)}
+            values = {"calendar": entry.calendar, "time": formatting.local_time(opening)}
             yield _("Today is closed in the calendar %(calendar)s. It starts at %(time)s.") % values
         else:
-            yield _("It is outside its days and times, and starts at %s.") % _when(opening)
+            yield _("It is outside its days and times, and starts at %s.") % formatting.local_time(opening)
     elif start > now:
-        yield (_("It is retried at %s.") if entry.attempts else _("It is not due until %s.")) % _when(start)
+        yield (
+            _("It is retried at %s.") if entry.attempts else _("It is not due until %s.")
+        ) % formatting.local_time(start)
 
 
-def _places(entry: JobQueueEntry) -> Iterator[str]:
-    running = db.rows(JobQueueLogEntry).filter(open_for__isnull=False)
+def _slots(entry: JobQueueEntry) -> Iterator[str]:
+    running = JobQueueLogEntry.objects.open()
     if entry.is_running:
         yield _("It is running in the foreground.")
     limit = entry.category.max_concurrency if entry.category else None
@@ -127,3 +127,100 @@ def _is_first_in_line(entry: JobQueueEntry) -> bool:
             [entry._meta.pk.get_db_prep_value(entry.pk, connection), db.time_parameter(clock.now())],
         )
         return cursor.fetchone() is not None
+
+
+def upcoming_runs(instance: JobQueueEntry, count: int, after: datetime) -> list[datetime]:
+    entry = edit.as_edited(instance)
+    schedule = validation.valid_schedule(entry)
+    if entry.start_within and (first := schedule.first(after)) and after - first.at > entry.start_within:
+        return []  # only a one-off can be overdue from the start
+    return [clock.stored(run) for run in schedule.upcoming(count, after)]
+
+
+def schedule_in_words(instance: JobQueueEntry) -> str:
+    try:
+        entry = edit.as_edited(instance)
+        when = validation.valid_schedule(entry).describe(str(entry.calendar or ""))
+    except ValidationError as error:
+        return _("Invalid schedule: %(problems)s") % {"problems": " ".join(error.messages)}
+    needed = list(getattr(instance, "_prefetched_objects_cache", {}).get("run_after", ()))
+    return "; ".join([when, *_conditions(entry, needed)])
+
+
+def _conditions(entry: JobQueueEntry, needed: Sequence[JobQueueEntry]) -> Iterator[str]:
+    if needed:
+        yield _("after %s") % some_of([f"“{other}”" for other in needed])
+    if entry.recurring and entry.missed_runs == MissedRuns.ALL:
+        yield _("each missed run is made up")
+    if entry.start_within:
+        yield _("skipped if more than %s late") % formatting.exact_duration(entry.start_within)
+    elif entry.recurring and entry.missed_runs == MissedRuns.SKIP:
+        yield _("missed runs are skipped")
+    if entry.concurrency_key:
+        yield _("one at a time for “%s”") % entry.concurrency_key
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = [_("%d more") % (len(names) - _MOST_NAMES)] if len(names) > _MOST_NAMES else []
+    return ", ".join([*names[:_MOST_NAMES], *more])
+
+
+def planned_runs(
+    entry: JobQueueEntry, count: int, until: datetime | None = None, apart: timedelta = timedelta()
+) -> list[datetime]:
+    """The next start and those that follow on its grid. Runs less than `apart` after another are left out."""
+    schedule = validation.valid_schedule(entry)
+    now = clock.now()
+    if entry.earliest_start is None:
+        return []
+    at: datetime | None = max(clock.aware(entry.earliest_start), now)
+    last = planning.current_occurrence(entry, schedule)
+    limits = [limit for limit in (until, schedule.expiration) if limit]
+    runs: list[datetime] = []
+    while at and len(runs) < count and all(at <= limit for limit in limits):
+        runs.append(at)
+        if not entry.recurring or entry.origin == Origin.RUN_NOW_FROM_HOLD:
+            break
+        # After a restart or Run Now, the stored occurrence is still to come.
+        if not (last and last.at > at + apart):
+            last = schedule.following(last or schedule.occurrence_at(at), at + apart)
+        at = last.at if last else None
+    return runs
+
+
+def next_start(entry: JobQueueEntry) -> datetime | None:
+    """The Earliest Start, if the entry will start then without anyone's help."""
+    starts_afresh = entry.status == Status.ERROR and entry.recurring
+    return entry.earliest_start if entry.status in WAITING or starts_afresh else None
+
+
+def waiting_since(entry: JobQueueEntry, *holds_ended: datetime | None) -> datetime:
+    """Since when a Ready entry is overdue. One that was given an Earliest Start in the past is not yet."""
+    moments = (entry.earliest_start, entry.last_ready_state, *holds_ended)
+    return max((clock.aware(moment) for moment in moments if moment), default=clock.now())
+
+
+def last_failure(entry: JobQueueEntry) -> JobQueueLogEntry | None:
+    """The run that Show Error shows. While the entry has an `error_message`, it is the run behind that.
+
+    Run Once and Stop leave the message alone. Without one they count too, a stop only if nothing failed.
+    """
+    runs = JobQueueLogEntry.objects.of_entry(entry.pk)
+    for size in _RUNS_SEARCHED:
+        stopped = None
+        for key, outcome, cause, trigger in runs.values_list("pk", "status", "cause", "trigger")[:size]:
+            if cause == Cause.STOPPED:
+                stopped = stopped or key
+            elif outcome == LogStatus.ERROR and not (entry.error_message and trigger == Trigger.RUN_ONCE):
+                return runs.filter(pk=key).first()
+        if stopped and not entry.error_message:
+            return runs.filter(pk=stopped).first()
+    return None
+
+
+def uncleared_failure(entry: JobQueueEntry) -> JobQueueLogEntry | None:
+    """`last_failure`, for scripts: not once a later run has cleared it, and never a stop."""
+    if entry.error_message:
+        return last_failure(entry)
+    run = entry.last_run
+    return run if run and run.status == LogStatus.ERROR and run.cause != Cause.STOPPED else None

@@ -1,6 +1,6 @@
 """On PostgreSQL: a success and the next claim in one statement.
 
-The rules stay in `finishing` and `starting`; only the writing differs. Whatever is out of the ordinary
+The rules stay in `finish` and `claim`; only the writing differs. Whatever is out of the ordinary
 is left to them, untouched.
 """
 
@@ -9,27 +9,23 @@ from __future__ import annotations
 import json
 from contextlib import nullcontext, suppress
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db import transaction
-
 from .. import clock, db
 from ..conf import setting
-from ..db import prepared
+from ..db import transactions
+from ..db.base import Values
+from ..models import tracking
 from ..models.choices import MissedRuns, ObjectType
-from ..models.entry import JobQueueEntry
-from ..models.entry_fields import WEEKDAY_FIELDS
+from ..models.entry import WEEKDAY_FIELDS, JobQueueEntry
 from . import finish, lanes, missed_runs, planning, receivers, status
 from .claim import Run, RunInfo
 from .finish import Outcome
 
-_JSON_COLUMNS = ("parameters", "declaration")
-_BLANK = "''"
-
 #: The values of an entry that is free: whenever it is due, it may start.
-_FREE: dict[str, Any] = {
+_FREE: Values = {
     **dict.fromkeys(WEEKDAY_FIELDS, True),
     **dict.fromkeys(("starting_time", "ending_time", "expiration", "calendar_id")),
     "recurring": False,
@@ -47,7 +43,7 @@ class Position(NamedTuple):
     lane: lanes.Lane
     #: Later entries would overtake another lane's.
     until: datetime | None
-    #: The entry claimed last. Starting there spares the index its dead entries.
+    #: The entry claimed last. Starting there skips the index entries of the rows claimed before it.
     after: tuple[datetime, UUID] | None = None
     #: Claim only an entry that no rule of time applies to. That needs no second look, so no transaction.
     only_free: bool = True
@@ -67,14 +63,6 @@ class _NotOrdinary(Exception):
     """Rolls back a claim that the general rules must decide."""
 
 
-def is_possible() -> bool:
-    return bool(db.connection().vendor == "postgresql")
-
-
-def project_listens() -> bool:
-    return not all(map(receivers.is_own, receivers.receivers(JobQueueEntry)))
-
-
 def _has_own_listeners(entry: JobQueueEntry) -> bool:
     """Whether the package's own receivers write something when this entry succeeds."""
     return entry.notify_on_success or entry.failed_finally or entry.object_type == ObjectType.TASK
@@ -84,36 +72,35 @@ def finish_and_claim(
     claimant: lanes.Claimant, ended: tuple[Claim, Outcome] | None, position: Position | None
 ) -> tuple[JobQueueEntry | None, Claim | None]:
     """Record the success and claim at the position, in one transaction. Returns what it did of each."""
-    connection = db.connection()
-    alone = not project_listens()
+    backend = db.backend()
+    alone = not receivers.project_listens()
     if alone and ended and position and position.streak:
-        prepared.pin(connection)
+        backend.pin_plans()
     if (
         alone
         and (position is None or position.only_free)
         and not (ended and _has_own_listeners(ended[0].run.entry))
     ):
-        return _write(connection, claimant, ended, position, alone)
+        return _write(claimant, ended, position, alone)
     if not alone:
-        prepared.unpin(connection)
+        backend.unpin_plans()
     try:
-        with receivers.applying(receivers.ReceiverPolicy()), transaction.atomic(connection.alias):
+        with receivers.applying(receivers.ReceiverPolicy()), backend.write_transaction():
             if alone or not (ended and position):
-                return _write(connection, claimant, ended, position, alone)
+                return _write(claimant, ended, position, alone)
             # What a receiver does about the success may change what starts next,
             # and its after-commit work must not keep a claimed job waiting.
-            finished, _ = _write(connection, claimant, ended, None)
-            if finished and not connection.run_on_commit:
-                undo = nullcontext() if position.only_free else transaction.atomic(connection.alias)
+            finished, _ = _write(claimant, ended, None)
+            if finished and not transactions.has_commit_callbacks():
+                undo = nullcontext() if position.only_free else backend.write_transaction()
                 with suppress(_NotOrdinary), undo:
-                    return finished, _write(connection, claimant, None, position)[1]
+                    return finished, _write(claimant, None, position)[1]
             return finished, None
     except _NotOrdinary:
         return finish_and_claim(claimant, ended, None) if ended else (None, None)
 
 
 def _write(
-    connection: Any,
     claimant: lanes.Claimant,
     ended: tuple[Claim, Outcome] | None,
     position: Position | None,
@@ -122,12 +109,15 @@ def _write(
     now = clock.now()
     lease = float(setting("LEASE_SECONDS"))
     parameters: list[Any] = []
-    finished, changes, closing, claim_sql = None, {}, {}, ""
+    finished = None
+    changes: Values = {}
+    closing: Values = {}
+    claim_sql = ""
     if ended:
         claim, outcome = ended
-        finished = claim.run.entry._snapshot()
+        finished = tracking.snapshot(claim.run.entry)
         finish.succeed(finished, outcome, claim.started_at, now)
-        changes = finished._changes()
+        changes = tracking.changes(finished)
         closing = finish.closing_columns(outcome, now)
         closing["result"] = None if outcome.result is None else json.dumps(outcome.result)
         log_id = claim.run.info.log_id
@@ -135,14 +125,13 @@ def _write(
     if position:
         claim_sql, claim_parameters = _claim_sql(claimant, position, now, lease, after_success=bool(ended))
         parameters += claim_parameters
-    # A machine that dies or freezes before its commit must not keep its row locks.
-    parameters.append(f"{max(lease, 30):.0f}s")
+    parameters.append(f"{transactions.idle_limit_seconds()}s")
     sql = _statement(
         _assignments(changes), _assignments(closing), claim_sql, bool(position and position.only_free)
     )
-    ((_, recorded, log_id, version, *values),) = prepared.fetch(connection, sql, parameters, alone=alone)
+    ((_, recorded, log_id, version, *values),) = db.backend().fetch(sql, parameters, alone=alone)
 
-    claimed = _claimed(connection.alias, values, now) if log_id else None
+    claimed = _claimed(values, now) if log_id else None
     if finished and recorded:
         status.written(finished, changes)
     if claimed is None or position is None:
@@ -150,18 +139,18 @@ def _write(
     claimed.status = "in_process"
     status.written(claimed, {"status": claimed.status})
     info = RunInfo(log_id, claimed.attempts + 1, claimed.scheduled_for, claimed.user_id, claimed.owner_name)
-    last = (claimed._loaded["earliest_start"], claimed.pk)
+    last = (tracking.stored(claimed)["earliest_start"], claimed.pk)
     position = Position(position.lane, position.until, last, _is_free(claimed), streak=bool(ended))
     return finished, Claim(Run(claimed, info), version, clock.stored(now), position)
 
 
-def _claimed(alias: str, values: list[Any], now: datetime) -> JobQueueEntry:
-    """The entry as it was before the claim, if `starting.claim` would simply have started it."""
-    columns: dict[str, Any] = dict(zip(_columns(), values, strict=True), status="ready")
-    for name in _JSON_COLUMNS:
+def _claimed(values: list[Any], now: datetime) -> JobQueueEntry:
+    """The entry as it was before the claim, if `claim.start_next` would simply have started it."""
+    columns: Values = dict(zip(tracking.column_names(JobQueueEntry), values, strict=True), status="ready")
+    for name in tracking.JSON_COLUMNS:
         if columns[name] is not None:
             columns[name] = json.loads(columns[name])
-    entry = JobQueueEntry._from_values(columns, alias)
+    entry = tracking.from_row(JobQueueEntry, columns, db.alias())
     if _is_free(entry):
         return entry
     schedule = planning.usable_schedule(entry)
@@ -177,12 +166,7 @@ def _claimed(alias: str, values: list[Any], now: datetime) -> JobQueueEntry:
 
 
 def _is_free(entry: JobQueueEntry) -> bool:
-    return _FREE.items() <= entry._loaded.items()
-
-
-@cache
-def _columns() -> tuple[str, ...]:
-    return tuple(field.attname for field in JobQueueEntry._meta.concrete_fields)
+    return _FREE.items() <= tracking.stored(entry).items()
 
 
 def _claim_sql(
@@ -211,15 +195,18 @@ def _claim_sql(
     return conditions, parameters
 
 
-def _assignments(columns: dict[str, Any]) -> str:
+def _assignments(columns: Values) -> str:
     """Empty values are written into the statement, because each parameter costs."""
-    return ", ".join(
-        f'"{name}" = {"NULL" if value is None else "%s" if value != "" else _BLANK}'
-        for name, value in columns.items()
-    )
+
+    def spelled(value: object) -> str:
+        if value is None:
+            return "NULL"
+        return "''" if value == "" else "%s"
+
+    return ", ".join(f'"{name}" = {spelled(value)}' for name, value in columns.items())
 
 
-def _varying(columns: dict[str, Any]) -> list[Any]:
+def _varying(columns: Values) -> list[Any]:
     return [value for value in columns.values() if value is not None and value != ""]
 
 
@@ -240,7 +227,10 @@ def _statement(entry_columns: str, log_columns: str, claim_conditions: str, only
     head = f"SELECT set_config('idle_in_transaction_session_timeout', %s, TRUE), {recorded}"
     if not claim_conditions:
         return f"WITH {steps[0]} {head}, NULL, NULL"
-    selected = ", ".join(f'e."{name}"' + "::text" * (name in _JSON_COLUMNS) for name in _columns())
+    selected = ", ".join(
+        f'e."{name}"::text' if name in tracking.JSON_COLUMNS else f'e."{name}"'
+        for name in tracking.column_names(JobQueueEntry)
+    )
     steps.append(f"""
         claimed AS (
             UPDATE {lanes.ENTRIES} e SET status = 'in_process'
@@ -248,7 +238,7 @@ def _statement(entry_columns: str, log_columns: str, claim_conditions: str, only
                 SELECT e.id FROM {lanes.ENTRIES} e WHERE {claim_conditions}
                 {lanes.lane_order_sql()} FOR NO KEY UPDATE OF e SKIP LOCKED)
             AND concurrency_key = '' AND start_within IS NULL AND missed_runs = '{MissedRuns.ONCE}'
-            AND {_FREE_SQL if only_free else "TRUE"} AND NOT wake_requested AND {lanes.KNOWN_ON_POSTGRESQL}
+            AND {_FREE_SQL if only_free else "TRUE"} AND NOT wake_requested AND {lanes.KNOWN_BY_ARRAY}
             AND NOT EXISTS (SELECT 1 FROM {lanes.PREREQUISITES} WHERE from_jobqueueentry_id = e.id)
             AND NOT EXISTS (SELECT 1 FROM {lanes.LOG} WHERE open_for = e.id)
             RETURNING e.xmin::text AS version, e.*),
@@ -260,10 +250,10 @@ def _statement(entry_columns: str, log_columns: str, claim_conditions: str, only
 
 
 def _new_log() -> dict[str, str]:
-    """`starting.new_log`, column by column."""
+    """`claim.new_log`, column by column."""
     copied = ("scheduled_for", "object_type", "object_id", "description", "parameter_string", "parameters")
     return {
-        "lease_until": f"{db.EPOCH_SQL['postgresql']} + %s::float",
+        "lease_until": f"{db.backend().epoch_sql} + %s::float",
         "started_at": "%s::timestamptz",
         "host": "%s::text",
         "holder": "%s::text",

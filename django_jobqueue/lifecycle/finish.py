@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import logging
+import shutil
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 
 from .. import clock, db, limits
 from ..db import run_notes
+from ..db.base import Values
 from ..job import Progress
+from ..models import JobQueueNotification, JobQueueReport
 from ..models.choices import Cause, Origin, Status, Trigger
 from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
-from ..models.report import discard_report_of
+from ..models.report import scratch_prefix
 from ..scheduling import Schedule
-from . import planning, receivers, status, waking
+from . import planning, receivers, status
 
 logger = logging.getLogger("django_jobqueue")
+
+Change = Callable[[JobQueueEntry, datetime], None]
 
 
 @dataclass(kw_only=True)
@@ -36,7 +45,7 @@ class Outcome:
     nothing_to_do: bool = False
     give_up: bool = False
     retry_after: timedelta | None = None
-    #: A shutdown that undid nothing halfway, and so costs no attempt.
+    #: A shutdown ended the job cleanly, so it runs again and no attempt is spent.
     requeue: bool = False
 
 
@@ -45,21 +54,25 @@ def log_failure(
 ) -> None:
     logger.error(
         "Job %r (%s %s) failed on attempt %d (%s): %s",
-        *(entry.description, entry.object_type, entry.object_id, attempt, str(outcome.cause)),
+        entry.description,
+        entry.object_type,
+        entry.object_id,
+        attempt,
+        str(outcome.cause),
         limits.bounded(outcome.message, limits.ERROR_MESSAGE),
         exc_info=error,
         extra={"jobqueue_entry": str(entry.pk), "jobqueue_cause": str(outcome.cause)},
     )
 
 
-def trace_columns(output: str | None, progress: Progress | None) -> dict[str, Any]:
-    columns: dict[str, Any] = {} if output is None else {"output": limits.bounded(output, limits.OUTPUT)}
+def trace_columns(output: str | None, progress: Progress | None) -> Values:
+    columns: Values = {} if output is None else {"output": limits.bounded(output, limits.OUTPUT)}
     if progress:
         columns |= zip(("progress_done", "progress_total", "progress_message"), progress, strict=True)
     return columns
 
 
-def closing_columns(outcome: Outcome, now: datetime) -> dict[str, Any]:
+def closing_columns(outcome: Outcome, now: datetime) -> Values:
     message = outcome.message or (Cause(outcome.cause).name.capitalize() if outcome.cause else "")
     return {
         "status": "error" if outcome.cause else "success",
@@ -73,10 +86,10 @@ def closing_columns(outcome: Outcome, now: datetime) -> dict[str, Any]:
     }
 
 
-def record(entry_id: Any, log_id: int, outcome: Outcome) -> JobQueueEntry | None:
+def record(entry_id: UUID, log_id: int, outcome: Outcome) -> JobQueueEntry | None:
     """Record the outcome inside the caller's transaction. `None` if the run was already closed."""
     entry = status.lock_if_present(entry_id)
-    log = db.locked_rows(JobQueueLogEntry).filter(pk=log_id, open_for__isnull=False).first()
+    log = db.locked(JobQueueLogEntry.objects.open()).filter(pk=log_id).first()
     if log is None:
         return None
     now = clock.now()
@@ -84,7 +97,7 @@ def record(entry_id: Any, log_id: int, outcome: Outcome) -> JobQueueEntry | None
     db.rows(JobQueueLogEntry).filter(pk=log_id).update(**columns)
     log.__dict__.update(columns)
     if outcome.cause and log.object_type == "report":
-        discard_report_of(log)
+        _discard_report(log)
     transaction.on_commit(partial(run_notes.discard, log_id), db.alias())
     if entry is None:
         return None
@@ -102,23 +115,30 @@ def _apply(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: d
     if not outcome.cause:
         succeed(entry, outcome, log.started_at, now)
     elif outcome.cause == Cause.STOPPED or (outcome.requeue and entry.hold_requested):
-        status.move(entry, Status.ON_HOLD, now)
+        _hold(entry, now)
     elif outcome.requeue:
-        with planning.logging_schedule_errors(entry):
-            if entry.origin == Origin.SCHEDULE and (schedule := planning.usable_schedule(entry)):
-                planning.plan_extra(entry, schedule, clock.aware(entry.earliest_start) or now, Origin.EXTRA)
-        entry.earliest_start = entry.earliest_start or clock.stored(now)
-        status.move(entry, Status.READY, now)
+        _requeue(entry, now)
     else:
         return _fail(entry, log, outcome, now)
     status.store(entry)
     return entry
 
 
+def _requeue(entry: JobQueueEntry, now: datetime) -> None:
+    with planning.logging_schedule_errors(entry):
+        if entry.origin == Origin.SCHEDULE and (schedule := planning.usable_schedule(entry)):
+            planning.plan_extra(entry, schedule, clock.aware(entry.earliest_start) or now, Origin.EXTRA)
+    entry.earliest_start = entry.earliest_start or clock.stored(now)
+    status.move(entry, Status.READY, now)
+
+
 def succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: datetime) -> None:
     """Change the instance, not the row, as a success does."""
-    entry.attempts, entry.error_message, entry.failed_finally = 0, "", False
-    entry.succeeded_at, entry.last_cycle_at = clock.stored(now), started_at
+    entry.attempts = 0
+    entry.error_message = ""
+    entry.failed_finally = False
+    entry.succeeded_at = clock.stored(now)
+    entry.last_cycle_at = started_at
     if not entry.recurring and not entry.wake_requested:
         if not entry.unique_for:
             entry.held_key = None
@@ -129,7 +149,7 @@ def succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: d
             schedule = planning.usable_schedule(entry) if entry.recurring else None
             if schedule and (upcoming := planning.next_occurrence(entry, schedule, now)):
                 planning.plan(entry, upcoming)
-        status.move(entry, Status.ON_HOLD, now)
+        _hold(entry, now)
     else:
         with planning.logging_schedule_errors(entry):
             if schedule := planning.usable_schedule(entry):
@@ -161,43 +181,79 @@ def _plan_after_success(entry: JobQueueEntry, schedule: Schedule, outcome: Outco
 
 
 def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: datetime) -> JobQueueEntry:
-    schedule, hold, woken = planning.usable_schedule(entry), entry.hold_requested, entry.wake_requested
+    """Every failure passes through Error, so that receivers hear of it."""
+    schedule = planning.usable_schedule(entry)
     entry.attempts += 1
     entry.error_message = log.error_message
-    retry = None
+    start = None
     with planning.logging_schedule_errors(entry):
         if schedule and entry.attempts < entry.max_attempts and not outcome.give_up:
-            retry = planning.retry_start(entry, schedule, now, outcome.retry_after)
-    if retry is None:
-        _give_up(entry, schedule, now)
-        hold = hold or entry.origin == Origin.RUN_NOW_FROM_HOLD
-        hold = hold and entry.recurring and entry.earliest_start is not None
+            start = planning.retry_start(entry, schedule, now, outcome.retry_after)
+    return _retry(entry, start, now) if start else _give_up(entry, log, schedule, now)
+
+
+def _retry(entry: JobQueueEntry, start: datetime, now: datetime) -> JobQueueEntry:
+    def make_ready(current: JobQueueEntry, now: datetime) -> None:
+        current.earliest_start = clock.stored_start(start)
+        status.move(current, Status.READY, now)
+
+    then = _hold if entry.hold_requested else make_ready
     status.move(entry, Status.ERROR, now)
     status.store(entry)
-    if retry is None:
-        receivers.send_final_failure_after_commit(entry, log)
-
-    # What a receiver did to the entry stands.
-    current = status.lock_if_present(entry.pk)
-    if current is None or current.status != Status.ERROR:
-        return current or entry
-    if hold:
-        status.move(current, Status.ON_HOLD, now)
-    elif retry:
-        current.earliest_start = clock.stored_start(retry)
-        status.move(current, Status.READY, now)
-    elif woken and schedule:
-        with planning.logging_schedule_errors(entry):
-            waking.after_final_failure(current, schedule, now)
-    status.store(current)
-    return current
+    return _leave_error(entry, then, now)
 
 
-def _give_up(entry: JobQueueEntry, schedule: Schedule | None, now: datetime) -> None:
-    entry.attempts, entry.failed_finally = max(entry.attempts, entry.max_attempts), True
+def _give_up(
+    entry: JobQueueEntry, log: JobQueueLogEntry, schedule: Schedule | None, now: datetime
+) -> JobQueueEntry:
+    entry.attempts = max(entry.attempts, entry.max_attempts)
+    entry.failed_finally = True
     if entry.recurring:
         entry.earliest_start = None
         with planning.logging_schedule_errors(entry):
             planning.plan_fresh_start(entry, schedule, now)
     else:
         entry.held_key = None
+    then: Change | None = None
+    starts_afresh = entry.recurring and entry.earliest_start is not None
+    if starts_afresh and (entry.hold_requested or entry.origin == Origin.RUN_NOW_FROM_HOLD):
+        then = _hold
+    elif entry.wake_requested and schedule:
+        then = partial(_start_afresh_at_once, schedule)
+    status.move(entry, Status.ERROR, now)
+    status.store(entry)
+    receivers.send_final_failure_after_commit(entry, log)
+    return _leave_error(entry, then, now)
+
+
+def _hold(entry: JobQueueEntry, now: datetime) -> None:
+    status.move(entry, Status.ON_HOLD, now)
+
+
+def _start_afresh_at_once(schedule: Schedule, entry: JobQueueEntry, now: datetime) -> None:
+    """For a wake-up that came during the last attempt, if the entry would start afresh by itself anyway."""
+    with planning.logging_schedule_errors(entry):
+        planned = clock.aware(entry.earliest_start) if entry.recurring else None
+        start = planning.soonest_start(entry, schedule, max(now, schedule.earliest_start or now))
+        if planned and start and start < planned:
+            planning.plan_own_cycle(entry, schedule, start, Origin.EXTRA)
+            entry.attempts = 0
+            status.move(entry, Status.READY, now)
+
+
+def _leave_error(entry: JobQueueEntry, change: Change | None, now: datetime) -> JobQueueEntry:
+    """Apply the change, unless a receiver has moved the entry on or deleted it: what it did stands."""
+    current = status.lock_if_present(entry.pk)
+    if change and current and current.status == Status.ERROR:
+        change(current, now)
+        status.store(current)
+    return current or entry
+
+
+def _discard_report(log_entry: JobQueueLogEntry) -> None:
+    """A report's run has failed, so its row, mails and files go."""
+    mails = db.rows(JobQueueNotification).filter(log_entry=log_entry.pk)
+    mails.filter(kind=JobQueueNotification.Kind.REPORT).delete()
+    db.rows(JobQueueReport).filter(log_entry=log_entry.pk).delete()
+    for directory in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(log_entry.entry_id)}*"):
+        shutil.rmtree(directory, ignore_errors=True)

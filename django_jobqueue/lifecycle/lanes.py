@@ -6,18 +6,17 @@ lanes of a full or held category not at all.
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from .. import db, processes, registry
 from ..conf import setting
-from ..db import prepared
+from ..db.postgresql import text_array
+from ..models.runner import is_served
 from . import prerequisites
-from .concurrency_keys import first_in_line_sql as first_in_line_sql
 
 ENTRIES = "django_jobqueue_jobqueueentry"
 LOG = "django_jobqueue_jobqueuelogentry"
@@ -51,12 +50,10 @@ class Claimant:
     def objects_as_array(self) -> str:
         """One parameter, however many objects there are."""
         names = (f"{kind}:{object_id}" for kind, ids in self.objects.items() for object_id in ids)
-        return "{" + ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"' for name in names) + "}"
+        return text_array(names)
 
     def serves(self, category: str | None) -> bool:
-        return category not in self.excluded_categories and (
-            not self.categories or category in self.categories
-        )
+        return is_served(category, self.categories, self.excluded_categories)
 
 
 class Lane(NamedTuple):
@@ -70,7 +67,7 @@ class Lane(NamedTuple):
     highest_priority: int
 
 
-def open_sql() -> tuple[str, list[Any]]:
+def open_sql() -> tuple[str, list[object]]:
     """SQL that is true unless the queue is paused or the database is another environment's."""
     return (
         f"""NOT EXISTS (
@@ -79,21 +76,21 @@ def open_sql() -> tuple[str, list[Any]]:
     )
 
 
-KNOWN_ON_POSTGRESQL = "e.object_type || ':' || e.object_id = ANY (%s::text[])"
+KNOWN_BY_ARRAY = "e.object_type || ':' || e.object_id = ANY (%s::text[])"
 
 
-def known_sql(claimant: Claimant) -> tuple[str, list[Any]]:
-    if db.connection().vendor == "postgresql":
-        return KNOWN_ON_POSTGRESQL, [claimant.objects_as_array]
+def known_sql(claimant: Claimant) -> tuple[str, list[object]]:
+    if db.backend().has_arrays:
+        return KNOWN_BY_ARRAY, [claimant.objects_as_array]
     groups = [
         f"(e.object_type = %s AND e.object_id IN ({', '.join(['%s'] * len(ids))}))"
         for ids in claimant.objects.values()
     ]
-    parameters = [value for kind, ids in claimant.objects.items() for value in (kind, *ids)]
+    parameters: list[object] = [value for kind, ids in claimant.objects.items() for value in (kind, *ids)]
     return f"({' OR '.join(groups) or '1 = 0'})", parameters
 
 
-def _startable_sql(claimant: Claimant, now: datetime) -> tuple[str, list[Any]]:
+def _startable_sql(claimant: Claimant, now: datetime) -> tuple[str, list[object]]:
     known, parameters = known_sql(claimant)
     # Each OR keeps its subquery a per-row test; as a join it could cost the lane's index order.
     sql = f"""
@@ -106,13 +103,12 @@ def _startable_sql(claimant: Claimant, now: datetime) -> tuple[str, list[Any]]:
 
 
 def _entries_by_lane() -> str:
-    hint = " FORCE INDEX (jobqueue_entry_lanes)" if db.connection().vendor == "mysql" else ""
-    return f"{ENTRIES} e{hint}"
+    return f"{ENTRIES} e {db.backend().force_index_sql('jobqueue_entry_lanes')}"
 
 
 def lane_order_sql() -> str:
     # Where the category IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
-    category = "e.category_id, " if db.connection().vendor == "postgresql" else ""
+    category = "e.category_id, " if db.backend().orders_by_fixed_columns else ""
     return f"ORDER BY {category}e.earliest_start, e.id LIMIT 1"
 
 
@@ -124,8 +120,8 @@ def highest_priority_sql(condition: str) -> str:
 
 def _levels_sql(is_open: str) -> str:
     """The priorities that Ready entries have, as the table `levels`."""
-    if db.connection().vendor == "mysql":
-        # It can seek by a value from the outer query only with "=", so each priority is tried.
+    if not db.backend().seeks_outer_ranges:
+        # Each possible priority is tried with "=".
         return f"""
             scale (priority) AS (
                 SELECT 100 FROM (SELECT 1) one WHERE {is_open}
@@ -144,13 +140,7 @@ def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta())
     """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
     startable, startable_parameters = _startable_sql(claimant, now)
     is_open, open_parameters = open_sql()
-    connection = db.connection()
-    # PostgreSQL can hold '-infinity', which Python cannot.
-    start = (
-        "GREATEST(e.earliest_start, '1970-01-02')"
-        if connection.vendor == "postgresql"
-        else "e.earliest_start"
-    )
+    start = db.backend().readable_time_sql("e.earliest_start")
 
     def head(category: str) -> str:
         return f"""(
@@ -169,7 +159,7 @@ def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta())
         SELECT levels.priority, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
     """
     head_parameters = [*startable_parameters, db.time_parameter(now + ahead)]
-    found = prepared.fetch(connection, sql, open_parameters + head_parameters * 2)
+    found = db.backend().fetch(sql, open_parameters + head_parameters * 2)
     highest = max((priority for priority, *_ in found), default=0)
     lanes = [
         Lane(int(priority), category, limit and int(limit), db.time_from_sql(first), highest)
@@ -179,8 +169,8 @@ def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta())
     return sorted(lanes, key=lambda lane: (-lane.priority, lane.head))
 
 
-def lane_sql(lane: Lane) -> tuple[str, list[Any]]:
-    """SQL that is true of the lane's entries, unless a pause, hold or new limit followed the survey."""
+def lane_sql(lane: Lane) -> tuple[str, list[object]]:
+    """SQL that is true of the lane's entries, unless a pause, hold or new limit came after `due_lanes`."""
     is_open, parameters = open_sql()
     if lane.category is None:
         return f"{is_open} AND e.priority = %s AND e.category_id IS NULL", [*parameters, lane.priority]
@@ -189,15 +179,60 @@ def lane_sql(lane: Lane) -> tuple[str, list[Any]]:
     return sql, [*parameters, lane.priority, lane.category, lane.category, lane.limit or 0]
 
 
-def lock_head(claimant: Claimant, lane: Lane, now: datetime) -> Any:
+def lock_head(claimant: Claimant, lane: Lane, now: datetime) -> UUID | str | None:
     """The ID of the lane's first due entry that nobody else has locked, now locked; or `None`."""
-    connection = db.connection()
     startable, parameters = _startable_sql(claimant, now)
     unchanged, unchanged_parameters = lane_sql(lane)
     parameters += [*unchanged_parameters, db.time_parameter(now)]
-    lock = {"postgresql": "FOR NO KEY UPDATE OF e SKIP LOCKED", "mysql": "FOR UPDATE SKIP LOCKED"}
     sql = f"""SELECT e.id FROM {_entries_by_lane()}
         WHERE {startable} AND {unchanged} AND e.earliest_start <= %s
-        {lane_order_sql()} {lock.get(connection.vendor, "")}"""
-    found = prepared.fetch(connection, sql, parameters)
+        {lane_order_sql()} {db.backend().skip_locked_sql}"""
+    found = db.backend().fetch(sql, parameters)
     return found[0][0] if found else None
+
+
+def first_in_line_sql() -> str:
+    """SQL that is true if no entry with e's concurrency key runs or is ahead of it. Takes the time."""
+    return f"""(
+        NOT EXISTS (SELECT 1 FROM django_jobqueue_jobqueuelogentry WHERE key_slot = e.concurrency_key)
+        AND NOT EXISTS (
+            SELECT 1 FROM django_jobqueue_jobqueueentry ahead
+            WHERE ahead.concurrency_key = e.concurrency_key AND ahead.concurrency_key <> ''
+            AND ahead.status = 'ready' AND ahead.scheduled_for <= e.scheduled_for
+            AND (ahead.scheduled_for < e.scheduled_for OR ahead.id < e.id)
+            AND (ahead.earliest_start <= %s OR ahead.attempts > 0)
+            AND {prerequisites.met_sql("ahead")}))"""
+
+
+class Head(NamedTuple):
+    priority: int
+    category: str | None
+    entry_id: UUID
+
+
+def due_heads(by: datetime) -> list[Head]:
+    """For monitoring: each lane's first entry that was due by then, the highest priority first.
+
+    Unlike `due_lanes` it asks nothing of workers, limits or keys, and it prepares no statement, so it suits
+    any process. Held categories, and entries that wait for a prerequisite, are left out.
+    """
+
+    def head(category: str) -> str:
+        return f"""(
+            SELECT e.id FROM {_entries_by_lane()}
+            WHERE e.status = 'ready' AND e.priority = %s AND e.category_id {category}
+            AND e.earliest_start <= %s AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
+            {lane_order_sql()})"""
+
+    next_priority = f"SELECT {highest_priority_sql('AND e.priority < %s')}"
+    without_category = f"SELECT NULL, {head('IS NULL')}"
+    by_category = f"SELECT c.code, {head('= c.code')} FROM {CATEGORIES} c WHERE NOT c.on_hold ORDER BY c.code"
+    heads: list[Head] = []
+    with db.connection().cursor() as cursor:
+        cursor.execute(next_priority, [101])
+        while (priority := cursor.fetchone()[0]) is not None:
+            for sql in (without_category, by_category):
+                cursor.execute(sql, [priority, db.time_parameter(by)])
+                heads += [Head(priority, code, UUID(str(key))) for code, key in cursor.fetchall() if key]
+            cursor.execute(next_priority, [priority])
+    return heads

@@ -1,55 +1,134 @@
-"""Transitions that time brings about, and that need no free worker. Each takes one entry."""
+"""The changes that time brings about, and that need no free worker: expiring, resuming and recovering."""
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
-from typing import Any
+from functools import partial
+from typing import NamedTuple
+from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from .. import clock, db, registry
-from ..db import run_notes
+from ..conf import setting
+from ..db import run_notes, transactions
 from ..models.choices import Cause, Status
 from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..models.runner import JobQueueRunner
-from . import claim, finish, lanes, planning, prerequisites, status
+from . import claim, finish, lanes, planning, prerequisites, receivers, status
+
+logger = logging.getLogger("django_jobqueue")
 
 UNKNOWN_OBJECT_PATIENCE = timedelta(minutes=10)
+_BATCH = 500
 
-RESTING = Q(status=Status.ERROR, recurring=True) | Q(status=Status.ON_HOLD_INACTIVE)
-EXPIRING = Q(status__in=[Status.READY, Status.ON_HOLD_INACTIVE])
-
-
-def due_to_resume(now: datetime) -> QuerySet[JobQueueEntry]:
-    return db.rows(JobQueueEntry).filter(RESTING, earliest_start__lte=clock.stored(now))
+#: Runs one entry's change in a transaction of its own.
+Commit = Callable[[Callable[[], None]], None]
 
 
-def due_to_expire(now: datetime) -> QuerySet[JobQueueEntry]:
-    return db.rows(JobQueueEntry).filter(EXPIRING, expiration__lt=clock.stored(now))
+class Due(NamedTuple):
+    #: When the next entry resumes or expires.
+    transition_at: datetime | None
+    delivery_at: datetime | None
+    has_lapsed_leases: bool
+    #: The database is another environment's.
+    is_foreign: bool
 
 
-def lapsed_runs() -> QuerySet[JobQueueLogEntry]:
-    open_runs = db.rows(JobQueueLogEntry).filter(open_for__isnull=False)
-    return open_runs.filter(lease_until__lt=db.DatabaseClock())
+def read_due() -> Due:
+    """What is due besides claims, in one statement."""
+    backend = db.backend()
+
+    def first(column: str, condition: str, table: str = lanes.ENTRIES) -> str:
+        time = backend.readable_time_sql(f"MIN({column})")
+        return f"(SELECT {time} FROM {table} WHERE {condition} AND {column} <= %s)"
+
+    times = [
+        first("deliver_at", "deliver_at IS NOT NULL", "django_jobqueue_jobqueuenotification"),
+        first("earliest_start", "status = 'error' AND recurring = TRUE"),
+        first("earliest_start", "status = 'on_hold_inactive' AND recurring = TRUE"),
+        first("earliest_start", "status = 'on_hold_inactive' AND recurring = FALSE"),
+        first("expiration", "status = 'ready'"),
+        first("expiration", "status = 'on_hold_inactive'"),
+    ]
+    sql = f"""SELECT
+        EXISTS (SELECT 1 FROM {lanes.LOG}
+            WHERE open_for IS NOT NULL AND lease_until < {backend.epoch_sql}),
+        EXISTS (SELECT 1 FROM django_jobqueue_jobqueuestate WHERE environment NOT IN ('', %s)),
+        {", ".join(times)}"""
+    horizon = db.time_parameter(clock.now() + lanes.HORIZON)
+    with backend.connection.cursor() as cursor:
+        cursor.execute(sql, [setting("ENVIRONMENT") or "", *[horizon] * len(times)])
+        lapsed, foreign, delivery, *changes = cursor.fetchone()
+    return Due(
+        transition_at=min((db.time_from_sql(at) for at in changes if at is not None), default=None),
+        delivery_at=None if delivery is None else db.time_from_sql(delivery),
+        has_lapsed_leases=bool(lapsed),
+        is_foreign=bool(foreign),
+    )
 
 
-def _lock_if_still(candidates: QuerySet[JobQueueEntry], entry_id: Any) -> JobQueueEntry | None:
+def _commit_or_log(step: Callable[[], None]) -> None:
+    """One bad row must hold up no other."""
+    try:
+        receivers.commit(step)
+    except Exception as error:
+        if transactions.is_transient(error):
+            raise
+        logger.exception("A maintenance step failed: %r", step)
+
+
+def _change_each(
+    entries: QuerySet[JobQueueEntry], change: Callable[[JobQueueEntry], None], commit: Commit
+) -> None:
+    tried: set[UUID] = set()
+    # A batch that comes back unchanged is locked by someone, and left for the next time.
+    while (batch := list(entries.values_list("pk", flat=True)[:_BATCH])) and set(batch) != tried:
+        tried = set(batch)
+        for entry_id in batch:
+            commit(partial(_change_if_still, entries, entry_id, change))
+
+
+def _change_if_still(
+    entries: QuerySet[JobQueueEntry], entry_id: UUID, change: Callable[[JobQueueEntry], None]
+) -> None:
     entry = status.lock_if_present(entry_id, skip_locked=True)
-    return entry if entry and candidates.filter(pk=entry_id).exists() else None
+    if entry and entries.filter(pk=entry_id).exists():
+        change(entry)
 
 
-def resume(entry_id: Any) -> None:
+def expire_and_resume(commit: Commit = _commit_or_log) -> None:
+    _change_each(JobQueueEntry.objects.due_to_expire(clock.now()), _expire, commit)
+    _change_each(JobQueueEntry.objects.due_to_resume(clock.now()), _resume, commit)
+
+
+def recover_runs(log_ids: Iterable[int]) -> None:
+    for log_id in log_ids:
+        _commit_or_log(partial(_recover_run, log_id))
+
+
+def recover_entries_without_a_run() -> None:
+    """In Process with no open log row, as a fixture or a partial restore leaves them."""
+    stranded = JobQueueEntry.objects.filter(status=Status.IN_PROCESS).not_running()
+    _change_each(stranded, _recover_entry, _commit_or_log)
+
+
+def refuse_unknown_objects(commit: Commit = _commit_or_log) -> None:
+    _change_each(_unknown_for_too_long(clock.now()), _refuse_unknown, commit)
+
+
+def _resume(entry: JobQueueEntry) -> None:
     """An inactive entry wakes; a recurring one in Error starts afresh at its next occurrence."""
     now = clock.now()
-    entry = _lock_if_still(due_to_resume(now), entry_id)
-    if entry is None:
-        return
-    schedule, start = planning.usable_schedule(entry), clock.aware(entry.earliest_start) or now
+    schedule = planning.usable_schedule(entry)
+    start = clock.aware(entry.earliest_start) or now
     if entry.status == Status.ON_HOLD_INACTIVE:
         if planning.is_past_expiration(entry, now):
-            claim.expire(entry, now)
+            _expire(entry)
             return
         with planning.logging_schedule_errors(entry):
             if schedule:
@@ -66,30 +145,28 @@ def resume(entry_id: Any) -> None:
                 on_time = upcoming and clock.stored_start(upcoming.at) == entry.earliest_start
                 planning.plan(entry, upcoming if upcoming and on_time else schedule.occurrence_at(start))
     # Ready needs a time, and one that could not be read came back blank.
-    entry.attempts, entry.earliest_start = 0, entry.earliest_start or clock.stored(now)
+    entry.earliest_start = entry.earliest_start or clock.stored(now)
+    entry.attempts = 0
     status.move(entry, Status.READY, now)
     status.store(entry)
 
 
-def expire(entry_id: Any) -> None:
-    now = clock.now()
-    if entry := _lock_if_still(due_to_expire(now), entry_id):
-        claim.expire(entry, now)
+def _expire(entry: JobQueueEntry) -> None:
+    status.move_to_expired(entry, clock.now())
+    status.store(entry)
 
 
-def recover(log_id: int) -> None:
+def _recover_run(log_id: int) -> None:
     """Close a run whose lease has lapsed."""
-    entry_id = lapsed_runs().filter(pk=log_id).values_list("open_for", flat=True).first()
+    lapsed = JobQueueLogEntry.objects.lapsed().filter(pk=log_id)
+    entry_id = lapsed.values_list("open_for", flat=True).first()
     if entry_id is None:
         return
     entry = status.lock_if_present(entry_id, skip_locked=True)
     if entry is None and db.rows(JobQueueEntry).filter(pk=entry_id).exists():
         return
     # The lease is read again under the lock: a renewal may have just arrived.
-    lapsed = db.locked_rows(JobQueueLogEntry, skip_locked=True).filter(
-        pk=log_id, open_for__isnull=False, lease_until__lt=db.DatabaseClock()
-    )
-    log = lapsed.first()
+    log = db.locked(lapsed, skip_locked=True).first()
     if log is None:
         return
     stopped = log.stop_requested or run_notes.stop_requested(log_id)
@@ -102,20 +179,12 @@ def recover(log_id: int) -> None:
         finish.log_failure(entry, log.attempt, outcome)
 
 
-def without_a_run() -> QuerySet[JobQueueEntry]:
-    """In Process with no open log row, as a fixture or a partial restore leaves it."""
-    open_runs = db.rows(JobQueueLogEntry).filter(open_for__isnull=False)
-    in_process = db.rows(JobQueueEntry).filter(status=Status.IN_PROCESS)
-    return in_process.exclude(pk__in=open_runs.values("open_for"))
+def _recover_entry(entry: JobQueueEntry) -> None:
+    outcome = finish.Outcome(cause=Cause.LOST, message="The entry was In Process, but no run was open.")
+    claim.fail_unstarted(entry, lanes.Claimant(), outcome)
 
 
-def recover_without_a_run(entry_id: Any) -> None:
-    if entry := _lock_if_still(without_a_run(), entry_id):
-        outcome = finish.Outcome(cause=Cause.LOST, message="The entry was In Process, but no run was open.")
-        claim.fail_unstarted(entry, lanes.Claimant(), outcome)
-
-
-def unknown_for_too_long(now: datetime) -> QuerySet[JobQueueEntry]:
+def _unknown_for_too_long(now: datetime) -> QuerySet[JobQueueEntry]:
     """Due for ten minutes, during which no runner has known the object."""
     patience = UNKNOWN_OBJECT_PATIENCE.total_seconds()
     lately = [r.known_objects for r in JobQueueRunner.recent() if r.silent_seconds < patience or r.is_alive()]
@@ -134,9 +203,8 @@ def unknown_for_too_long(now: datetime) -> QuerySet[JobQueueEntry]:
     return entries
 
 
-def refuse_unknown(entry_id: Any) -> None:
-    entry = _lock_if_still(unknown_for_too_long(clock.now()), entry_id)
-    if entry and not entry.is_running:
+def _refuse_unknown(entry: JobQueueEntry) -> None:
+    # Asked again, because a runner that knows the object may have started since the batch was read.
+    if _unknown_for_too_long(clock.now()).filter(pk=entry.pk).exists() and not entry.is_running:
         reason = registry.not_registered(entry.object_type, entry.object_id)
-        message = f"{reason} No runner has known it for ten minutes."
-        claim.refuse(entry, lanes.Claimant(), message, final=True)
+        claim.refuse(entry, lanes.Claimant(), f"{reason} No runner has known it for ten minutes.")

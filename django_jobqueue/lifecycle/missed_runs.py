@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.utils.translation import ngettext
 
 from .. import clock
-from ..models.choices import MissedRuns, Origin, Status
+from ..models.choices import MissedRuns, Origin
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
 from ..scheduling import Occurrence, Schedule
@@ -72,8 +72,7 @@ def skip_late(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
     if kept:
         planning.plan(entry, kept)
     else:
-        entry.held_key = None
-        status.move(entry, Status.FINISHED, now, expired=True)
+        status.move_to_expired(entry, now)
     return True
 
 

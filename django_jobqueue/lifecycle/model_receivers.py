@@ -1,25 +1,56 @@
 """Rules that must hold however a row is loaded, deleted, linked or connected to."""
 
-from typing import Any
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+from uuid import UUID
 
-from django.conf import settings
+from django.apps import apps
+from django.contrib.auth import get_user_model
 from django.core.exceptions import ObjectDoesNotExist
+from django.db import models, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.db.models import signals
-from django.dispatch import receiver
+from django.dispatch import Signal, receiver
 from django.utils.translation import gettext as _
 
 from .. import clock, db
-from ..db import sqlite_reads
 from ..exceptions import InvalidTransition
-from ..models.choices import Status
+from ..models import JobQueueReport
+from ..models.choices import WAITING
 from ..models.entry import JobQueueEntry
-from . import planning, prerequisites
+from ..models.report_storage import ReportStorage
+from . import edit, planning, prerequisites
 
-SQLITE_WAIT_MILLISECONDS = 60_000
+logger = logging.getLogger("django_jobqueue")
+
+Function = TypeVar("Function", bound=Callable[..., None])
+
+_FROM_FIXTURE = "_jobqueue_from_fixture"
 
 
-@receiver(signals.pre_delete, sender=JobQueueEntry)
+def receiver_with_proxies(signal: Signal, model: type[models.Model]) -> Callable[[Function], Function]:
+    """Like `receiver`, but also for the model's proxies, which Django names as senders of their own.
+
+    Connecting without a sender would turn off fast deletes for all of the project's models.
+    """
+
+    def decorate(function: Function) -> Function:
+        def connect(sender: type[models.Model], **kwargs: object) -> None:
+            if sender._meta.concrete_model is model._meta.concrete_model:
+                signal.connect(function, sender)
+
+        for each in apps.get_models():
+            connect(each)
+        signals.class_prepared.connect(connect, weak=False)
+        return function
+
+    return decorate
+
+
+@receiver_with_proxies(signals.pre_delete, JobQueueEntry)
 def keep_running_entry(instance: JobQueueEntry, **kwargs: Any) -> None:
     # The lock keeps a claim from slipping in before the delete commits.
     list(db.locked_rows(JobQueueEntry).filter(pk=instance.pk).values_list("pk"))
@@ -27,21 +58,22 @@ def keep_running_entry(instance: JobQueueEntry, **kwargs: Any) -> None:
         raise InvalidTransition(_("“%s” is running and cannot be deleted. Stop it first.") % instance)
 
 
-@receiver(signals.pre_delete, sender=settings.AUTH_USER_MODEL)
+@receiver_with_proxies(signals.pre_delete, get_user_model())
 def remember_owner(instance: Any, using: str, **kwargs: Any) -> None:
-    """Fixtures and bulk writes can leave `owner_name` blank, which would read as the system."""
+    """`owner_name` may be an earlier name or, after a fixture, blank: that would read as the system."""
     if using == db.alias():
-        unnamed = db.rows(JobQueueEntry).filter(user=instance.pk, owner_name="")
-        unnamed.update(owner_name=str(instance.get_username() or instance.pk)[:255])
+        name = str(instance.get_username() or instance.pk)[:255]
+        db.rows(JobQueueEntry).filter(user=instance.pk).exclude(owner_name=name).update(owner_name=name)
 
 
-@receiver(signals.pre_save, sender=JobQueueEntry)
+@receiver_with_proxies(signals.pre_save, JobQueueEntry)
 def complete_fixture(instance: JobQueueEntry, raw: bool, **kwargs: Any) -> None:
     """A fixture that a person wrote lacks what the queue keeps for itself. A dumped one is left alone."""
+    vars(instance)[_FROM_FIXTURE] = raw
     if not raw or instance.scheduled_for is not None:
         return
     instance.not_before = instance.not_before or instance.earliest_start
-    if instance.status in (Status.READY, Status.ON_HOLD_INACTIVE):
+    if instance.status in WAITING:
         now = clock.now()
         if instance.earliest_start is None:
             try:
@@ -54,25 +86,41 @@ def complete_fixture(instance: JobQueueEntry, raw: bool, **kwargs: Any) -> None:
 
 
 @receiver(signals.m2m_changed, sender=JobQueueEntry.run_after.through)
-def refuse_circles(instance: JobQueueEntry, action: str, reverse: bool, pk_set: Any, **kwargs: Any) -> None:
-    if action == "pre_add" and pk_set:
-        prerequisites.take_turn_to_link()
-        for other in pk_set:
-            prerequisites.refuse_circle(*((other, instance.pk) if reverse else (instance.pk, other)))
-    elif action in ("post_remove", "post_clear"):
+def follow_links(
+    instance: JobQueueEntry, action: str, reverse: bool, pk_set: set[UUID] | None, **kwargs: object
+) -> None:
+    if action in ("post_remove", "post_clear"):
         db.wake_dispatchers()
+    if not action.startswith("pre_"):
+        return
+    if action == "pre_add":
+        links = [(other, instance.pk) if reverse else (instance.pk, other) for other in pk_set or ()]
+    else:
+        links = prerequisites.links_of(instance.pk, pk_set, reverse=reverse)
+    # `loaddata` sets the links after the row, whose revision already counts them.
+    if links and not vars(instance).get(_FROM_FIXTURE):
+        edit.note_changed_links({waiting for waiting, _needed in links})
+        instance.refresh_from_db(db.alias(), ["revision"])
+    if links and action == "pre_add":
+        prerequisites.take_turn_to_link()
+        for waiting, needed in links:
+            prerequisites.refuse_circle(waiting, needed)
 
 
 @receiver(connection_created)
-def share_sqlite(connection: Any, **kwargs: Any) -> None:
-    """Defaults under which a site and its workers can write to one SQLite file.
+def configure_connection(connection: BaseDatabaseWrapper, **kwargs: object) -> None:
+    if connection.alias == db.alias():
+        db.backend(connection).configure_for_queue()
 
-    A deferred transaction that reads and then writes fails at once if a worker wrote in between.
-    """
-    if connection.vendor == "sqlite" and connection.alias == db.alias():
-        sqlite_reads.spool_iterators(connection)
-        options = connection.settings_dict["OPTIONS"]
-        if "transaction_mode" not in options:
-            connection.transaction_mode = "IMMEDIATE"
-        if "timeout" not in options:
-            connection.connection.execute(f"PRAGMA busy_timeout = {SQLITE_WAIT_MILLISECONDS}")
+
+@receiver_with_proxies(signals.post_delete, JobQueueReport)
+def delete_file_with_row(instance: JobQueueReport, using: str, **kwargs: Any) -> None:
+    if instance.file:
+        transaction.on_commit(partial(_delete_file, str(instance.file.name)), using)
+
+
+def _delete_file(name: str) -> None:
+    try:
+        ReportStorage().delete(name)
+    except Exception:
+        logger.exception("The report file %s could not be deleted.", name)

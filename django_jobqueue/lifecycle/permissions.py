@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied
 from django.utils.translation import gettext as _
 
 from .. import db, registry
-
-if TYPE_CHECKING:
-    from ..models.entry import JobQueueEntry
+from ..models import JobQueueEntry
 
 VIEW = "django_jobqueue.view_jobqueueentry"
 ADD = "django_jobqueue.add_jobqueueentry"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -14,9 +15,13 @@ from .. import clock
 from ..models.choices import MissedRuns, Origin, Status
 from ..models.entry import JobQueueEntry
 from ..scheduling import Occurrence, Schedule
-from . import backoff, validation
+from . import validation
 
 logger = logging.getLogger("django_jobqueue")
+
+#: The longest wait under `retry_backoff`, unless the Rerun Delay itself is longer.
+BACKOFF_CAP = timedelta(hours=1)
+BACKOFF_JITTER = 0.2
 
 
 def usable_schedule(entry: JobQueueEntry) -> Schedule | None:
@@ -58,7 +63,8 @@ def plan_extra(entry: JobQueueEntry, schedule: Schedule, start: datetime, origin
     if entry.recurring:
         anchor = current_occurrence(entry, schedule) or schedule.first(start)
         entry.occurrence = anchor.dump() if anchor else ""
-    entry.earliest_start, entry.origin = clock.stored_start(start), origin.value
+    entry.earliest_start = clock.stored_start(start)
+    entry.origin = origin.value
 
 
 def plan_own_cycle(entry: JobQueueEntry, schedule: Schedule, start: datetime, origin: Origin) -> None:
@@ -68,7 +74,8 @@ def plan_own_cycle(entry: JobQueueEntry, schedule: Schedule, start: datetime, or
     elif entry.status == Status.ERROR and entry.recurring:
         # The occurrence that failed for good is done with.
         upcoming = next_occurrence(entry, schedule, start)
-        entry.occurrence, entry.origin = upcoming.dump() if upcoming else "", origin.value
+        entry.occurrence = upcoming.dump() if upcoming else ""
+        entry.origin = origin.value
     plan_extra(entry, schedule, start, origin)
     entry.scheduled_for = entry.earliest_start
 
@@ -119,9 +126,26 @@ def retry_start(
     entry: JobQueueEntry, schedule: Schedule, now: datetime, asked: timedelta | None
 ) -> datetime | None:
     """When the next attempt starts; `None` if it could not start before the expiration."""
-    delay = backoff.delay(entry) if asked is None else min(asked, timedelta(days=3650))
+    delay = _retry_delay(entry) if asked is None else min(asked, timedelta(days=3650))
     # The Earliest Start lies ahead only if a person typed one during the run.
     start: datetime | None = max(now + delay, clock.aware(entry.earliest_start) or now)
     if start and not is_forced(entry):
         start = schedule.next_start(start)
+    return None if start is None or is_past_expiration(entry, start) else start
+
+
+def _retry_delay(entry: JobQueueEntry) -> timedelta:
+    """The wait after the entry's latest failure, which `attempts` already counts."""
+    if not entry.retry_backoff:
+        return timedelta(seconds=entry.rerun_delay)
+    base = max(entry.rerun_delay, 1)
+    doubled = base * 2 ** min(entry.attempts - 1, 30)
+    cap = max(BACKOFF_CAP.total_seconds(), base)
+    # The jitter goes up from the doubled delay, and down from the cap.
+    least = max(min(doubled, cap * (1 - BACKOFF_JITTER)), base)
+    return timedelta(seconds=random.uniform(least, min(doubled * (1 + BACKOFF_JITTER), cap)))
+
+
+def soonest_start(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> datetime | None:
+    start = schedule.next_start(now)
     return None if start is None or is_past_expiration(entry, start) else start

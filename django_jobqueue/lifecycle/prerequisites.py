@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable
+from typing import Any
 from uuid import UUID
 
-from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.db.models import Q
+from django.db.models import BooleanField, Q
+from django.db.models.expressions import RawSQL
 from django.utils.translation import gettext as _
 
 from .. import db, limits
+from ..models import JobQueueEntry
+from ..models.entry import EntryQuerySet
 from ..models.queue_state import JobQueueState
-
-if TYPE_CHECKING:
-    from ..models.entry import JobQueueEntry
 
 # A recurring prerequisite also goes first with an occurrence that is due no later than the entry's own.
 _UNMET = """
@@ -34,6 +33,10 @@ def met_sql(entry: str) -> str:
     return f"NOT EXISTS (SELECT 1 {_UNMET.format(entry=entry)})"
 
 
+def only_met(entries: EntryQuerySet) -> EntryQuerySet:
+    return entries.filter(RawSQL(met_sql(JobQueueEntry._meta.db_table), [], BooleanField()))
+
+
 def unmet(entry: JobQueueEntry) -> list[JobQueueEntry]:
     connection = db.connection()
     sql = f"""
@@ -43,7 +46,7 @@ def unmet(entry: JobQueueEntry) -> list[JobQueueEntry]:
         WHERE e.id = %s AND EXISTS (SELECT 1 {_UNMET.format(entry="e")} AND needed.id = found.id)
         ORDER BY found.id
     """
-    return list(db.rows(type(entry)).raw(sql, [entry._meta.pk.get_db_prep_value(entry.pk, connection)]))
+    return list(db.rows(JobQueueEntry).raw(sql, [entry._meta.pk.get_db_prep_value(entry.pk, connection)]))
 
 
 def count_from_last_run(entry: JobQueueEntry) -> None:
@@ -56,14 +59,13 @@ def resolve(given: Any) -> list[UUID]:
     """The IDs for one or several entries, each given as an instance, an ID or the key of a declared one."""
     if given is None:
         return []
-    model = apps.get_model("django_jobqueue.JobQueueEntry")
     ids, keys = set(), set()
     for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
         try:
-            ids.add(UUID(str(item.pk if isinstance(item, model) else item)))
+            ids.add(UUID(str(item.pk if isinstance(item, JobQueueEntry) else item)))
         except ValueError:
             keys.add(limits.bounded(str(item), 250))
-    rows = db.rows(model).filter(Q(pk__in=ids) | Q(key__in=keys))
+    rows = db.rows(JobQueueEntry).filter(Q(pk__in=ids) | Q(key__in=keys))
     found = dict(rows.values_list("pk", "key"))
     if missing := (ids - found.keys()) or (keys - set(found.values())):
         raise ValidationError({"run_after": _("The entry “%s” does not exist.") % missing.pop()})
@@ -76,11 +78,20 @@ def take_turn_to_link() -> None:
 
 
 def refuse_circle(entry_id: UUID, prerequisite_id: UUID) -> None:
-    model = apps.get_model("django_jobqueue.JobQueueEntry")
     seen, frontier = set(), {prerequisite_id}
     while frontier:
         if entry_id in frontier:
             raise ValidationError({"run_after": _("The entries would wait for each other in a circle.")})
         seen |= frontier
-        links = db.rows(model.run_after.through).filter(from_jobqueueentry__in=frontier)
+        links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=frontier)
         frontier = set(links.values_list("to_jobqueueentry", flat=True)) - seen
+
+
+def links_of(entry_id: UUID, others: Collection[UUID] | None, *, reverse: bool) -> list[tuple[UUID, UUID]]:
+    """The stored (waiting, needed) pairs of the entry with those others, or with any."""
+    columns = ("from_jobqueueentry", "to_jobqueueentry")
+    own, other = reversed(columns) if reverse else columns
+    links = db.rows(JobQueueEntry.run_after.through).filter(**{own: entry_id})
+    if others is not None:
+        links = links.filter(**{f"{other}__in": others})
+    return list(links.values_list(*columns))

@@ -1,30 +1,30 @@
-"""Sending `post_save`, and shielding the queue's own transactions from what receivers do."""
+"""Sending `post_save` and `job_failed_finally`, and what a receiver's failure may do to a transaction."""
 
 from __future__ import annotations
 
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from asgiref.sync import async_to_sync
-from django.db import DatabaseError, IntegrityError, OperationalError, transaction
+from django.db import IntegrityError, OperationalError, transaction
 from django.db.models.signals import post_save
+from django.dispatch import Signal
 
 from .. import db
+from ..db import transactions
+from ..models import JobQueueEntry, JobQueueLogEntry, tracking
 from ..signals import job_failed_finally
-
-if TYPE_CHECKING:
-    from ..models.entry import JobQueueEntry
-    from ..models.log_entry import JobQueueLogEntry
 
 logger = logging.getLogger("django_jobqueue")
 
 Result = TypeVar("Result")
+Receiver: TypeAlias = Callable[..., object]
 
 TRIES_WITH_RECEIVERS = 3
 
@@ -33,21 +33,34 @@ _ENDS_TRANSACTION = re.compile(r"\s*(COMMIT|END|ABORT|BEGIN|START|ROLLBACK(?!.*\
 
 @dataclass
 class ReceiverPolicy:
+    """In the queue's own transactions a receiver's failure is undone and logged. Elsewhere it is raised."""
+
     #: Whether the project's receivers are called, beside the package's own.
     with_project: bool = True
-    called_project: bool = False
     #: Whether the whole transaction will be tried again if it fails.
     may_retry: bool = False
-    own_failed: bool = False
+    #: Whether a receiver may be to blame if the transaction fails.
+    suspects_receiver: bool = False
     #: Whether a receiver used the database.
     queried: bool = False
+    failures: int = 0
+
+    def try_again(self, error: Exception) -> bool:
+        if not self.suspects_receiver:
+            return False
+        # A deadlock or a lost connection may pass; a violated constraint will not.
+        self.failures += TRIES_WITH_RECEIVERS if isinstance(error, IntegrityError) else 1
+        if self.failures >= TRIES_WITH_RECEIVERS:
+            logger.error(
+                "Receivers keep a change from committing; it is written without them.", exc_info=error
+            )
+            self.with_project = False
+            self.may_retry = False
+        self.suspects_receiver = False
+        return True
 
 
-_policy: ContextVar[ReceiverPolicy | None] = ContextVar("django_jobqueue.policy", default=None)
-
-
-class BrokenTransaction(DatabaseError):
-    """A receiver left the transaction unable to commit."""
+_policy: ContextVar[ReceiverPolicy | None] = ContextVar("django_jobqueue.receiver_policy", default=None)
 
 
 @contextmanager
@@ -59,141 +72,109 @@ def applying(policy: ReceiverPolicy) -> Iterator[None]:
         _policy.reset(token)
 
 
-def commit_despite_receivers(step: Callable[[], Result]) -> Result:
+def commit(step: Callable[[], Result], *, with_project: bool = True) -> Result:
     """Run `step` in a transaction of its own; as a last resort, without the project's receivers."""
-    failures = 0
-    while True:
-        may_retry = failures < TRIES_WITH_RECEIVERS
-        policy = ReceiverPolicy(with_project=may_retry, may_retry=may_retry)
-        try:
-            with applying(policy), db.write_transaction():
-                return step()
-        except Exception as error:
-            if not (policy.called_project or policy.own_failed) or db.is_busy(error):
-                raise
-            # A deadlock or a lost connection may pass; a violated constraint will not.
-            failures += TRIES_WITH_RECEIVERS if isinstance(error, IntegrityError) else 1
-            if failures >= TRIES_WITH_RECEIVERS:
-                logger.exception("Receivers keep a change from committing; it is written without them.")
-            if not db.connection().in_atomic_block:
-                db.connection().close()
+    policy = ReceiverPolicy(with_project=with_project, may_retry=with_project)
+    with applying(policy):
+        return transactions.commit(step, try_again=policy.try_again)
 
 
-def end_despite_receivers(step: Callable[[], object]) -> None:
-    """The same for the last step of an atomic job's transaction, which cannot be tried again as a whole."""
-    connection, policy = db.connection(), ReceiverPolicy()
-    savepoint, callbacks = connection.savepoint(), len(connection.run_on_commit)
+def end_job_transaction(step: Callable[[], object]) -> None:
+    """Like `commit`, for the last step of an atomic job's transaction, which cannot be repeated."""
+    policy = ReceiverPolicy()
+    savepoint = transactions.Savepoint(db.connection())
+    savepoint.take()
     with applying(policy):
         step()
-    if not policy.queried or len(connection.atomic_blocks) > 1:
+    if not policy.queried or transactions.is_nested():
         return
     try:
-        if connection.vendor == "postgresql":
-            connection.check_constraints()
-        elif connection.vendor == "sqlite":
-            # Only a commit checks SQLite's deferred constraints. One that fails keeps the transaction open.
-            with connection.wrap_database_errors:
-                connection.connection.commit()
+        db.backend().check_deferred_constraints()
     except IntegrityError:
         logger.exception("A constraint keeps a change from committing; it is tried without receivers.")
-        connection.savepoint_rollback(savepoint)
-        del connection.run_on_commit[callbacks:]
+        savepoint.roll_back()
         with applying(ReceiverPolicy(with_project=False)):
             step()
 
 
-def receivers(model: type[JobQueueEntry]) -> list[Callable[..., Any]]:
-    plain, asynchronous = post_save._live_receivers(model)
+def connected(signal: Signal) -> list[Receiver]:
+    """The signal's receivers for entries, each as a plain function."""
+    plain, asynchronous = signal._live_receivers(JobQueueEntry)
     return [*plain, *map(async_to_sync, asynchronous)]
 
 
-def is_own(receiver: Callable[..., Any]) -> bool:
+def is_own(receiver: Receiver) -> bool:
     return str(getattr(receiver, "__module__", "")).startswith("django_jobqueue.")
+
+
+def project_listens() -> bool:
+    return not all(map(is_own, connected(post_save)))
 
 
 def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None:
     """Tell the receivers of a write that just happened; without `changed`, of a new row."""
-    model = type(entry)
     arguments = {"created": changed is None, "update_fields": changed, "raw": False, "using": entry._state.db}
     policy = _policy.get()
-    if policy is None:
-        post_save.send(model, instance=entry._snapshot(), **arguments)
-        return
-    for receiver in receivers(model):
-        if not is_own(receiver):
+    for receiver in connected(post_save):
+        if policy and not is_own(receiver):
             if not policy.with_project:
                 continue
-            policy.called_project = True
+            policy.suspects_receiver = True
         # An instance each: an action refreshes its instance, which would hide this save from the others.
-        with _contained(receiver, policy):
-            receiver(signal=post_save, sender=model, instance=entry._snapshot(), **arguments)
+        with _contained(receiver, policy) if policy else nullcontext():
+            receiver(signal=post_save, sender=JobQueueEntry, instance=tracking.snapshot(entry), **arguments)
 
 
 def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLogEntry) -> None:
-    arguments = {"sender": type(entry), "entry": entry._snapshot(), "log_entry": log_entry}
+    failed = tracking.snapshot(entry)
+    logs_errors = _policy.get() is not None
 
-    def send_to_all() -> None:
-        for receiver, response in job_failed_finally.send_robust(**arguments):
-            if isinstance(response, Exception):
-                logger.error("The job_failed_finally receiver %r failed.", receiver, exc_info=response)
+    def send_to_each() -> None:
+        for receiver in connected(job_failed_finally):
+            arguments = {"sender": JobQueueEntry, "entry": tracking.snapshot(failed), "log_entry": log_entry}
+            try:
+                receiver(signal=job_failed_finally, **arguments)
+            except (Exception, SystemExit):
+                if not logs_errors:
+                    raise
+                logger.exception("The job_failed_finally receiver %r failed.", receiver)
 
-    def send_and_raise() -> None:
-        job_failed_finally.send(**arguments)
-
-    callback = partial(_log_failure, send_to_all) if _policy.get() else send_and_raise
-    transaction.on_commit(callback, entry._state.db)
+    transaction.on_commit(send_to_each, entry._state.db)
 
 
 @contextmanager
-def _contained(receiver: Callable[..., Any], policy: ReceiverPolicy) -> Iterator[None]:
+def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
     """Undo and log a receiver's failure. The savepoint is taken at its first query, if it makes one."""
-    connection = db.connection()
-    savepoint: list[str] = []
-    callbacks, blocks, savepoints = (
-        len(connection.run_on_commit),
-        len(connection.atomic_blocks),
-        len(connection.savepoint_ids),
-    )
+    savepoint = transactions.Savepoint(db.connection())
 
-    def before_query(execute: Callable[..., Any], sql: Any, *arguments: Any) -> Any:
+    def before_query(execute: Callable[..., Any], sql: object, *arguments: object) -> Any:
         if isinstance(sql, str) and _ENDS_TRANSACTION.match(sql):
-            raise BrokenTransaction("A receiver must not end the queue's transaction.")
-        if not savepoint:
+            raise transactions.BrokenTransaction("A receiver must not end the queue's transaction.")
+        if not savepoint.is_taken:
             policy.queried = True
-            savepoint.append("")
-            savepoint[0] = connection.savepoint()
+            savepoint.take()
         return execute(sql, *arguments)
 
     try:
-        with connection.execute_wrapper(before_query):
+        with savepoint.connection.execute_wrapper(before_query):
             yield
-        if connection.needs_rollback or len(connection.atomic_blocks) != blocks:
-            raise BrokenTransaction("The receiver broke the transaction.")
-        if savepoint:
-            connection.savepoint_commit(savepoint[0])
+        if savepoint.is_broken():
+            raise transactions.BrokenTransaction("The receiver broke the transaction.")
+        savepoint.release()
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         if is_own(receiver) and isinstance(error, OperationalError) and policy.may_retry:
             # A deadlock or a lock timeout must not cost the alert.
-            policy.own_failed = True
+            policy.suspects_receiver = True
             raise
         logger.exception("The post_save receiver %r failed.", receiver)
-        del connection.atomic_blocks[blocks:], connection.savepoint_ids[savepoints:]
-        if connection.closed_in_transaction:
-            raise BrokenTransaction("The receiver closed the connection.") from error
-        connection.needs_rollback = False
-        if savepoint:
-            connection.savepoint_rollback(savepoint[0])
-        del connection.run_on_commit[callbacks:]
+        savepoint.roll_back()
     else:
-        connection.run_on_commit[callbacks:] = [
-            (within, partial(_log_failure, callback), False)
-            for within, callback, _ in connection.run_on_commit[callbacks:]
-        ]
+        savepoint.wrap_callbacks(lambda callback: partial(_log_failure, callback))
 
 
-def _log_failure(callback: Callable[[], Any]) -> None:
+def _log_failure(callback: Callable[[], object]) -> None:
     try:
         callback()
     except (Exception, SystemExit):

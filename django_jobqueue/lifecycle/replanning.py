@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..models import tracking
 from ..models.choices import OnClosedDay, Origin, Status
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
@@ -60,7 +61,7 @@ def _follow_schedule(entry: JobQueueEntry, schedule: Schedule, now: datetime, mo
     if entry.origin == Origin.SCHEDULE:
         entry.origin = Origin.EXTRA.value
     if waits and "earliest_start" in moved:
-        wanted = max(now, schedule.earliest_start or clock.aware(entry._loaded["earliest_start"]))
+        wanted = max(now, schedule.earliest_start or clock.aware(tracking.stored(entry)["earliest_start"]))
         entry.earliest_start = clock.stored_start(schedule.next_start(wanted) or wanted)
     if entry.status == Status.ERROR and entry.recurring:
         planning.plan_fresh_start(entry, schedule, now)

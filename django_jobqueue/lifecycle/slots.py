@@ -1,4 +1,4 @@
-"""A run's place in its category and under its `concurrency_key`. Unique columns decide races."""
+"""A run's slot in its category and under its `concurrency_key`. Unique columns decide races."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ class NoSlot(Exception):
 
 
 def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None:
-    """Insert the row. Unique columns give each place in a category, and each key, to one run."""
+    """Insert the row. Unique columns give each slot in a category, and each key, to one run."""
     log.key_slot = entry.concurrency_key or None
-    open_runs = db.rows(JobQueueLogEntry).filter(open_for__isnull=False)
+    open_runs = JobQueueLogEntry.objects.open()
     lease = log.lease_until
     while True:
         if log.key_slot and open_runs.filter(key_slot=log.key_slot).exists():
@@ -34,12 +34,12 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None
                 log.lease_until = lease
                 log.save(using=db.alias(), force_insert=True)
                 if limit or log.key_slot:
-                    # Not before the place was its own, or the log would show it overlap the run that left it.
+                    # Only now, or the log would show this run overlapping the one that freed the slot.
                     log.started_at = clock.stored_now()
                     open_runs.filter(pk=log.pk).update(started_at=log.started_at)
                 return
         except IntegrityError:
-            if open_runs.filter(open_for=entry.pk).exists():
+            if JobQueueLogEntry.objects.open_for(entry.pk).exists():
                 raise NoSlot(_("The entry is already running.")) from None
             if not (limit or log.key_slot):
                 raise

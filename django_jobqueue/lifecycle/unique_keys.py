@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from datetime import datetime
 from hashlib import sha256
 
@@ -15,7 +14,6 @@ from ..models.choices import Status
 from ..models.entry import JobQueueEntry
 
 _TRIES = 5
-_TURN_SECONDS = 30
 
 
 def digest(key: str) -> str | None:
@@ -32,25 +30,6 @@ def _has_lapsed(holder: JobQueueEntry, now: datetime) -> bool:
     return holder.finished_at is not None and clock.aware(holder.finished_at) + holder.unique_for <= now
 
 
-@contextmanager
-def _one_waiter(held_key: str | None) -> Iterator[None]:
-    """InnoDB deadlocks two writers that wait for the same unique value, should it come free."""
-    connection = db.connection()
-    if connection.vendor != "mysql":
-        yield
-        return
-    with connection.cursor() as cursor:
-        # The unique column still decides, so a wait that times out goes on.
-        cursor.execute("SELECT GET_LOCK(%s, %s)", [held_key, _TURN_SECONDS])
-    try:
-        yield
-    finally:
-        # Past Django, which refuses every query once a transaction is broken.
-        if connection.connection is not None:
-            with suppress(connection.Database.Error), connection.connection.cursor() as cursor:
-                cursor.execute("SELECT RELEASE_LOCK(%s)", [held_key])
-
-
 def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> JobQueueEntry | None:
     """Take the entry's key through `write`, or return the other entry that holds it."""
     entry.held_key = digest(entry.unique_key)
@@ -61,7 +40,7 @@ def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> J
                 return holder
             others.filter(pk=holder.pk, finished_at=holder.finished_at).update(held_key=None)
         try:
-            with _one_waiter(entry.held_key), transaction.atomic(db.alias()):
+            with db.backend().named_lock(entry.held_key or ""), transaction.atomic(db.alias()):
                 write()
         except IntegrityError:
             if not tries_left:

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
+import re
 import shlex
-from collections.abc import Collection, Iterable
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+from difflib import get_close_matches
+from functools import cache, lru_cache
+from typing import Any
 
 from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import models
 from django.utils.translation import gettext as _
 
-from .. import limits, registry
+from .. import clock, db, limits, registry
 from ..exceptions import InvalidTransition
-from ..models.entry_fields import WEEKDAY_FIELDS
+from ..models import JobQueueEntry, tracking
+from ..models.entry import WEEKDAY_FIELDS
+from ..scheduling import Schedule
 from . import permissions, request_page
-from .field_values import REFERENCES as REFERENCES
-from .field_values import addresses as addresses
-from .field_values import check_settable as check_settable
-from .field_values import clean_value as clean_value
-from .field_values import clean_values as clean_values
-from .field_values import fields_by_name as fields_by_name
-
-if TYPE_CHECKING:
-    from ..models.entry import JobQueueEntry
-    from ..scheduling import Schedule
 
 #: What a job can do or reveal. Whoever changes one of these becomes the owner.
 WHAT_RUNS = frozenset(
@@ -32,10 +30,24 @@ WHAT_RUNS = frozenset(
 SCHEDULE = frozenset(
     {
         *WEEKDAY_FIELDS,
-        *("recurring", "minutes_between_runs", "starting_time", "ending_time", "next_run_date_formula"),
-        *("cron", "time_zone", "calendar_id", "on_closed_day", "earliest_start"),
+        "recurring",
+        "minutes_between_runs",
+        "starting_time",
+        "ending_time",
+        "next_run_date_formula",
+        "cron",
+        "time_zone",
+        "calendar_id",
+        "on_closed_day",
+        "earliest_start",
     }
 )
+
+#: Fields that point at other rows.
+REFERENCES = frozenset(
+    {"category", "category_id", "calendar", "calendar_id", "user", "user_id", "record", "run_after"}
+)
+_RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 #: Not for people to type, but the package's own features set them through `save()`.
 _BOOKKEEPING = frozenset({"id", "owner_name", "key", "declaration", "object_caption"})
 
@@ -70,7 +82,7 @@ def validate(
             registered_object(entry)
         check_what_runs(entry, obj)
     if not {"object_type", "object_id", "object_caption"}.isdisjoint(changed):
-        named_after_object = entry.description == entry._loaded.get("object_caption")
+        named_after_object = entry.description == tracking.stored(entry).get("object_caption")
         entry.object_caption = str(obj.caption)[:250] if obj else ""
         if named_after_object and "description" not in changed:
             entry.description = ""
@@ -144,3 +156,118 @@ def check_when_it_runs(entry: JobQueueEntry, changed: Collection[str]) -> None:
     typed_either = "expiration" in changed or "earliest_start" in changed
     if typed_either and entry.expiration and entry.not_before and entry.expiration < entry.not_before:
         raise ValidationError({"expiration": _("The expiration is before the earliest start.")})
+
+
+def refuse_recurrence_of_one_off(entry: JobQueueEntry) -> None:
+    for name in () if entry.recurring else _RECURRING_ONLY:
+        if getattr(entry, name):
+            raise ValidationError({name: _("This needs recurring=True.")})
+
+
+def check_defaults(fields: Mapping[str, Any]) -> None:
+    """Fields that code gives for many entries, as far as they can be checked without a database."""
+    check_settable(fields)
+    plain = {name: fields[name] for name in fields.keys() - REFERENCES}
+    clean_values(JobQueueEntry(**plain), plain)
+
+
+@cache
+def fields_by_name() -> dict[str, Any]:
+    fields = JobQueueEntry._meta.concrete_fields
+    return {name: field for field in fields for name in (field.name, field.attname)}
+
+
+def check_settable(names: Iterable[str]) -> None:
+    fields = fields_by_name()
+    for name in names:
+        if name in REFERENCES:
+            continue
+        if name not in fields:
+            message = _("An entry has no field “%s”.") % name
+            if close := get_close_matches(str(name), fields, 1):
+                message += " " + _("Did you mean “%s”?") % close[0]
+            raise ValidationError({name: message})
+        if not fields[name].editable:
+            raise ValidationError({name: _("This field is set by the queue.")})
+
+
+def clean_values(entry: JobQueueEntry, names: Iterable[str]) -> None:
+    """Convert and check each named field by itself."""
+    errors = {}
+    for name in names:
+        field = fields_by_name()[name]
+        try:
+            value = clean_value(field, getattr(entry, field.attname))
+        except ValidationError as error:
+            errors[field.name] = error
+        else:
+            setattr(entry, field.attname, value)
+    if errors:
+        raise ValidationError(errors)
+
+
+def clean_value(field: Any, value: Any) -> Any:
+    if isinstance(field, models.JSONField):
+        return {} if value is None and not field.null else value
+    if value is None or (isinstance(value, str) and not value):
+        if field.null:
+            return None
+        value = "" if field.empty_strings_allowed else None
+    if isinstance(value, str) and not limits.is_storable(value):
+        raise ValidationError(_("Text must not hold NUL or unpaired surrogate characters."))
+    if isinstance(field, models.DurationField) and _is_bare_number(value):
+        if field.name == "unique_for" and value in (0, "0"):
+            return timedelta()  # the one number that needs no unit
+        raise ValidationError(_("Give a duration, such as 00:30:00 or timedelta(minutes=30), not a number."))
+    try:
+        return _converted(field, value)
+    except (TypeError, ValueError, ArithmeticError):
+        raise ValidationError(_("%.100r is not a valid value here.") % (value,)) from None
+
+
+def _converted(field: Any, value: Any) -> Any:
+    if field.is_relation:
+        value = field.to_python(value)
+        # As it is stored: MySQL finds a code in any letter case.
+        found = db.rows(field.related_model).filter(pk=value).values_list("pk", flat=True).first()
+        if found is None:
+            what = field.related_model._meta.verbose_name
+            raise ValidationError(_("%(what)s “%(key)s” does not exist.") % {"what": what, "key": value})
+        return found
+    if field.name == "email_to":
+        return ", ".join(addresses(value))
+    if field.empty_strings_allowed and isinstance(value, Mapping | list | tuple | set | bytes):
+        raise TypeError  # Django would store its repr
+    if isinstance(field, models.IntegerField) and isinstance(value, float | Decimal) and value != int(value):
+        raise ValidationError(_("Give a whole number."))
+    if field.name == "object_id":
+        value = registry.normal_id(value)
+    elif field.name == "rerun_delay" and isinstance(value, timedelta):
+        value = round(value.total_seconds())
+    value = field.clean(value, None)
+    if isinstance(value, datetime):
+        if not 1970 <= value.year <= 9000:
+            raise ValidationError(_("The year must be from 1970 to 9000."))
+        return clock.stored(clock.aware(value))
+    if isinstance(value, time) and value.tzinfo:
+        raise ValidationError(_("Give a time without a zone, and name the zone in Time Zone."))
+    if field.name == "parameter_string" and len(value) > limits.PARAMETER_STRING:
+        raise ValidationError(_("At most 10,000 characters are allowed."))
+    return str.__str__(value) if isinstance(value, str) else value
+
+
+def _is_bare_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal) or bool(
+        isinstance(value, str) and re.fullmatch(r"[-+\d.,]+", value.strip())
+    )
+
+
+def addresses(text: str | Iterable[str]) -> list[str]:
+    parts = re.split(r"[,;\s]+", text) if isinstance(text, str) else text
+    found = list(dict.fromkeys(filter(None, parts)))
+    for address in found:
+        try:
+            validate_email(address)
+        except ValidationError:
+            raise ValidationError(_("“%s” is not an email address.") % address) from None
+    return found

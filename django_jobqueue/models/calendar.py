@@ -11,6 +11,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import db
+from ..db import transactions
+from ..exceptions import missing_extra
 
 
 def _saturday_and_sunday() -> list[int]:
@@ -46,7 +48,7 @@ class JobQueueCalendar(models.Model):
 
         self.clean()
         self.clean_fields()
-        with db.write_transaction():
+        with transactions.write():
             before = db.rows(JobQueueCalendar).filter(pk=self.pk).first()
             super().save(**kwargs)
             if before and before._rules() != self._rules():
@@ -94,8 +96,7 @@ def _public_holidays(country: str, region: str) -> Any:
     try:
         import holidays
     except ImportError:
-        message = gettext("Public holidays need an extra: pip install 'django-jobqueue[calendars]'.")
-        raise ValidationError({"country": message}) from None
+        raise ValidationError({"country": missing_extra("calendars")}) from None
     if country not in holidays.list_supported_countries():
         raise ValidationError({"country": gettext("No holidays are known for the country “%s”.") % country})
     try:

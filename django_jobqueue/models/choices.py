@@ -11,6 +11,10 @@ class Status(models.TextChoices):
     FINISHED = "finished", _("Finished")
 
 
+#: An entry in one of these starts by itself, at its Earliest Start.
+WAITING = (Status.READY, Status.ON_HOLD_INACTIVE)
+
+
 class ObjectType(models.TextChoices):
     CODEUNIT = "codeunit", _("Codeunit")
     REPORT = "report", _("Report")

@@ -9,6 +9,10 @@ from typing import Any
 from uuid import UUID
 
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+
+from .. import db
 
 _last_id = 0
 
@@ -24,10 +28,10 @@ def time_ordered_id() -> UUID:
 
 
 class DeepJSONField(models.JSONField):
-    """MariaDB's JSON type refuses more than 32 levels; underneath it is this text type."""
+    """JSON that may be nested as deep as `limits.JSON_DEPTH` on every database."""
 
-    def db_type(self, connection: Any) -> str | None:
-        return "longtext" if getattr(connection, "mysql_is_mariadb", False) else super().db_type(connection)
+    def db_type(self, connection: BaseDatabaseWrapper) -> str | None:
+        return db.backend(connection).deep_json_type() or super().db_type(connection)
 
 
 class SparseIndex(models.Index):
@@ -44,9 +48,15 @@ class SparseIndex(models.Index):
         path, args, kwargs = super().deconstruct()
         return path, args, {**kwargs, "where": self.where}
 
-    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
+    def create_sql(
+        self,
+        model: type[models.Model],
+        schema_editor: BaseDatabaseSchemaEditor,
+        using: str = "",
+        **kwargs: Any,
+    ) -> Any:
         index = copy(self)
-        if schema_editor.connection.vendor == "postgresql":
+        if db.backend(schema_editor.connection).has_sparse_indexes:
             index.condition = self.where
             # The planner drops a condition that the index implies, and then cannot seek past its column.
             pinned = {child[0] for child in self.where.children if isinstance(child, tuple)}
@@ -58,7 +68,7 @@ class SparseIndex(models.Index):
 class SparseUnique(models.UniqueConstraint):
     """Unique in one nullable column. The index leaves the empty rows out, except on MySQL."""
 
-    def _for(self, schema_editor: Any) -> models.UniqueConstraint:
+    def _for(self, schema_editor: BaseDatabaseSchemaEditor) -> models.UniqueConstraint:
         sparse = schema_editor.connection.features.supports_partial_indexes
         condition = models.Q((f"{self.fields[0]}__isnull", False)) if sparse else None
         return models.UniqueConstraint(fields=self.fields, name=self.name, condition=condition)

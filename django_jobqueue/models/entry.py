@@ -1,40 +1,235 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, Self
 
 from django.apps import apps
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, Subquery
+from django.db.models.base import ModelBase
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, db
+from .. import clock, db, registry
 from ..scheduling import Schedule
-from .choices import Status
-from .columns import SparseIndex, SparseUnique, when_set
-from .entry_fields import WEEKDAY_FIELDS, WhatItWaitsFor, WhatRuns, WhenItFails, WhenItRuns, WhereItStands
-from .log_entry import JobQueueLogEntry
-from .tracking import Tracked
+from . import tracking
+from .choices import WAITING, MissedRuns, ObjectType, OnClosedDay, Origin, ReportOutputType, Status
+from .columns import DeepJSONField, SparseIndex, SparseUnique, time_ordered_id, when_set
+from .log_entry import JobQueueLogEntry, RunQuerySet
+
+_LONGEST = MaxValueValidator(timedelta(days=3650))
+_DURATION = [MinValueValidator(timedelta(milliseconds=1)), _LONGEST]
+_MOST_MINUTES = MaxValueValidator(10 * 366 * 1440)
+
+WEEKDAY_FIELDS = tuple(
+    f"run_on_{day}" for day in ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+)
 
 
-class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItStands, Tracked):
+class EntryQuerySet(db.QuerySet["JobQueueEntry"]):
+    def with_status(self, status: str) -> Self:
+        entries = self.primary().filter(status=status)
+        if not db.backend().has_sparse_indexes:
+            return entries
+        # The indexes on the status leave these two out.
+        if status == Status.IN_PROCESS:
+            return entries.filter(pk__in=JobQueueLogEntry.objects.open().values("open_for"))
+        return entries.filter(finished_at__isnull=False) if status == Status.FINISHED else entries
+
+    def recurring_in(self, statuses: Iterable[str]) -> Self:
+        # SQLite uses an index for `IN (1)`, and none for the bare column that `recurring=True` becomes.
+        return self.primary().filter(status__in=statuses, recurring__in=[True])
+
+    def in_lane(self, priority: int, category: str | None) -> Self:
+        """The Ready entries of one category and priority, in the order in which they start."""
+        lane = self.primary().filter(status=Status.READY, priority=priority, category=category)
+        return lane.order_by("status", "priority", "category_id", "earliest_start")
+
+    def not_running(self) -> Self:
+        return self.primary().exclude(Exists(JobQueueLogEntry.objects.open_for(OuterRef("pk"))))
+
+    def due_to_resume(self, now: datetime) -> Self:
+        resting = Q(status=Status.ERROR, recurring=True) | Q(status=Status.ON_HOLD_INACTIVE)
+        return self.primary().filter(resting, earliest_start__lte=clock.stored(now))
+
+    def due_to_expire(self, now: datetime) -> Self:
+        return self.primary().filter(status__in=WAITING, expiration__lt=clock.stored(now))
+
+    def owned_by(self, name: str) -> Self:
+        """By the owner's present name; for a deleted owner, by the name that the entry remembers."""
+        users = db.rows(get_user_model())
+        try:
+            found = list(users.filter(**{users.model.USERNAME_FIELD: name}).values_list("pk", flat=True))
+        except (ValueError, ValidationError):  # user names need not be text
+            found = []
+        return self.primary().filter(Q(user__in=found) | Q(user=None, owner_name=name))
+
+    def last_runs(self) -> RunQuerySet:
+        """The newest log row of each entry that has one, with one index probe per entry."""
+        newest = Subquery(JobQueueLogEntry.objects.of_entry(OuterRef("pk")).values("pk")[:1])
+        keys = filter(None, self.primary().values_list(newest, flat=True))
+        return JobQueueLogEntry.objects.primary().filter(pk__in=list(keys))
+
+
+class JobQueueEntry(tracking.Tracked):
     """What runs, when, as whom, and what happens on failure.
 
-    In every action `user` is the actor: checked for permission, and recorded in `events`.
+    Fields that are not `editable` belong to the queue. In every action `user` is the actor: checked for
+    permission, and recorded in `events`. The methods import `lifecycle` late, as it builds on this class.
     """
+
+    # What runs
+
+    id = models.UUIDField(_("ID"), primary_key=True, default=time_ordered_id, editable=False)
+    object_type = models.CharField(
+        _("Object Type to Run"), max_length=10, choices=ObjectType, default="codeunit"
+    )
+    object_id = models.CharField(_("Object ID to Run"), max_length=registry.ID_LENGTH)
+    object_caption = models.CharField(_("Object Caption to Run"), max_length=250, blank=True, editable=False)
+    description = models.CharField(_("Description"), max_length=250, blank=True)
+    parameter_string = models.TextField(_("Parameter String"), blank=True)
+    parameters = DeepJSONField(_("Parameters"), default=dict, blank=True)
+    record_type = models.CharField(_("Record Type"), max_length=200, blank=True)
+    record_id = models.CharField(_("Record to Process"), max_length=255, blank=True)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        verbose_name=_("User ID"),
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+        help_text=_("The job runs as this user. Empty means the system."),
+    )
+    #: Outlives the user, so that a deleted owner never turns into the system.
+    owner_name = models.CharField(_("Owner"), max_length=255, blank=True, editable=False)
+    notify_on_success = models.BooleanField(_("Notify On Success"), default=False)
+    report_output_type = models.CharField(
+        _("Report Output Type"), max_length=4, choices=ReportOutputType, default="pdf"
+    )
+    email_to = models.TextField(
+        _("Email Report To"), blank=True, help_text=_("Addresses, separated by commas.")
+    )
+
+    # When it runs
+
+    earliest_start = models.DateTimeField(_("Earliest Start Date/Time"), null=True, blank=True)
+    #: The Earliest Start that a person typed; `earliest_start` itself moves with every run.
+    not_before = models.DateTimeField(null=True, blank=True, editable=False)
+    expiration = models.DateTimeField(_("Expiration Date/Time"), null=True, blank=True)
+    recurring = models.BooleanField(_("Recurring Job"), default=False)
+    minutes_between_runs = models.PositiveIntegerField(
+        _("No. of Minutes between Runs"), default=0, validators=[_MOST_MINUTES]
+    )
+    run_on_monday = models.BooleanField(_("Run on Mondays"), default=True)
+    run_on_tuesday = models.BooleanField(_("Run on Tuesdays"), default=True)
+    run_on_wednesday = models.BooleanField(_("Run on Wednesdays"), default=True)
+    run_on_thursday = models.BooleanField(_("Run on Thursdays"), default=True)
+    run_on_friday = models.BooleanField(_("Run on Fridays"), default=True)
+    run_on_saturday = models.BooleanField(_("Run on Saturdays"), default=True)
+    run_on_sunday = models.BooleanField(_("Run on Sundays"), default=True)
+    starting_time = models.TimeField(_("Starting Time"), null=True, blank=True)
+    ending_time = models.TimeField(_("Ending Time"), null=True, blank=True)
+    next_run_date_formula = models.CharField(_("Next Run Date Formula"), max_length=32, blank=True)
+    cron = models.CharField(_("Cron Expression"), max_length=250, blank=True)
+    time_zone = models.CharField(
+        _("Time Zone"), max_length=64, blank=True, help_text=_("Empty means the project's time zone.")
+    )
+    inactivity_timeout_minutes = models.PositiveIntegerField(
+        _("Inactivity Timeout Period"), default=5, validators=[MinValueValidator(5), _MOST_MINUTES]
+    )
+    missed_runs = models.CharField(_("Missed Runs"), max_length=4, choices=MissedRuns, default="once")
+    start_within = models.DurationField(_("Start Within"), null=True, blank=True, validators=_DURATION)
+    calendar = models.ForeignKey(
+        "django_jobqueue.JobQueueCalendar",
+        models.PROTECT,
+        verbose_name=_("Calendar"),
+        null=True,
+        blank=True,
+        related_name="entries",
+        db_index=False,
+    )
+    on_closed_day = models.CharField(_("On a Closed Day"), max_length=8, choices=OnClosedDay, default="skip")
+
+    # What it waits for
+
+    category = models.ForeignKey(
+        "django_jobqueue.JobQueueCategory",
+        models.PROTECT,
+        verbose_name=_("Job Queue Category Code"),
+        null=True,
+        blank=True,
+        related_name="entries",
+        db_index=False,
+    )
+    priority = models.SmallIntegerField(
+        _("Priority"),
+        default=0,
+        validators=[MinValueValidator(-100), MaxValueValidator(100)],
+        help_text=_("From -100 to 100. Higher starts first."),
+    )
+    concurrency_key = models.CharField(_("Concurrency Key"), max_length=190, blank=True)
+    unique_key = models.CharField(_("Unique Key"), max_length=255, blank=True)
+    unique_for = models.DurationField(
+        _("Unique For"), default=timedelta, validators=[MinValueValidator(timedelta()), _LONGEST]
+    )
+    #: A digest of `unique_key` while this entry holds it.
+    held_key = models.CharField(max_length=64, null=True, blank=True, editable=False)  # noqa: DJ001
+
+    # When it fails
+
+    rerun_delay = models.PositiveIntegerField(
+        _("Rerun Delay (sec.)"), default=0, validators=[MaxValueValidator(366 * 86400)]
+    )
+    max_attempts = models.PositiveIntegerField(
+        _("Maximum No. of Attempts to Run"),
+        default=1,
+        validators=[MaxValueValidator(1_000_000)],
+        help_text=_("Runs in all, the first one included."),
+    )
+    retry_backoff = models.BooleanField(_("Double the Delay per Attempt"), default=False)
+    stop_on_final_failure = models.BooleanField(_("Stop on Final Failure"), default=False)
+    job_timeout = models.DurationField(_("Job Timeout"), default=timedelta(hours=12), validators=_DURATION)
+    expected_duration = models.DurationField(
+        _("Expected Duration"), null=True, blank=True, validators=_DURATION
+    )
+
+    # Where it stands
+
+    status = models.CharField(_("Status"), max_length=16, choices=Status, default="on_hold", editable=False)
+    attempts = models.PositiveIntegerField(_("No. of Attempts to Run"), default=0, editable=False)
+    error_message = models.TextField(_("Error Message"), blank=True, editable=False)
+    scheduled_for = models.DateTimeField(_("Scheduled For"), null=True, blank=True, editable=False)
+    last_ready_state = models.DateTimeField(_("Last Ready State"), null=True, blank=True, editable=False)
+    expired = models.BooleanField(_("Expired"), default=False, editable=False)
+    hold_requested = models.BooleanField(_("Hold Requested"), default=False, editable=False)
+    wake_requested = models.BooleanField(default=False, editable=False)
+    origin = models.CharField(max_length=20, choices=Origin, default="schedule", editable=False)
+    #: The point of the schedule from which the next occurrence is counted.
+    occurrence = models.CharField(max_length=80, blank=True, editable=False)
+    #: From a final failure until the next success.
+    failed_finally = models.BooleanField(default=False, editable=False)
+    created_at = models.DateTimeField(_("Created"), default=clock.stored_now, editable=False)
+    succeeded_at = models.DateTimeField(_("Last Success"), null=True, blank=True, editable=False)
+    finished_at = models.DateTimeField(_("Finished"), null=True, blank=True, editable=False)
+    #: A recurring prerequisite must succeed after this: the start of this entry's last completed cycle.
+    last_cycle_at = models.DateTimeField(null=True, blank=True, editable=False)
+    #: Counts people's edits, never the queue's own changes.
+    revision = models.PositiveIntegerField(default=1, editable=False)
+    #: Set for an entry that `schedule()` declares, with the declaration as it was last applied.
+    key = models.CharField(_("Key"), max_length=190, null=True, blank=True, editable=False)  # noqa: DJ001
+    declaration = DeepJSONField(null=True, blank=True, editable=False)
 
     run_after = models.ManyToManyField(
         "self", verbose_name=_("Run After"), symmetrical=False, blank=True, related_name="dependents"
     )
 
-    #: The fields that the constructor was given; the object's `defaults` fill in the others.
-    _given: frozenset[str] = frozenset()
-    #: The columns of the row that could not be read.
-    _damaged: tuple[str, ...] = ()
+    objects = EntryQuerySet.as_manager()
 
     class Meta:
         verbose_name = _("Job Queue Entry")
@@ -98,8 +293,6 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
             if isinstance(kwargs.get(name), str):
                 kwargs[f"{name}_id"] = kwargs.pop(name) or None
         super().__init__(*args, **kwargs)
-        if kwargs:
-            self._given = frozenset(kwargs)
 
     def __str__(self) -> str:
         return self.description or f"{self.object_type} {self.object_id}"
@@ -110,11 +303,14 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
         user: Any = None,
         expect: Mapping[str, Any] | None = None,
         update_fields: Iterable[str] | None = None,
-        **options: Any,
+        force_insert: bool | tuple[ModelBase, ...] = False,
+        force_update: bool = False,
+        using: str | None = None,
     ) -> None:
         """Validate and write the fields changed since this instance was loaded.
 
         `expect` maps fields to the values that the editor last saw; another value is an `EditConflict`.
+        Django's own callers pass the last three arguments, which change nothing here.
         """
         from ..lifecycle import edit
 
@@ -152,19 +348,25 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
         return self.user_id is None and bool(self.owner_name)
 
     @property
+    def owner_label(self) -> str:
+        """The owner's present name, or the last one known. Blank is the system."""
+        return str(self.user.get_username()) if self.user else self.owner_name
+
+    @property
     def is_running(self) -> bool:
-        return db.rows(JobQueueLogEntry).filter(open_for=self.pk).exists()
+        return JobQueueLogEntry.objects.open_for(self.pk).exists()
 
     @property
     def last_run(self) -> JobQueueLogEntry | None:
-        return db.rows(JobQueueLogEntry).filter(entry=self.pk).order_by("-pk").first()
+        return JobQueueLogEntry.objects.of_entry(self.pk).first()
 
     def is_final_failure(self) -> bool:
         """True for exactly one committed save per exhausted cycle."""
+        before = tracking.before_save(self)
         return (
             self.status == Status.ERROR
-            and self._before_save is not None
-            and self._before_save["status"] != Status.ERROR
+            and before is not None
+            and before["status"] != Status.ERROR
             and self.attempts >= self.max_attempts
         )
 
@@ -188,15 +390,15 @@ class JobQueueEntry(WhatRuns, WhenItRuns, WhatItWaitsFor, WhenItFails, WhereItSt
 
     def upcoming_runs(self, count: int, after: datetime | None = None) -> list[datetime]:
         """When the entry would run if it were set to Ready at `after`, each run taking no time."""
-        from ..lifecycle import outlook
+        from ..lifecycle import explain
 
-        return outlook.upcoming_runs(self, count, clock.aware(after) or clock.now())
+        return explain.upcoming_runs(self, count, clock.aware(after) or clock.now())
 
     def schedule_in_words(self) -> str:
         """Names the `run_after` entries if they are prefetched; a list needs no query per row."""
-        from ..lifecycle import outlook
+        from ..lifecycle import explain
 
-        return outlook.schedule_in_words(self)
+        return explain.schedule_in_words(self)
 
     def why_not_starting(self) -> str:
         """What keeps the entry from starting now; blank if nothing does, or if it is running."""

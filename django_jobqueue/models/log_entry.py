@@ -2,20 +2,51 @@ from __future__ import annotations
 
 from datetime import timedelta
 from typing import Any, Self
+from uuid import UUID
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, limits, registry
+from .. import clock, db, limits, registry
 from ..db import run_notes
 from .choices import Cause, LogStatus, ObjectType, Trigger
 from .columns import DeepJSONField, SparseIndex, SparseUnique, when_set
 
 
+class RunQuerySet(db.QuerySet["JobQueueLogEntry"]):
+    #: Up to a megabyte each, and no list shows them.
+    BULKY_FIELDS = ("output", "call_stack", "result", "parameters", "parameter_string")
+
+    def summaries(self) -> Self:
+        return self.primary().defer(*self.BULKY_FIELDS)
+
+    def open(self) -> Self:
+        # A range, because SQLite scans the table for `IS NOT NULL`.
+        return self.primary().filter(open_for__gte=UUID(int=0))
+
+    def open_for(self, entry_id: UUID | OuterRef) -> Self:
+        return self.primary().filter(open_for=entry_id)
+
+    def lapsed(self) -> Self:
+        """Open, but with a lease that has ended."""
+        return self.open().filter(lease_until__lt=db.DatabaseClock())
+
+    def with_status(self, status: str) -> Self:
+        runs = self.open() if status == LogStatus.IN_PROCESS else self.primary()
+        return runs.filter(status=status)
+
+    def of_entry(self, entry_id: UUID | OuterRef) -> Self:
+        """Newest first."""
+        if not db.backend().orders_by_fixed_columns:
+            return self.primary().filter(entry=entry_id).order_by("-pk")
+        # Given `=`, PostgreSQL may walk the primary key past a million runs of other entries.
+        return self.primary().filter(entry__gte=entry_id, entry__lte=entry_id).order_by("-entry_id", "-pk")
+
+
 class JobQueueLogEntry(models.Model):
-    """One execution. While the row is open it is the run's fencing token and holds its places."""
+    """One execution. While the row is open it is the run's fencing token and holds its slots."""
 
     # No foreign key constraints: checking one would make a claim wait for a job's locks on the other row.
     entry = models.ForeignKey(
@@ -73,6 +104,8 @@ class JobQueueLogEntry(models.Model):
     open_for = models.UUIDField(null=True, blank=True, editable=False)
     category_slot = models.CharField(max_length=64, null=True, blank=True, editable=False)  # noqa: DJ001
     key_slot = models.CharField(max_length=190, null=True, blank=True, editable=False)  # noqa: DJ001
+
+    objects = RunQuerySet.as_manager()
 
     class Meta:
         verbose_name = _("Job Queue Log Entry")

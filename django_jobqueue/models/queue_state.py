@@ -5,6 +5,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db
 from ..conf import setting
+from ..db import transactions
 
 
 class JobQueueState(models.Model):
@@ -35,17 +36,13 @@ class JobQueueState(models.Model):
         """The row, locked until the caller's transaction ends."""
         if state := db.locked_rows(cls).first():
             return state
-        if db.connection().vendor == "mysql":
-            # A plain INSERT that loses the race takes a shared lock, and two losers would deadlock.
-            db.rows(cls).bulk_create([cls()], update_conflicts=True, update_fields=["resumed_at"])
-        else:
-            db.rows(cls).bulk_create([cls()], ignore_conflicts=True)
+        db.backend().insert_if_missing(db.rows(cls), cls(), harmless_field="resumed_at")
         return db.locked_rows(cls).get()
 
     @classmethod
     def change(cls, **values: bool | str) -> bool:
         """Says whether anything was different before."""
-        with db.write_transaction():
+        with transactions.write():
             state = cls.lock()
             changes: dict[str, object] = {name: v for name, v in values.items() if getattr(state, name) != v}
             if changes.get("paused") is False:
@@ -59,7 +56,7 @@ class JobQueueState(models.Model):
     def remember_environment(cls) -> None:
         """A database that has no name yet takes this project's."""
         if setting("ENVIRONMENT") and not cls.current().environment:
-            with db.write_transaction():
+            with transactions.write():
                 if not cls.lock().environment:
                     cls.change(environment=setting("ENVIRONMENT"))
 

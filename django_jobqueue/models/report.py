@@ -1,20 +1,11 @@
-import logging
-import shutil
-import tempfile
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.db import models, transaction
-from django.dispatch import receiver
+from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, db
-from .notification import JobQueueNotification
+from .. import clock
 from .report_storage import ReportStorage
-
-logger = logging.getLogger("django_jobqueue")
 
 
 class JobQueueReport(models.Model):
@@ -57,25 +48,3 @@ class JobQueueReport(models.Model):
 def scratch_prefix(entry_id: Any) -> str:
     """Names a run's temporary directory, so that it can be found after the job was killed."""
     return f"jobqueue-report-{entry_id}-"
-
-
-def discard_report_of(log_entry: Any) -> None:
-    """For the transaction that closes a report's run as failed: its row, mails and files go."""
-    mails = db.rows(JobQueueNotification).filter(log_entry=log_entry.pk)
-    mails.filter(kind=JobQueueNotification.Kind.REPORT).delete()
-    db.rows(JobQueueReport).filter(log_entry=log_entry.pk).delete()
-    for directory in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(log_entry.entry_id)}*"):
-        shutil.rmtree(directory, ignore_errors=True)
-
-
-@receiver(models.signals.post_delete, sender=JobQueueReport)
-def delete_file_with_row(instance: JobQueueReport, using: str, **kwargs: Any) -> None:
-    if instance.file:
-        transaction.on_commit(partial(_delete_file, str(instance.file.name)), using)
-
-
-def _delete_file(name: str) -> None:
-    try:
-        ReportStorage().delete(name)
-    except Exception:
-        logger.exception("The report file %s could not be deleted.", name)

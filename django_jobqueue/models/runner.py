@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Collection
 from uuid import uuid4
 
 from django.db import models
@@ -9,6 +10,11 @@ from .. import clock, db, processes
 
 HEARTBEAT_SECONDS = 5
 SILENT_AFTER_SECONDS = 4 * HEARTBEAT_SECONDS
+
+
+def is_served(category: str | None, only: Collection[str], excluded: Collection[str]) -> bool:
+    """What `--category` and `--exclude-category` mean."""
+    return category not in excluded and (not only or category in only)
 
 
 class JobQueueRunner(models.Model):
@@ -53,12 +59,10 @@ class JobQueueRunner(models.Model):
         if self.silent_seconds < SILENT_AFTER_SECONDS:
             return True
         # On SQLite a job's long transaction keeps heartbeats from being written.
-        return db.connection().vendor == "sqlite" and bool(processes.lives(self.host, self.process))
+        return db.backend().has_one_writer and bool(processes.lives(self.host, self.process))
 
     def knows(self, object_type: str, object_id: str) -> bool:
         return object_id in self.known_objects.get(object_type, ())
 
     def serves(self, category: str | None) -> bool:
-        return category not in self.excluded_categories and (
-            not self.categories or category in self.categories
-        )
+        return is_served(category, self.categories, self.excluded_categories)

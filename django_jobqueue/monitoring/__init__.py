@@ -1,1 +1,1 @@
-"""Reading how the queue is doing. Nothing here writes, and nothing scans a large table."""
+"""How the queue is doing, and pruning its history. Nothing here scans a large table."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
-from uuid import UUID
 
 from django.contrib.auth import get_user_model
 from django.db.models import OuterRef, QuerySet, Subquery
@@ -22,9 +21,8 @@ def up_to_most(rows: QuerySet[Any]) -> int:
 
 def entries(status: str) -> int:
     if status == Status.IN_PROCESS:
-        # PostgreSQL has no index of these, but each has an open run. SQLite would scan for IS NOT NULL.
-        runs = db.rows(JobQueueLogEntry).filter(open_for__gte=UUID(int=0))
-        return up_to_most(runs.exclude(trigger=Trigger.RUN_ONCE))
+        # PostgreSQL has no index of these, but each has an open run.
+        return up_to_most(JobQueueLogEntry.objects.open().exclude(trigger=Trigger.RUN_ONCE))
     return up_to_most(db.rows(JobQueueEntry).filter(status=status))
 
 
@@ -34,7 +32,7 @@ def undelivered_notifications() -> int:
     return up_to_most(waiting.exclude(delivery_error="", deliver_at__gt=_a_while_ago()))
 
 
-def _a_while_ago() -> Any:
+def _a_while_ago() -> datetime:
     return clock.stored(clock.now() - timedelta(minutes=5))
 
 

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from .. import formatting
 from ..conf import setting
 from ..models import JobQueueRunner, JobQueueState, Status
 from . import counts, overdue
 
 #: How long a dispatcher that fell silent is reported.
-_MOURNING_SECONDS = 3600
+_DEAD_REPORTED_SECONDS = 3600
 
 THRESHOLDS = {
     "min_dispatchers": "Unhealthy with fewer live dispatchers. Default 1.",
@@ -66,13 +67,14 @@ class Health:
 
 
 def check(thresholds: Thresholds | None = None) -> Health:
-    thresholds, state = thresholds or Thresholds(), JobQueueState.current()
+    thresholds = thresholds or Thresholds()
+    state = JobQueueState.current()
     runners = [runner for runner in JobQueueRunner.recent() if not runner.stopped_at]
     live = [runner for runner in runners if runner.is_alive()]
     health = Health(
         paused=state.paused,
         dispatchers=live,
-        dead_dispatchers=[r for r in runners if r not in live and r.silent_seconds < _MOURNING_SECONDS],
+        dead_dispatchers=[r for r in runners if r not in live and r.silent_seconds < _DEAD_REPORTED_SECONDS],
         oldest_overdue=overdue.oldest(state),
         # An Error that will be retried is never committed.
         failed_for_good=counts.entries(Status.ERROR),
@@ -95,13 +97,18 @@ def _judge_dispatch(health: Health, thresholds: Thresholds) -> None:
         health.problems.append(Finding("no_dispatcher", message))
     for dead in health.dead_dispatchers:
         message = _("The dispatcher %(name)s has been silent for %(time)s.")
-        facts = {"name": dead, "time": timedelta(seconds=int(dead.silent_seconds))}
+        facts = {"name": dead, "time": formatting.rough_duration(timedelta(seconds=dead.silent_seconds))}
         health.warnings.append(Finding("dead_dispatcher", message % facts))
-    late, limit = health.oldest_overdue, thresholds.max_overdue
+    late = health.oldest_overdue
+    limit = thresholds.max_overdue
     if health.paused:
         health.warnings.append(Finding("paused", _("The whole queue is paused.")))
     if late and limit is not None and late.seconds > limit:
-        facts = {"entry": late.description, "id": late.id, "time": timedelta(seconds=int(late.seconds))}
+        facts = {
+            "entry": late.description,
+            "id": late.id,
+            "time": formatting.rough_duration(timedelta(seconds=late.seconds)),
+        }
         finding = Finding("overdue", _("“%(entry)s” (%(id)s) is overdue by %(time)s.") % facts)
         (health.warnings if health.paused else health.problems).append(finding)
 

@@ -15,6 +15,7 @@ from django.db.models.lookups import Exact
 
 from .. import clock, db
 from ..conf import setting
+from ..db import sqlite, transactions
 from ..models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -29,10 +30,8 @@ from ..models import (
 logger = logging.getLogger("django_jobqueue")
 
 BATCH = 500
-#: Well under the time after which the dispatcher takes a duty for hung. The next round goes on.
+#: Well under the time after which the dispatcher kills maintenance as hung. The next round goes on.
 ROUND_SECONDS = 300
-#: SQLite's waiters poll every 100 ms and have no queue.
-_SQLITE_PAUSE = 0.11
 
 
 class Policy(NamedTuple):
@@ -50,7 +49,8 @@ def prune(
 ) -> dict[str, int]:
     """Returns how many rows of each kind went. `days` stands in for `KEEP_DAYS`."""
     deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-    policies, gone = _policies(setting("KEEP_DAYS") if days is None else days), dict.fromkeys(_KINDS, 0)
+    policies = _policies(setting("KEEP_DAYS") if days is None else days)
+    gone = dict.fromkeys(_KINDS, 0)
     for kind, (old_rows, age) in _KINDS.items():
         for rows in map(old_rows, policies):
             for keys in _batches(rows, age):
@@ -108,7 +108,7 @@ def _old_entries(policy: Policy) -> QuerySet[Any]:
     return db.rows(JobQueueEntry).filter(
         policy.covers("category"),
         ~Exists(links.exclude(from_jobqueueentry__status=Status.FINISHED)),
-        ~Exists(db.rows(JobQueueLogEntry).filter(open_for=OuterRef("pk"))),
+        ~Exists(JobQueueLogEntry.objects.open_for(OuterRef("pk"))),
         # A declared one-off would be made anew, and run again. SQLite would take IS NULL for selective.
         Exact(Coalesce("key", Value("")), ""),
         status=Status.FINISHED,
@@ -142,14 +142,15 @@ def _expendable(rows: QuerySet[Any], keys: list[Any]) -> list[Any]:
     rows = rows.filter(pk__in=keys)
     if rows.model is not JobQueueEntry:
         return list(rows.values_list("pk", flat=True))
-    facts, now = rows.values_list("pk", "held_key", "finished_at", "unique_for"), clock.now()
+    facts = rows.values_list("pk", "held_key", "finished_at", "unique_for")
+    now = clock.now()
     return [key for key, held, finished, lasts in facts if not held or clock.aware(finished) + lasts <= now]
 
 
 def _delete(rows: QuerySet[Any], keys: list[Any]) -> int:
     model = rows.model
     try:
-        with db.write_transaction():
+        with transactions.write():
             # Checked again under the lock: someone may have restarted an entry since.
             locked = db.locked_rows(model, skip_locked=True).filter(pk__in=keys)
             doomed = db.rows(model).filter(pk__in=_expendable(rows, [*locked.values_list("pk", flat=True)]))
@@ -160,6 +161,6 @@ def _delete(rows: QuerySet[Any], keys: list[Any]) -> int:
             logger.info("The old %s %s is still in use: %s", model._meta.verbose_name, keys[0], error.args[0])
             return 0
         return _delete(rows, keys[: len(keys) // 2]) + _delete(rows, keys[len(keys) // 2 :])
-    if db.connection().vendor == "sqlite" and len(keys) >= BATCH // 5:
-        time.sleep(_SQLITE_PAUSE)
+    if db.backend().has_one_writer and len(keys) >= BATCH // 5:
+        time.sleep(sqlite.PAUSE_SECONDS)
     return int(counts.get(model._meta.label, 0))

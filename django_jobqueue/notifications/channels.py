@@ -8,6 +8,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from ..exceptions import missing_extra
 from ..models import JobQueueNotification, JobQueueReport
 from . import recipients, wording
 
@@ -102,9 +103,7 @@ def _send_to_url(row: JobQueueNotification, message: wording.Message, notify_typ
     try:
         import apprise
     except ImportError:
-        raise NotDelivered(
-            _('ALERT_URLS needs the “alerts” extra: pip install "django-jobqueue[alerts]"')
-        ) from None
+        raise NotDelivered(missing_extra("alerts")) from None
     # What Apprise or a service says about a failure may quote the URL, so none of it is kept.
     try:
         with _LOADING:

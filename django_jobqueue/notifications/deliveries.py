@@ -10,6 +10,7 @@ from uuid import UUID, uuid4
 from django.db.models import F, Min, Q, QuerySet
 
 from .. import clock, db, limits
+from ..db import transactions
 from ..models import JobQueueNotification, LogStatus
 
 Kind = JobQueueNotification.Kind
@@ -56,7 +57,7 @@ def claim(destination: str, since: datetime) -> Delivery | None:
     now, token = clock.now(), uuid4()
     alerts = dict(due.exclude(kind=Kind.REPORT).values_list("pk", "entry")[:_MOST_ROWS])
     if alerts and (rested_at := _rested_at(destination, now)) > now:
-        with db.write_transaction():
+        with transactions.write():
             still_due = _rows().filter(pk__in=alerts, deliver_at__lte=clock.stored(now))
             still_due.update(deliver_at=clock.stored_start(rested_at), claim=None)
         alerts = {}
@@ -64,7 +65,7 @@ def claim(destination: str, since: datetime) -> Delivery | None:
     is_free = Q(deliver_at__lte=clock.stored(now)) | Q(deliver_at__isnull=False, claim=None) & ~Q(
         kind=Kind.REPORT
     )
-    with db.write_transaction():
+    with transactions.write():
         _rows().filter(is_free, pk__in=wanted).update(
             claim=token, deliver_at=clock.stored_start(clock.now() + CLAIM)
         )
@@ -102,7 +103,7 @@ def record(delivery: Delivery, error: str, *, undeliverable: bool = False) -> No
     """Without an error it was delivered. After an outage it is tried again, however often it has failed."""
     rows = _rows().filter(pk__in=[row.pk for row in delivery.rows])
     tried = {"claim": None, "delivery_attempts": F("delivery_attempts") + 1}
-    with db.write_transaction():
+    with transactions.write():
         if error:
             failures = max(row.delivery_attempts for row in delivery.rows) + 1
             retry_at = clock.now() + min(timedelta(seconds=2 ** min(failures, 20)), LONGEST_BACKOFF)

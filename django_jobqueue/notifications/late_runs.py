@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
+from uuid import UUID
 
-from django.db.models import BooleanField, Exists, F, OuterRef, Q, QuerySet
-from django.db.models.expressions import RawSQL
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from .. import clock, db
 from ..conf import setting
-from ..lifecycle import prerequisites
+from ..db import transactions
+from ..lifecycle import lanes, prerequisites
 from ..models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -21,6 +22,7 @@ from ..models import (
     JobQueueState,
     Status,
 )
+from ..models.entry import EntryQuerySet
 from . import outbox, recipients, wording
 
 Kind = JobQueueNotification.Kind
@@ -28,7 +30,6 @@ Kind = JobQueueNotification.Kind
 #: With more late entries than this, one backlog alert speaks for the rest.
 MOST_NAMED = 20
 _QUIET_AFTER_BACKLOG = timedelta(hours=1)
-_LANE_ORDER = ("status", "priority", "category_id", "earliest_start")
 
 
 def alert_late_runs() -> None:
@@ -36,17 +37,18 @@ def alert_late_runs() -> None:
     if JobQueueState.current().environment_mismatch() or not (_long_runs() or _late_starts()[0]):
         return
     db.rows(JobQueueState).get_or_create(id=1)
-    with db.write_transaction():
+    with transactions.write():
         # Rivals take turns at this row, and each looks again once it is theirs.
         db.locked_rows(JobQueueState).get()
         for run, is_silent in _long_runs():
-            if entry := _entry(run.open_for):
+            if run.open_for and (entry := _entry(run.open_for)):
                 message = wording.long_run(entry, run, is_silent=is_silent)
                 outbox.post(Kind.LATE, message, recipients.of_alert(entry), entry=entry, log_entry=run)
         late, due_before = _late_starts()
         for entry in filter(None, map(_entry, late[:MOST_NAMED])):
             occurrence = entry.scheduled_for if entry.status == Status.READY else None
-            to, late_for = recipients.of_alert(entry), occurrence or entry.earliest_start
+            to = recipients.of_alert(entry)
+            late_for = occurrence or entry.earliest_start
             outbox.post(Kind.LATE, wording.late_start(entry), to, entry=entry, late_for=late_for)
         if len(late) > MOST_NAMED:
             outbox.post(
@@ -60,14 +62,15 @@ def _alerts(kind: Kind) -> QuerySet[JobQueueNotification]:
 
 def _long_runs() -> list[tuple[JobQueueLogEntry, bool]]:
     """Open runs past their expected duration, or abandoned by a worker with no dispatcher left to notice."""
-    runs = db.rows(JobQueueLogEntry).filter(open_for__isnull=False, stop_requested=False)
+    runs = JobQueueLogEntry.objects.open().filter(stop_requested=False)
     runs = runs.exclude(Exists(_alerts(Kind.LATE).filter(log_entry=OuterRef("pk")))).exclude(
         trigger="run_once"
     )
     timed: Any = runs.only("open_for", "started_at", "attempt", "host").annotate(
         expected=F("entry__expected_duration"), silence=db.DatabaseClock() - F("lease_until")
     )
-    patience, now = setting("LATE_AFTER_SECONDS"), clock.now()
+    patience = setting("LATE_AFTER_SECONDS")
+    now = clock.now()
     found = []
     for run in timed:
         is_silent = bool(patience and (run.silence or 0) > patience)
@@ -76,15 +79,16 @@ def _long_runs() -> list[tuple[JobQueueLogEntry, bool]]:
     return found
 
 
-def _late_starts() -> tuple[list[Any], datetime | None]:
+def _late_starts() -> tuple[list[UUID], datetime | None]:
     """The IDs of at most `MOST_NAMED + 1` entries that are owed an alert, and the cut-off time used."""
-    state, now = JobQueueState.current(), clock.now()
+    state = JobQueueState.current()
+    now = clock.now()
     if setting("LATE_AFTER_SECONDS") is None or state.paused:
         return [], None
     cutoff = clock.stored(now - timedelta(seconds=setting("LATE_AFTER_SECONDS")))
     if state.resumed_at and state.resumed_at > cutoff:
         return [], None
-    overdue = db.rows(JobQueueEntry).filter(earliest_start__lte=cutoff)
+    overdue = JobQueueEntry.objects.primary().filter(earliest_start__lte=cutoff)
     if backlog := _alerts(Kind.BACKLOG).order_by("created_at").last():
         if now - clock.aware(backlog.created_at) < _QUIET_AFTER_BACKLOG:
             return [], None
@@ -97,39 +101,26 @@ def _late_starts() -> tuple[list[Any], datetime | None]:
     return list(islice(keys, MOST_NAMED + 1)), cutoff
 
 
-def _groups(overdue: QuerySet[JobQueueEntry], cutoff: datetime) -> Iterator[QuerySet[JobQueueEntry]]:
+def _groups(overdue: EntryQuerySet, cutoff: datetime) -> Iterator[QuerySet[JobQueueEntry]]:
     """The overdue entries in index ranges, which pass over held categories and all that is not due."""
     same_time = Q(late_for=OuterRef("earliest_start"))
     alerts = _alerts(Kind.LATE).filter(entry=OuterRef("pk"))
-    held = Q(on_hold=True) | Q(released_at__gt=cutoff)
-    categories = db.rows(JobQueueCategory)
-    heads = overdue.filter(status=Status.READY).order_by(*_LANE_ORDER).values_list("pk")
-    overdue = overdue.filter(RawSQL(prerequisites.met_sql(JobQueueEntry._meta.db_table), [], BooleanField()))
-    overdue = overdue.exclude(Exists(db.rows(JobQueueLogEntry).filter(open_for=OuterRef("pk"))))
+    held = db.rows(JobQueueCategory).filter(Q(on_hold=True) | Q(released_at__gt=cutoff))
+    overdue = prerequisites.only_met(overdue).not_running()
 
     ready = overdue.filter(status=Status.READY).exclude(last_ready_state__gt=cutoff)
     ready = ready.exclude(Exists(alerts.filter(same_time | Q(late_for=OuterRef("scheduled_for")))))
-    codes = [None, *categories.exclude(held).values_list("code", flat=True)]
-    for priority in _priorities():
-        for code in codes:
-            # Most lanes have nothing overdue. This says so from the index, which the full query may not use.
-            if heads.filter(priority=priority, category=code).first():
-                yield ready.filter(priority=priority, category=code).order_by(*_LANE_ORDER)
+    excused = set(held.values_list("code", flat=True))
+    for head in lanes.due_heads(clock.aware(cutoff)):
+        if head.category not in excused:
+            yield ready.in_lane(head.priority, head.category)
 
     # Only a dispatcher makes these Ready, so without one they would never count as late.
     resting = overdue.filter(recurring=True).exclude(Exists(alerts.filter(same_time)))
     for status in (Status.ERROR, Status.ON_HOLD_INACTIVE):
-        yield resting.filter(status=status).exclude(category__in=categories.filter(held))
+        yield resting.filter(status=status).exclude(category__in=held)
 
 
-def _priorities() -> Iterator[int]:
-    """Those of the Ready entries, highest first, by one index lookup each."""
-    ready = db.rows(JobQueueEntry).filter(status=Status.READY).order_by("-status", "-priority")
-    levels, priority = ready.values_list("priority", flat=True), 101
-    while (found := levels.filter(priority__lt=priority).first()) is not None:
-        yield (priority := found)
-
-
-def _entry(entry_id: Any) -> JobQueueEntry | None:
+def _entry(entry_id: UUID) -> JobQueueEntry | None:
     # An alert needs no parameters, which may be large or unreadable.
     return db.rows(JobQueueEntry).defer("parameters", "declaration").filter(pk=entry_id).first()

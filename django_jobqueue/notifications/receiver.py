@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
-from ..models import JobQueueEntry, JobQueueNotification
+from ..models import JobQueueEntry, JobQueueNotification, tracking
 from . import outbox, recipients, wording
 
 Kind = JobQueueNotification.Kind
@@ -14,7 +14,7 @@ Kind = JobQueueNotification.Kind
 @receiver(post_save, sender=JobQueueEntry)
 def notify_of_outcome(instance: JobQueueEntry, **kwargs: Any) -> None:
     # Every claim and success passes here, so the row before is read without building `previous`.
-    before = instance._before_save
+    before = tracking.before_save(instance)
     if before is None:
         return
     if instance.is_final_failure():

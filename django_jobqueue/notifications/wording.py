@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec
 from urllib.parse import urlsplit
@@ -15,7 +15,7 @@ from django.urls import NoReverseMatch, reverse
 from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
-from .. import clock, limits
+from .. import clock, formatting, limits
 from ..conf import setting
 from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, JobQueueReport
 from .masking import Masker
@@ -103,7 +103,7 @@ def long_run(entry: JobQueueEntry, run: JobQueueLogEntry, *, is_silent: bool) ->
     }
     yield _("It started at %s and has not ended.") % _when(run.started_at)
     if entry.expected_duration:
-        yield _("Expected duration: %s") % timedelta(seconds=round(entry.expected_duration.total_seconds()))
+        yield _("Expected duration: %s") % formatting.exact_duration(entry.expected_duration)
     if is_silent:
         yield _("Its worker on %s has fallen silent, and no dispatcher has recovered the run.") % run.host
 
@@ -202,4 +202,4 @@ def _link(page: str, *arguments: Any) -> Iterator[str]:
 
 
 def _when(moment: datetime) -> str:
-    return f"{timezone.localtime(clock.aware(moment)):%Y-%m-%d %H:%M:%S %Z}"
+    return formatting.timestamp(moment, zone=True)

@@ -1,7 +1,7 @@
 from importlib import import_module
 from typing import Any
 
-from django.utils.translation import gettext as _
+from ..exceptions import missing_extra
 
 
 class ReportError(Exception):
@@ -12,5 +12,4 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        message = _('This report needs the “%(extra)s” extra: pip install "django-jobqueue[%(extra)s]"')
-        raise ReportError(message % {"extra": extra}) from error
+        raise ReportError(missing_extra(extra)) from error

@@ -18,6 +18,7 @@ from django.core.files import File
 from django.utils.translation import gettext as _
 
 from .. import clock, db, notifications
+from ..db import transactions
 from ..job import Job
 from ..models import JobQueueLogEntry, JobQueueReport
 from ..models.choices import ReportOutputType
@@ -81,14 +82,14 @@ def _store(job: Job, content: File[Any], file_name: str) -> dict[str, Any]:
         size=0,
     )
     # The row comes first: whoever closes a killed run finds the half-written file through it.
-    with db.write_transaction():
+    with transactions.write():
         _require_open_run(job)
         report.save(using=db.alias())
     storage = report.file.storage
     name = report.file.name = storage.save(report.file.name, content)
     try:
         report.size = storage.size(name)
-        with db.write_transaction():
+        with transactions.write():
             _require_open_run(job)
             report.save(using=db.alias(), update_fields=["file", "size"])
             notifications.mail_report(job.entry, report)
@@ -99,6 +100,6 @@ def _store(job: Job, content: File[Any], file_name: str) -> dict[str, Any]:
 
 
 def _require_open_run(job: Job) -> None:
-    run = db.locked_rows(JobQueueLogEntry).filter(pk=job._log_entry_id, open_for__isnull=False)
+    run = db.locked(JobQueueLogEntry.objects.open()).filter(pk=job._log_entry_id)
     if not run.values_list("pk"):
         raise ReportError(_("The run was closed before its report was stored."))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Iterable, Iterator
-from importlib import import_module
-from itertools import islice
-from tempfile import TemporaryFile
+from contextlib import closing
 from typing import Any
 
 from django.db import connections
 from django.db.models.query import ModelIterable
+
+from .. import db
 
 _CHUNK = 2000
 
@@ -43,34 +42,5 @@ def rows_for(source: Any) -> Iterable[Any]:
 
 
 def _streamed(queryset: Any) -> Iterator[Any]:
-    connection = connections[queryset.db]
-    rows = queryset.iterator(_CHUNK)
-    try:
-        if connection.vendor == "mysql":
-            yield from _first_row_unbuffered(connection, rows)
-        yield from _spooled(rows) if connection.vendor == "sqlite" else rows
-    finally:
-        rows.close()
-
-
-def _first_row_unbuffered(connection: Any, rows: Iterator[Any]) -> list[Any]:
-    """MySQL's driver fetches a whole result into memory, unless the query starts on a server-side cursor."""
-    connection.ensure_connection()
-    usual = connection.connection.cursorclass
-    connection.connection.cursorclass = import_module(f"{connection.Database.__name__}.cursors").SSCursor
-    try:
-        return list(islice(rows, 1))
-    finally:
-        connection.connection.cursorclass = usual
-
-
-def _spooled(rows: Iterator[Any]) -> Iterator[Any]:
-    """On SQLite an open query keeps writers out, so it is read quickly and rendered afterwards."""
-    with TemporaryFile() as spool:
-        chunks = 0
-        while chunk := list(islice(rows, _CHUNK)):
-            pickle.dump(chunk, spool)
-            chunks += 1
-        spool.seek(0)
-        for _ in range(chunks):
-            yield from pickle.load(spool)
+    with closing(queryset.iterator(_CHUNK)) as rows:
+        yield from db.backend(connections[queryset.db]).stream(rows)

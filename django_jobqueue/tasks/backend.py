@@ -61,15 +61,13 @@ class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
             yield "The backend needs 'django_jobqueue' in INSTALLED_APPS."
             return
         from ..lifecycle import validation
-        from ..models import JobQueueCategory, JobQueueEntry
+        from ..models import JobQueueCategory
 
         for name in self.options:
             if name in _SET_BY_THE_TASK:
                 yield f"OPTIONS cannot set {name!r}, which is up to each task."
         try:
-            validation.check_settable(self.options)
-            plain = {name: self.options[name] for name in self.options.keys() - validation.REFERENCES}
-            validation.clean_values(JobQueueEntry(**plain), plain)
+            validation.check_defaults(self.options)
         except ValidationError as error:
             yield f"OPTIONS is wrong: {validation.as_text(error)}"
         for queue in sorted(self.queues):

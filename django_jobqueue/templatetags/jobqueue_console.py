@@ -12,27 +12,15 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
-from .. import clock
+from .. import clock, formatting
+from ..models import JobQueueLogEntry
 
 register = template.Library()
 
 
 @register.filter
 def span(duration: timedelta | None) -> str:
-    """A duration in its two largest units."""
-    if duration is None:
-        return ""
-    exact = abs(duration.total_seconds())
-    if exact < 0.9995:
-        return _("%s ms") % round(exact * 1000)
-    if exact < 10 and round(exact, 1) % 1:
-        return _("%s s") % formats.number_format(round(exact, 1))
-    minutes, seconds = divmod(round(exact), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    parts = [(days, _("%s d")), (hours, _("%s h")), (minutes, _("%s min")), (seconds, _("%s s"))]
-    first = next(index for index, (amount, _unit) in enumerate(parts) if amount)
-    return " ".join(unit % amount for amount, unit in parts[first : first + 2] if amount)
+    return "" if duration is None else formatting.rough_duration(duration)
 
 
 @register.filter
@@ -74,24 +62,24 @@ def badge(label: Any, tone: str) -> SafeString:
 
 
 @register.filter
-def run_tone(run: Any) -> str:
+def run_tone(run: JobQueueLogEntry) -> str:
     if run.cause == "stopped":
         return "idle"
     return {"success": "good", "in_process": "busy"}.get(run.status, "bad")
 
 
 @register.filter
-def run_label(run: Any) -> str:
+def run_label(run: JobQueueLogEntry) -> str:
     return str(run.get_status_display() if run.cause in ("", "exception") else run.get_cause_display())
 
 
 @register.filter
-def run_badge(run: Any) -> SafeString:
+def run_badge(run: JobQueueLogEntry) -> SafeString:
     return badge(run_label(run), run_tone(run))
 
 
 @register.filter
-def progress_bar(run: Any) -> SafeString:
+def progress_bar(run: JobQueueLogEntry) -> SafeString:
     if not run.progress_total:
         return format_html('<progress aria-label="{}"></progress>', _("Progress"))
     return format_html(
@@ -103,7 +91,7 @@ def progress_bar(run: Any) -> SafeString:
 
 
 @register.filter
-def progress_text(run: Any) -> str:
+def progress_text(run: JobQueueLogEntry) -> str:
     count = "" if run.progress_done is None else grouped(run.progress_done)
     if count and run.progress_total:
         count = _("%(done)s of %(total)s") % {"done": count, "total": grouped(run.progress_total)}

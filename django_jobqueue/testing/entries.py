@@ -9,7 +9,7 @@ from django.db import models
 
 from .. import db, registry
 from ..lifecycle import request_page, validation
-from ..models import JobQueueEntry, Status
+from ..models import JobQueueEntry, Status, tracking
 
 _MOST_SHOWN = 10
 
@@ -24,10 +24,9 @@ def entry_change(
     entry = JobQueueEntry()
     entry._state.db, entry._state.adding = db.alias(), False
     _assign(entry, before or {})
-    previous = entry._values()
+    previous = tracking.current(entry)
     _assign(entry, after or {})
-    entry._mark_clean()
-    entry._before_save = None if before is None else previous | {"id": entry.pk}
+    tracking.mark_stored(entry, before=None if before is None else previous | {"id": entry.pk})
     return entry
 
 

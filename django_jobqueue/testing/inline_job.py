@@ -1,29 +1,32 @@
-"""One claimed run, carried out in the test's own process."""
+"""A run inside a test's transaction, with what a commit and a separate connection would do acted out."""
 
 from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, TypeVar
 
 from django.conf import settings
 from django.core.exceptions import SynchronousOnlyOperation
-from django.db import transaction
+from django.db import Error, connections, transaction
 from django.utils import timezone, translation
 
 from .. import db, registry
+from ..db import transactions
 from ..exceptions import StopRequested
-from ..job import Progress
 from ..lifecycle import finish
 from ..lifecycle.claim import Run
 from ..lifecycle.finish import Outcome
-from ..models import Cause, JobQueueLogEntry
+from ..models import Cause, JobQueueLogEntry, tracking
 from ..runtime.job import call
-from ..runtime.job.output import OutputBuffer
-from . import transactions
+from ..runtime.job.output import LogCapture, OutputBuffer
+from ..runtime.run_once.inline import InlineRun
+
+logger = logging.getLogger("django_jobqueue")
+
+Result = TypeVar("Result")
 
 _SWALLOWED_ERROR = (
     "The job caught a database error, which broke the test's transaction, so its writes were rolled back. "
@@ -32,60 +35,97 @@ _SWALLOWED_ERROR = (
 
 
 def run(claimed: Run) -> None:
-    supervision, output = _Supervision(claimed.info.log_id), OutputBuffer()
-    with transactions.running_commit_callbacks():
-        with _capturing(output), timezone.override(None), translation.override(settings.LANGUAGE_CODE):
-            outcome, error = _perform(claimed, supervision)
-        outcome.output, outcome.progress = output.text(), supervision.progress
-        if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
-            finish.log_failure(claimed.entry, claimed.info.attempt, outcome, error)
-        with db.write_transaction():
-            finish.record(claimed.entry.pk, claimed.info.log_id, outcome)
+    with running_commit_callbacks():
+        error = _TestRun(claimed).carry_out()
     # Ctrl-C, pytest.fail() and the like are meant for the test runner.
     if error is not None and not isinstance(error, Exception | SystemExit | StopRequested):
         raise error
 
 
-def _perform(claimed: Run, supervision: _Supervision) -> tuple[Outcome, BaseException | None]:
-    obj = registry.find(claimed.entry.object_type, claimed.entry.object_id)
-    with ExitStack() as stack:
-        if atomic := obj is not None and obj.atomic:
-            assert obj is not None
-            # `perform` would record the success itself, and only log what the receivers raise.
-            registry.register(replace(obj, atomic=False))
-            stack.callback(registry.register, obj)
-            stack.enter_context(db.write_transaction())
-        savepoints = transactions.Savepoints()
-        outcome, error = call.perform(claimed.entry._snapshot(), claimed.info, supervision)
-        if not savepoints.release() and not outcome.cause:
-            outcome = Outcome(cause=Cause.EXCEPTION, message=_SWALLOWED_ERROR)
-        if atomic and outcome.cause:
-            transaction.set_rollback(True, db.alias())
-    return outcome, error
+def commit(step: Callable[[], Result]) -> Result:
+    """Unlike the queue's own commits, this raises what a receiver raises."""
+    with running_commit_callbacks(), transactions.write():
+        return step()
 
 
-class _Supervision:
-    def __init__(self, log_id: int) -> None:
-        self._log_id = log_id
-        self.progress: Progress | None = None
+@contextmanager
+def running_commit_callbacks() -> Iterator[None]:
+    """Run the block's `on_commit` callbacks after it, and take them away so that nothing runs them again."""
+    starts = _savepoints()
+    yield
+    for start in starts:
+        for callback, is_robust in start.pop_callbacks():
+            try:
+                callback()
+            except Exception:
+                if not is_robust:
+                    raise
+                logger.exception("A robust after-commit callback failed.")
 
-    def report(self, progress: Progress) -> None:
-        self.progress = progress
 
+class _TestRun(InlineRun):
     def stop_requested(self) -> bool:
         try:
-            return db.rows(JobQueueLogEntry).filter(pk=self._log_id, stop_requested=True).exists()
+            return db.rows(JobQueueLogEntry).filter(pk=self.run.info.log_id, stop_requested=True).exists()
         except SynchronousOnlyOperation:  # asked by an async job
             return False
+
+    def perform(self) -> tuple[Outcome, BaseException | None]:
+        entry, info = self.run
+        obj = registry.find(entry.object_type, entry.object_id)
+        is_atomic = obj is not None and obj.atomic
+        with (
+            _capturing() as output,
+            timezone.override(None),
+            translation.override(settings.LANGUAGE_CODE),
+            transactions.write() if is_atomic else nullcontext(),
+        ):
+            # Not `atomic` blocks: a failed job keeps its writes, and may use `atomic(durable=True)`.
+            savepoints = _savepoints()
+            for savepoint in savepoints:
+                savepoint.take()
+            outcome, error = call.perform(tracking.snapshot(entry), info, self, records_success=False)
+            if not _release(savepoints) and not outcome.cause:
+                outcome = Outcome(cause=Cause.EXCEPTION, message=_SWALLOWED_ERROR)
+            if is_atomic and outcome.cause:
+                transaction.set_rollback(True, db.alias())
+        outcome.output = output.text()
+        if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
+            finish.log_failure(entry, info.attempt, outcome, error)
+        return outcome, error
+
+    def record(self, outcome: Outcome) -> None:
+        with transactions.write():
+            finish.record(self.run.entry.pk, self.run.info.log_id, outcome)
+
+
+def _savepoints() -> list[transactions.Savepoint]:
+    used = connections.all(initialized_only=True)
+    return [transactions.Savepoint(connection) for connection in used if connection.in_atomic_block]
+
+
+def _release(savepoints: list[transactions.Savepoint]) -> bool:
+    """Roll back each transaction that has been broken since. Says whether all were sound."""
+    sound = True
+    for savepoint in savepoints:
+        try:
+            with savepoint.connection.cursor() as cursor:
+                cursor.execute("SELECT 1")
+        except Error:
+            sound = False
+            savepoint.roll_back()
+        savepoint.release()
+    return sound
 
 
 class _Tee:
     """Output also goes where it went before, so that a debugger inside the job still works."""
 
-    def __init__(self, stream: Any, output: OutputBuffer) -> None:
-        self._stream, self._output = stream, output
+    def __init__(self, stream: TextIO, output: OutputBuffer) -> None:
+        self._stream = stream
+        self._output = output
 
-    def write(self, text: str) -> Any:
+    def write(self, text: str) -> int:
         self._output.add(text.encode(errors="replace"))
         return self._stream.write(text)
 
@@ -93,31 +133,14 @@ class _Tee:
         return getattr(self._stream, name)
 
 
-class _LogCapture(logging.Handler):
-    def __init__(self, output: OutputBuffer) -> None:
-        super().__init__()
-        self._output = output
-        self.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        try:
-            self._output.add(f"{self.format(record)}\n".encode(errors="replace"))
-        except Exception:
-            self.handleError(record)
-
-
 @contextmanager
-def _capturing(output: OutputBuffer) -> Iterator[None]:
-    root, handler = logging.getLogger(), _LogCapture(output)
-    named = [each for each in root.manager.loggerDict.values() if isinstance(each, logging.Logger)]
-    with ExitStack() as stack:
-        # As in a job process: a project that leaves logging alone gets its INFO lines.
-        if root.level == logging.WARNING and not (settings.LOGGING or {}).get("root"):
-            root.setLevel(logging.INFO)
-            stack.callback(root.setLevel, logging.WARNING)
-        for each in (root, *(each for each in named if not each.propagate)):
-            each.addHandler(handler)
-            stack.callback(each.removeHandler, handler)
-        stack.enter_context(redirect_stdout(_Tee(sys.stdout, output)))
-        stack.enter_context(redirect_stderr(_Tee(sys.stderr, output)))
-        yield
+def _capturing() -> Iterator[OutputBuffer]:
+    output = OutputBuffer()
+    # By the settings, because test runners add handlers of their own.
+    is_configured = bool((settings.LOGGING or {}).get("root"))
+    with (
+        LogCapture(output.add).attached(root_is_configured=is_configured),
+        redirect_stdout(_Tee(sys.stdout, output)),
+        redirect_stderr(_Tee(sys.stderr, output)),
+    ):
+        yield output

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
-from typing import TypeVar
 
 from .. import clock, db, notifications
 from ..lifecycle import claim, lanes, maintenance
+from ..lifecycle.claim import NoRun
 from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueState, Status
-from ..runtime import chores
-from . import inline_job, time_travel, transactions
+from . import inline_job, time_travel
 
 logger = logging.getLogger("django_jobqueue")
 
-Result = TypeVar("Result")
 
 #: Runs at one point in time, beyond one for each entry that was Ready, before it counts as a loop.
 MOST_EXTRA_RUNS = 1000
@@ -60,7 +57,7 @@ def _settle(claimant: lanes.Claimant) -> None:
     """Do all that there is to do without moving the time."""
     most = db.rows(JobQueueEntry).filter(status=Status.READY).count() + MOST_EXTRA_RUNS
     for _ in range(most):
-        _make_timed_transitions()
+        maintenance.expire_and_resume(inline_job.commit)
         if not _take_one(claimant):
             break
     else:
@@ -69,39 +66,25 @@ def _settle(claimant: lanes.Claimant) -> None:
             f"run_due() gave up after {most} runs with work still due; the last was {last}. "
             "Does a job or a receiver enqueue or restart work without end?"
         )
-    with transactions.running_commit_callbacks():
-        for entry_id in list(maintenance.unknown_for_too_long(clock.now()).values_list("pk", flat=True)):
-            _commit(partial(maintenance.refuse_unknown, entry_id))
+    maintenance.refuse_unknown_objects(inline_job.commit)
+    with inline_job.running_commit_callbacks():
         notifications.alert_late_runs()
         notifications.deliver_due()
 
 
-def _make_timed_transitions() -> None:
-    for due, transition in (
-        (maintenance.due_to_expire, maintenance.expire),
-        (maintenance.due_to_resume, maintenance.resume),
-    ):
-        for entry_id in list(due(clock.now()).values_list("pk", flat=True)):
-            _commit(partial(transition, entry_id))
-
-
 def _take_one(claimant: lanes.Claimant) -> bool:
     for lane in lanes.due_lanes(claimant, clock.now()):
-        claimed = _commit(partial(claim.start_next, claimant, lane))
+        claimed = inline_job.commit(partial(claim.start_next, claimant, lane))
         if isinstance(claimed, claim.Run):
             inline_job.run(claimed)
-        if claimed:
+        if claimed is not NoRun.NOTHING_DUE:
             return True
     return False
 
 
-def _commit(step: Callable[[], Result]) -> Result:
-    with transactions.running_commit_callbacks(), db.write_transaction():
-        return step()
-
-
 def _until_next_event(claimant: lanes.Claimant) -> timedelta:
-    now, due = clock.now(), chores.read_due()
+    now = clock.now()
+    due = maintenance.read_due()
     heads = [lane.head for lane in lanes.due_lanes(claimant, now, lanes.HORIZON)]
     waits = [at - now for at in (*heads, due.transition_at, due.delivery_at) if at is not None]
     # What fell due a moment ago is next. For what is stuck, the steps double, so that it stalls nothing.

@@ -14,12 +14,12 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
 from ..exceptions import InvalidTransition
-from ..lifecycle import edit, permissions, prerequisite_edits, validation
+from ..lifecycle import edit, permissions, validation
 from ..lifecycle.status import lock
-from ..models import JobQueueEntry, Status
+from ..models import JobQueueEntry, Status, tracking
 from ..scheduling.kinds import MINUTES_PER_DAY, Kind, kind_of
 from . import activity
-from .exporting import owner_of, setup_of
+from .exporting import setup_of
 from .rows import Batch, Outcome, Row, shown
 from .sources import own_format
 
@@ -28,7 +28,8 @@ _AT_REST = (Status.ON_HOLD, Status.FINISHED)
 
 class EntryWriter:
     def __init__(self, batch: Batch, actor: Any, ready: bool) -> None:
-        self.actor, self.ready = actor, ready
+        self.actor = actor
+        self.ready = ready
         self.is_trusted = actor is None or permissions.is_superuser(actor)
         # Business Central writes user names in capitals.
         self.find_user = cache(lambda name: _user_named(name, any_case=batch.source != own_format.NAME))
@@ -65,7 +66,7 @@ class EntryWriter:
 
     def _owner(self, row: Row, entry: JobQueueEntry | None) -> dict[str, Any]:
         name = row.values.get("user")
-        if name is None or (entry and name == owner_of(entry) and not entry.owner_is_gone):
+        if name is None or (entry and name == entry.owner_label and not entry.owner_is_gone):
             return {}
         if not self.is_trusted:
             if name != self.actor.get_username() and not (entry and name == entry.owner_name):
@@ -91,7 +92,7 @@ class EntryWriter:
         if unique_key:
             db.rows(JobQueueEntry).filter(pk=entry.pk).update(unique_key=unique_key)
         if row.values.get("run_after"):
-            entry.run_after.set(self._prerequisites(row))
+            edit.set_prerequisites(entry, self._prerequisites(row), self.actor, is_new=True)
         return entry
 
     def _update(self, row: Row, entry: JobQueueEntry, fields: dict[str, Any]) -> None:
@@ -107,20 +108,16 @@ class EntryWriter:
             setattr(entry, name, value)
         if "earliest_start" in fields:
             # It may equal the time that the queue planned, and must still count as typed.
-            entry._loaded = {name: value for name, value in entry._loaded.items() if name != "earliest_start"}
-        if entry._changes():
+            tracking.mark_changed(entry, "earliest_start")
+        if tracking.changes(entry):
             # An entry that is going to run must stay able to.
             edit.save(entry, actor=self.actor, expect={}, allow_unknown=entry.status in _AT_REST)
             after = setup_of(entry, [])
             row.changed = [name for name in before if _differs(before[name], after[name])]
-        if "run_after" in row.values:
-            wanted = self._prerequisites(row)
-            if wanted != set(entry.run_after.values_list("pk", flat=True)):
-                entry.run_after.set(wanted)
-                prerequisite_edits.record(entry, self.actor)
-                row.changed.append("run_after")
+        if "run_after" in row.values and edit.set_prerequisites(entry, self._prerequisites(row), self.actor):
+            row.changed.append("run_after")
 
-    def _prerequisites(self, row: Row) -> set[Any]:
+    def _prerequisites(self, row: Row) -> set[UUID]:
         wanted = {self.local_ids.get(other, other) for other in row.values["run_after"]}
         for other in wanted:
             if not db.rows(JobQueueEntry).filter(pk=other).exists():

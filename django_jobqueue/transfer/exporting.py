@@ -84,7 +84,7 @@ def _entries(entries: QuerySet[JobQueueEntry]) -> Iterator[dict[str, Any]]:
 def setup_of(entry: JobQueueEntry, run_after: list[str], *, active: bool = False) -> dict[str, Any]:
     special = {
         "active": active,
-        "user": owner_of(entry),
+        "user": entry.owner_label,
         "category": entry.category_id,
         "calendar": entry.calendar_id,
         "earliest_start": entry.not_before,
@@ -95,11 +95,6 @@ def setup_of(entry: JobQueueEntry, run_after: list[str], *, active: bool = False
     return {
         name: _spelled(special[name] if name in special else getattr(entry, name)) for name in FIELDS["entry"]
     }
-
-
-def owner_of(entry: JobQueueEntry) -> str:
-    """Blank is the system."""
-    return str(entry.user.get_username()) if entry.user else entry.owner_name
 
 
 def _spelled(value: Any) -> Any:

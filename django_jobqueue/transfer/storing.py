@@ -14,6 +14,7 @@ from django.db import DataError, IntegrityError, transaction
 from django.utils.translation import gettext as _
 
 from .. import db
+from ..db import transactions
 from ..exceptions import InvalidTransition
 from ..lifecycle import permissions, validation
 from .entry_writer import EntryWriter
@@ -29,7 +30,7 @@ def store(
         permissions.require(user, needed)
     _refuse_twins(batch.rows)
     writer = EntryWriter(batch, user, ready)
-    with db.write_transaction():
+    with transactions.write():
         for row in batch.rows:
             if row.kind != "entry":
                 _attempt(row, partial(_write_setup, row, user))
@@ -95,7 +96,7 @@ def _attempt(row: Row, write: Callable[[], Outcome]) -> None:
     if row.problems:
         return
     try:
-        with db.write_transaction():
+        with transactions.write():
             row.outcome = write()
     except ValidationError as error:
         by_field = error.message_dict if hasattr(error, "error_dict") else {"": error.messages}

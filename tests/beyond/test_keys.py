@@ -10,9 +10,9 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from django_jobqueue import InvalidTransition, enqueue, enqueue_many
+from django_jobqueue.db import transactions
 from django_jobqueue.lifecycle import claim, lanes
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
-from django_jobqueue.runtime import connections
 from tests.core.driver import Queue, at, edit, fail, fresh
 from tests.testapp.objects.basic import noop
 
@@ -59,7 +59,7 @@ class TestUniqueKey:
     def test_expiring_lets_go(self, queue):
         entry = queue.add(unique_key="a", unique_for=timedelta(days=9), expiration=at("01-04 10:00"))
         queue.wait(hours=2)
-        queue.upkeep()
+        queue.maintain()
         assert not still_holds(queue, entry)
 
     def test_restart_takes_it_back_unless_another_entry_has_it(self, queue):
@@ -168,7 +168,7 @@ class TestConcurrencyKey:
         enqueue_many(noop, [{"concurrency_key": key, "category": "THREE"} for key in "aaabbbcccddd"])
         worker, order = Queue(None), []
         # As a worker does: InnoDB settles some of these races by rolling one claim back.
-        claim = partial(connections.retry_while_unavailable, worker.claim, "claim work")
+        claim = partial(transactions.retry_while_unavailable, worker.claim, "claim work")
         while JobQueueEntry.objects.filter(status="ready").exists():
             runs = [run for run in race(*[claim] * 5) if run]
             keys = [run.entry.concurrency_key for run in runs]

@@ -137,7 +137,7 @@ class TestCatchingUp:
         ({}, ""),
         ({"missed_runs": "skip"}, "; missed runs are skipped"),
         ({"missed_runs": "all"}, "; each missed run is made up"),
-        ({"start_within": timedelta(minutes=90)}, "; skipped if more than 90 min late"),
+        ({"start_within": timedelta(minutes=90)}, "; skipped if more than 1 h 30 min late"),
     ],
 )
 def test_in_words(fields, words):

@@ -17,7 +17,7 @@ from openpyxl import load_workbook
 from django_jobqueue import clock
 from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry
 from example_project.closing import jobs, seed, views
-from example_project.closing.models import LedgerLine, Company, EdiMessage, ExchangeRate, JournalLine
+from example_project.closing.models import Company, EdiMessage, ExchangeRate, JournalLine, LedgerLine
 from tests.core.driver import fresh, logged
 from tests.support import evidence
 from tests.support.waiting import wait_for, wait_for_status

@@ -2,13 +2,16 @@ import pytest
 import time_machine
 from django.db.models.signals import post_save
 
+from django_jobqueue.db import sqlite
 from django_jobqueue.models import JobQueueEntry
 
 from .driver import START, Queue
 
 
 @pytest.fixture
-def queue(db):
+def queue(transactional_db, monkeypatch):
+    # By a clock that stands still, the pause for other writers would come before every commit.
+    monkeypatch.setattr(sqlite, "PAUSE_SECONDS", 0)
     with time_machine.travel(START, tick=False) as traveller:
         yield Queue(traveller)
 

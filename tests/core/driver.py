@@ -1,11 +1,14 @@
-"""The dispatcher's and the worker's steps, one at a time, in this process and on a clock that tests move."""
+"""Drives the real claimer and maintenance step by step, in this process and on a clock that tests move."""
 
 from datetime import UTC, datetime, timedelta
 
-from django_jobqueue import clock, enqueue
-from django_jobqueue.lifecycle import claim, finish, lanes, maintenance, receivers
-from django_jobqueue.models import JobQueueEntry
+from django_jobqueue import enqueue
+from django_jobqueue.lifecycle import lanes, maintenance
+from django_jobqueue.lifecycle.claim import NoRun
+from django_jobqueue.models import JobQueueEntry, tracking
 from django_jobqueue.runtime.job import call
+from django_jobqueue.runtime.worker import claimer
+from django_jobqueue.runtime.worker.claimer import Claimer
 from tests.testapp.objects import rules
 
 #: A Monday.
@@ -56,6 +59,7 @@ class Watcher:
 class Queue:
     def __init__(self, traveller):
         self._traveller = traveller
+        self._workers = {}
         self.watcher = Watcher()
 
     def go_to(self, moment):
@@ -67,43 +71,35 @@ class Queue:
     def add(self, **fields):
         return enqueue(rules.scripted, **fields)
 
-    def upkeep(self):
-        duties = [
-            (maintenance.due_to_resume, maintenance.resume),
-            (maintenance.due_to_expire, maintenance.expire),
-        ]
-        for find, transition in duties:
-            for entry_id in list(find(clock.now()).values_list("pk", flat=True)):
-                receivers.commit_despite_receivers(lambda: transition(entry_id))  # noqa: B023
+    def maintain(self):
+        maintenance.expire_and_resume()
 
     def claim(self):
-        """The next run, now In Process; `None` if nothing may start."""
-        self.upkeep()
-        claimant = lanes.Claimant()
+        """The next run, now In Process and held by a worker of its own; `None` if nothing may start."""
+        self.maintain()
+        worker = Claimer(lanes.Claimant(holder=f"worker {len(self._workers)}"), lambda: True)
         for _ in range(50):
-            for lane in lanes.due_lanes(claimant, clock.now()):
-                claimed = receivers.commit_despite_receivers(lambda: claim.start_next(claimant, lane))  # noqa: B023
-                if isinstance(claimed, claim.Run):
-                    return claimed
-                if claimed:
-                    break
-            else:
+            claimed = worker.claim()
+            if claimed is NoRun.NOTHING_DUE:
                 return None
+            if claimed is not NoRun.PUT_ASIDE:
+                self._workers[claimed.info.log_id] = worker
+                return claimed
         raise AssertionError("The same entry is put aside over and over.")
 
     def complete(self, run, step=None):
         """Let the claimed job do `step`, and record what came of it."""
         rules.script["step"] = step
         try:
-            outcome, _error = call.perform(run.entry, run.info, self.watcher)
+            outcome, _error = call.perform(tracking.snapshot(run.entry), run.info, self.watcher)
         finally:
             rules.script["step"] = None
         return self.record(run, outcome)
 
     def record(self, run, outcome):
-        return receivers.commit_despite_receivers(
-            lambda: finish.record(run.entry.pk, run.info.log_id, outcome)
-        )
+        if worker := self._workers.get(run.info.log_id):
+            return worker.record(run, outcome, and_claim=False)[0]
+        return claimer.record(run, outcome)  # as Run Once does
 
     def run(self, step=None):
         """Exactly one run."""

@@ -295,7 +295,7 @@ class TestRunOnce:
                 refused()
 
     def test_is_refused_inside_a_transaction(self, queue):
-        with pytest.raises(InvalidTransition, match="transaction"):
+        with pytest.raises(InvalidTransition, match="transaction"), transaction.atomic():
             queue.add().run_once()
         assert not JobQueueLogEntry.objects.exists()
 

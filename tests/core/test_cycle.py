@@ -107,7 +107,7 @@ class TestRecurring:
         queue.go_to("01-04 09:59")
         assert (queue.claim(), state(entry)) == (None, ("error", 2))
         queue.go_to("01-04 10:00")
-        queue.upkeep()
+        queue.maintain()
         assert (saves[-1].previous.status, saves[-1].status, saves[-1].attempts) == ("error", "ready", 0)
         queue.drain(fail)
         assert logged(entry, "scheduled_for") == [START] * 2 + [at("01-04 10:00")] * 2
@@ -196,7 +196,7 @@ class TestExpiration:
     def test_cuts_no_run_off(self, queue):
         entry, run = queue.add(expiration=at("01-04 09:03")), queue.claim()
         queue.wait(hours=1)
-        queue.upkeep()
+        queue.maintain()
         queue.complete(run)
         assert (state(entry), fresh(entry).expired) == (("finished", 0), False)
 

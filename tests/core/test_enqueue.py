@@ -7,7 +7,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 
 from django_jobqueue import enqueue, enqueue_many
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, tracking
 from tests.testapp.models import Note
 from tests.testapp.objects.basic import noop
 from tests.testapp.objects.rules import guarded, with_defaults
@@ -24,7 +24,7 @@ def nested(levels):
 
 def test_a_ready_entry_that_the_system_owns(queue):
     entry = enqueue(("codeunit", 70101))
-    assert JobQueueEntry.objects.values().get() == entry._values()
+    assert JobQueueEntry.objects.values().get() == tracking.current(entry)
     assert (entry.status, entry.user, entry.object_id, entry.object_number) == ("ready", None, "70101", 70101)
     assert entry.description == entry.object_caption == "Always fails"
     assert entry.earliest_start == entry.scheduled_for == entry.last_ready_state == START

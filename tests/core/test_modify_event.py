@@ -130,9 +130,11 @@ def test_what_a_receiver_writes_rolls_back_with_the_change(queue, listen):
     assert (state(entry), Note.objects.count()) == (("ready", 0), 0)
 
 
-def test_job_failed_finally_waits_for_the_commit(queue, django_capture_on_commit_callbacks):
+def test_job_failed_finally_waits_for_the_commit(queue):
     entry = queue.add(max_attempts=2)
-    with django_capture_on_commit_callbacks(execute=True):
-        queue.drain(fail)
+    queue.run(fail)
+    run = queue.claim()
+    with transaction.atomic():
+        queue.complete(run, fail)
         assert evidence.notes("failed_finally") == []
     assert [note["log_entry"] for note in evidence.notes("failed_finally", entry)] == [entry.last_run.pk]

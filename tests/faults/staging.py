@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import connection
 
 from django_jobqueue import db
-from django_jobqueue.lifecycle import lanes
-from django_jobqueue.lifecycle.claim import Run
+from django_jobqueue.lifecycle import lanes, maintenance
+from django_jobqueue.lifecycle.claim import NoRun, Run
 from django_jobqueue.models import JobQueueLogEntry
-from django_jobqueue.runtime import chores
 from django_jobqueue.runtime.worker.claimer import Claimer
 
 
@@ -20,7 +19,7 @@ def claimer(name="worker"):
 def claim(worker=None):
     """The next run, or `None`."""
     worker = worker or claimer()
-    while (claimed := worker.claim()) is True:
+    while (claimed := worker.claim()) is NoRun.PUT_ASIDE:
         pass
     return claimed if isinstance(claimed, Run) else None
 
@@ -31,7 +30,7 @@ def lapse(run):
 
 def recover(run):
     lapse(run)
-    chores.recover([run.info.log_id])
+    maintenance.recover_runs([run.info.log_id])
 
 
 def race(first, second):

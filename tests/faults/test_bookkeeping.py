@@ -8,9 +8,9 @@ import pytest
 from django.db import OperationalError, connection
 
 from django_jobqueue import enqueue, enqueue_many
+from django_jobqueue.lifecycle import maintenance
 from django_jobqueue.lifecycle.finish import Outcome
-from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification
-from django_jobqueue.runtime import chores
+from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, tracking
 from django_jobqueue.runtime.worker.job_handle import JobHandle
 from tests.faults.staging import claim, claimer
 from tests.support import evidence
@@ -38,10 +38,10 @@ def test_a_deadlock_on_the_notification_does_not_cost_the_alert(settings):
 
 
 def test_more_entries_than_one_batch_expire_together(monkeypatch):
-    monkeypatch.setattr(chores, "_BATCH", 2)
+    monkeypatch.setattr(maintenance, "_BATCH", 2)
     entries = enqueue_many(noop, [{}] * 5)
     JobQueueEntry.objects.update(expiration=entries[0].created_at)
-    chores.make_timed_transitions()
+    maintenance.expire_and_resume()
     assert JobQueueEntry.objects.filter(expired=True).count() == 5
 
 
@@ -49,7 +49,7 @@ def test_an_order_that_arrives_after_its_lease_starts_nothing():
     enqueue(gated)
     run, job = claim(), JobHandle()
     try:
-        job.begin((run.entry._loaded, run.info), deadline=0)
+        job.begin((tracking.stored(run.entry), run.info), deadline=0)
         wait_for(lambda: job.wait(0.1) or job.death)
     finally:
         job.close()

@@ -6,10 +6,9 @@ import pytest
 from django.db import connection
 
 from django_jobqueue import clock, processes
-from django_jobqueue.lifecycle import finish, lanes
+from django_jobqueue.lifecycle import finish, lanes, maintenance
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueEntry
-from django_jobqueue.runtime import chores
 from django_jobqueue.runtime.dispatcher.heartbeat import Heartbeat
 from django_jobqueue.scheduling import Schedule
 from tests.faults.helpers import final_failures, order, state
@@ -119,12 +118,12 @@ def test_a_run_whose_outcome_cannot_be_written_is_left_to_recovery_and_never_res
     entry, worker = order("nothing"), claimer(processes.identity())
     run = claim(worker)
     with monkeypatch.context() as patch, pytest.raises(OverflowError):
-        patch.setattr(finish, "finish", overflow)
+        patch.setattr(finish, "record", overflow)
         worker.record(run, Outcome(cause="exception"), and_claim=False)
     worker.in_doubt = True
     assert claim(worker) is None
     lapse(run)
-    chores.recover(Heartbeat(lanes.Claimant(), 1, brief=True).lost_runs())
+    maintenance.recover_runs(Heartbeat(lanes.Claimant(), 1, brief=True).lost_runs())
     assert state(entry) == ("error", 1, ["lost"])
 
 

@@ -3,6 +3,7 @@ from datetime import timedelta
 from itertools import accumulate
 
 from django_jobqueue import clock, enqueue_many
+from django_jobqueue.lifecycle import maintenance
 from django_jobqueue.models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -10,7 +11,6 @@ from django_jobqueue.models import (
     JobQueueRunner,
     JobQueueState,
 )
-from django_jobqueue.runtime import chores
 from tests.faults.helpers import (
     LEASE,
     SHORT_LEASE,
@@ -104,13 +104,13 @@ def test_an_object_is_refused_once_no_runner_has_known_it_for_ten_minutes(runner
     wait_for_runners(1)
     young, old = of_the_next_release(timedelta(minutes=9)), of_the_next_release(timedelta(minutes=11))
     assert new.stop() == 0
-    chores.refuse_unknown_objects()
+    maintenance.refuse_unknown_objects()
     assert state(old) == ("ready", 0, [])
 
     JobQueueRunner.objects.update(heartbeat=JobQueueRunner.objects.get().heartbeat - 601)
     for paused in (True, False):
         JobQueueState.change(paused=paused)
-        chores.refuse_unknown_objects()
+        maintenance.refuse_unknown_objects()
         assert state(old) == ("ready", 0, [])
 
     JobQueueState.objects.update(resumed_at=clock.stored_now() - timedelta(minutes=11))

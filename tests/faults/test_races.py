@@ -8,11 +8,11 @@ import pytest
 from django.db import OperationalError, transaction
 
 from django_jobqueue import InvalidTransition, clock, db
-from django_jobqueue.lifecycle import lanes
+from django_jobqueue.db import transactions
+from django_jobqueue.lifecycle import lanes, maintenance, receivers
 from django_jobqueue.lifecycle.claim import start_next
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
-from django_jobqueue.runtime import chores, connections
 from django_jobqueue.runtime.job.output import OutputBuffer
 from django_jobqueue.runtime.worker.lease import Lease
 from tests.faults.helpers import causes, final_failures, order, state
@@ -33,7 +33,7 @@ def running(**fields):
 
 def recovery_of(run):
     lapse(run)
-    return lambda: chores.recover([run.info.log_id])
+    return lambda: maintenance.recover_runs([run.info.log_id])
 
 
 def unless_refused(action):
@@ -68,7 +68,7 @@ def test_a_late_outcome_leaves_the_next_attempt_alone(outcome):
 def test_a_renewal_arrives_just_before_recovery():
     entry, run, _ = running()
     lease = Lease(run.info.log_id, time.monotonic())
-    race(lambda: connections.transact(lambda: lease.renew({})), recovery_of(run))
+    race(lambda: receivers.commit(lambda: lease.renew({})), recovery_of(run))
     assert (state(entry), lease.revoked) == (("in_process", 0, [""]), False)
 
 
@@ -150,7 +150,7 @@ def test_the_last_slot_goes_to_the_rival_of_a_claim_that_rolls_back():
     first, second = order("nothing", category="POST"), order("nothing", category="POST")
 
     def claim_and_change_its_mind():
-        with db.write_transaction():
+        with transactions.write():
             start_next(claimant := lanes.Claimant(), lanes.due_lanes(claimant, clock.now())[0])
             transaction.set_rollback(True)
 
@@ -173,7 +173,7 @@ def test_the_expiration_just_before_a_retry(monkeypatch):
         clock.offset = timedelta()
         return claim()
 
-    assert race(chores.make_timed_transitions, claim_by_a_slow_clock)[1] is None
+    assert race(maintenance.expire_and_resume, claim_by_a_slow_clock)[1] is None
     assert (state(entry), entry.expired) == (("finished", 1, ["exception"]), True)
 
 
@@ -182,7 +182,7 @@ def test_the_expiration_just_after_a_retry_has_started(monkeypatch):
 
     def expire():
         monkeypatch.setattr(clock, "offset", 2 * HOUR)
-        chores.make_timed_transitions()
+        maintenance.expire_and_resume()
 
     race(claim, expire)
     assert (state(entry), entry.expired) == (("in_process", 1, ["exception", ""]), False)
@@ -191,7 +191,7 @@ def test_the_expiration_just_after_a_retry_has_started(monkeypatch):
 def test_a_failure_after_the_expiration_is_final(monkeypatch):
     entry, _, finish = running(max_attempts=5, expiration=clock.stored_now() + HOUR)
     monkeypatch.setattr(clock, "offset", 2 * HOUR)
-    race(lambda: finish(FAILURE), chores.make_timed_transitions)
+    race(lambda: finish(FAILURE), maintenance.expire_and_resume)
     assert (state(entry), final_failures(entry)) == (("error", 5, ["exception"]), 1)
 
 

@@ -88,7 +88,7 @@ def test_what_is_never_pruned():
 
 def test_batches_pass_rows_that_stay_or_are_protected(monkeypatch):
     monkeypatch.setattr(retention, "BATCH", 10)
-    monkeypatch.setattr(retention, "_SQLITE_PAUSE", 0)
+    monkeypatch.setattr(retention.sqlite, "PAUSE_SECONDS", 0)
     same = {"status": "finished", "finished_at": ago(days=100)}
     kept = {make_entry(unique_key=str(n), unique_for=timedelta(days=200), **same) for n in range(3)}
     entries = [make_entry(**same) for _ in range(5)]

@@ -7,6 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue import clock, db, enqueue, enqueue_many, notifications
+from django_jobqueue.db import transactions
 from django_jobqueue.lifecycle import claim, lanes, maintenance
 from django_jobqueue.models import (
     JobQueueCategory,
@@ -27,7 +28,7 @@ def alerted():
 
 
 def start_next():
-    with db.write_transaction():
+    with transactions.write():
         claimant = lanes.Claimant()
         return claim.start_next(claimant, lanes.due_lanes(claimant, clock.now())[0])
 
@@ -93,8 +94,8 @@ def test_a_failed_recurring_entry_is_late_when_no_dispatcher_revives_it(later):
     run_due()
     later(minutes=76)
     assert alerted() == [entry]
-    with db.write_transaction():
-        maintenance.resume(entry.pk)
+    with transactions.write():
+        maintenance.expire_and_resume()
     later(minutes=16)
     assert alerted() == [entry]
 
@@ -109,7 +110,7 @@ def test_one_alert_per_overlong_run(later):
     assert alerted() == alerted() == [entry]
     row = JobQueueNotification.objects.get()
     assert (row.subject, row.log_entry_id) == ("Job is running long: Do nothing", run.info.log_id)
-    assert "Expected duration: 0:05:00" in row.body
+    assert "Expected duration: 5 min" in row.body
 
 
 def test_a_run_that_nobody_recovers_is_reported():

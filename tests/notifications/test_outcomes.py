@@ -112,7 +112,7 @@ def test_with_nobody_to_mail_it_still_shows_in_the_admin(make_user, ann, mailout
 def test_the_rows_share_the_failures_transaction(alerts):
     entry = enqueue(noop)
     with transaction.atomic(), translation.override("de"):
-        claim.refuse(JobQueueEntry.objects.get(), lanes.Claimant(), "No.", final=True)
+        claim.refuse(JobQueueEntry.objects.get(), lanes.Claimant(), "No.")
         assert entry.notifications.get().subject == "Job failed: Do nothing"
         transaction.set_rollback(True)
     assert told() == []

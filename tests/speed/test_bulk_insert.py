@@ -7,7 +7,7 @@ import time_machine
 from django.core.exceptions import ValidationError
 
 from django_jobqueue import enqueue, enqueue_many
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, tracking
 from tests.testapp.objects.basic import noop
 
 pytestmark = pytest.mark.django_db
@@ -27,7 +27,7 @@ FIELDS = [
 
 
 def without_id(entry):
-    return {name: repr(value) for name, value in entry._values().items() if name != "id"}
+    return {name: repr(value) for name, value in tracking.current(entry).items() if name != "id"}
 
 
 @pytest.mark.parametrize("use_tz", [True, False])
@@ -39,7 +39,7 @@ def test_rows_are_the_same_either_way(settings, use_tz):
     for one, copy in zip(singly, enqueue_many(noop, FIELDS), strict=True):
         stored = JobQueueEntry.objects.get(pk=copy.pk)
         assert without_id(stored) == without_id(JobQueueEntry.objects.get(pk=one.pk))
-        assert stored._values() == copy._values()
+        assert tracking.current(stored) == tracking.current(copy)
 
 
 @pytest.mark.parametrize(

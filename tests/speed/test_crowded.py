@@ -6,9 +6,8 @@ from django.db import connection
 from django.utils import timezone
 
 from django_jobqueue import enqueue, enqueue_many
-from django_jobqueue.lifecycle import claim, lanes
+from django_jobqueue.lifecycle import claim, lanes, maintenance
 from django_jobqueue.models import JobQueueCategory, JobQueueLogEntry
-from django_jobqueue.runtime import chores
 from tests.monitoring.test_large_tables import rows_read
 from tests.testapp.objects.basic import noop
 
@@ -40,7 +39,7 @@ def test_a_claim_passes_over_no_waiting_entry(transactional_db):
             run = claim.start_next(claimant, lanes.due_lanes(claimant, timezone.now())[0])
         assert run.entry.category_id == category
     with rows_read(read, "agenda"):
-        chores.read_due()
+        maintenance.read_due()
     assert max(read.values()) < CROWD / 1.5, read
 
 

@@ -4,15 +4,17 @@ from datetime import UTC, datetime, time, timedelta
 
 import pytest
 import time_machine
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.db.models.signals import post_save
 from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue import enqueue, enqueue_many
+from django_jobqueue.db.postgresql import PostgreSQL
 from django_jobqueue.job import Progress
-from django_jobqueue.lifecycle import claim, express, lanes, receivers
+from django_jobqueue.lifecycle import claim, lanes, receivers
+from django_jobqueue.lifecycle.claim import NoRun
 from django_jobqueue.lifecycle.finish import Outcome
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState, tracking
 from django_jobqueue.runtime.worker import claimer as claimer_module
 from django_jobqueue.runtime.worker.claimer import Claimer
 from tests.testapp.objects.basic import noop
@@ -23,14 +25,16 @@ MONDAY = datetime(2027, 1, 4, 9, tzinfo=UTC)
 
 
 @pytest.fixture(autouse=True)
-def _survey_never_ages(monkeypatch):
+def _lanes_are_never_read_again(monkeypatch):
     monkeypatch.setattr(claimer_module, "SAME_LANE_SECONDS", 3600)
 
 
 @pytest.fixture
 def no_project_receivers(monkeypatch):
-    everyone = receivers.receivers
-    monkeypatch.setattr(receivers, "receivers", lambda model: list(filter(receivers.is_own, everyone(model))))
+    everyone = receivers.connected
+    monkeypatch.setattr(
+        receivers, "connected", lambda signal: list(filter(receivers.is_own, everyone(signal)))
+    )
 
 
 def new_claimer():
@@ -39,7 +43,7 @@ def new_claimer():
 
 def drain(outcome=None, during=lambda run: None):
     claimer, order = new_claimer(), []
-    while run := claimer.claim():
+    while (run := claimer.claim()) is not NoRun.NOTHING_DUE:
         while isinstance(run, tuple):
             order.append(run.entry.description)
             during(run)
@@ -55,13 +59,15 @@ def everything_stored(fields, outcome, late, between):
     saves, open_rows = [], []
 
     def note(instance, **kwargs):
-        before = instance.previous and comparable(instance.previous._values())
-        saves.append((before, comparable(instance._values()), kwargs["created"], kwargs["update_fields"]))
+        before = instance.previous and comparable(tracking.current(instance.previous))
+        saves.append(
+            (before, comparable(tracking.current(instance)), kwargs["created"], kwargs["update_fields"])
+        )
 
     def during(run):
         row = JobQueueLogEntry.objects.values().get(open_for=run.entry.pk)
         assert row.pop("lease_until") > 0
-        open_rows.append((comparable(row), run.info[1:], comparable(run.entry._values())))
+        open_rows.append((comparable(row), run.info[1:], comparable(tracking.current(run.entry))))
         between(JobQueueEntry.objects.get(pk=run.entry.pk))
 
     post_save.connect(note, JobQueueEntry)
@@ -124,9 +130,9 @@ if connection.vendor == "postgresql":
         django_user_model.objects.create(pk=77, username="ann")
         JobQueueCategory.objects.create(code="FREE")
         JobQueueCategory.objects.create(code="ONE", max_concurrency=1)
-        monkeypatch.setattr(express, "project_listens", lambda: heard)
+        monkeypatch.setattr(receivers, "project_listens", lambda: heard)
         fast = everything_stored(*CASES[case])
-        monkeypatch.setattr(express, "is_possible", lambda: False)
+        monkeypatch.setattr(PostgreSQL, "has_writable_ctes", False)
         assert fast == everything_stored(*CASES[case])
 
     @pytest.mark.parametrize("fields", [{}, EVERY_HOUR, {"category": "FREE"}])
@@ -200,7 +206,7 @@ def test_a_claim_whose_commit_was_not_heard_of_is_taken_up(monkeypatch):
         commit(self)
         if not broken:
             broken.append(True)
-            raise claimer_module.connections.OperationalError("The connection was lost.")
+            raise OperationalError("The connection was lost.")
 
     monkeypatch.setattr(type(connection._connections["default"]), "_commit", commit_and_break)
     run = claimer.claim()
@@ -224,13 +230,13 @@ def test_a_lane_holds_plain_numbers_on_every_database():
     ],
     ids=["pause", "category hold", "new limit"],
 )
-def test_a_claim_does_not_trust_an_old_survey(change):
+def test_a_claim_does_not_trust_lanes_that_were_read_earlier(change):
     JobQueueCategory.objects.create(code="A")
     enqueue(noop, category="A")
     (lane,) = lanes.due_lanes(claimant := lanes.Claimant(), datetime.now(UTC))
     change()
     with transaction.atomic():
-        assert claim.start_next(claimant, lane) is False
+        assert claim.start_next(claimant, lane) is NoRun.NOTHING_DUE
 
 
 def test_a_success_is_heard_once_when_the_next_entry_is_unusual():

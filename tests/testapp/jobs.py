@@ -16,6 +16,6 @@ for module in iter_modules(objects.__path__):
 
 # Without receivers of the project's, PostgreSQL records and claims outside any transaction.
 if os.environ.get("JOBQUEUE_TEST_NO_RECEIVERS"):
-    for receiver in receivers.receivers(JobQueueEntry):
+    for receiver in receivers.connected(post_save):
         if not receivers.is_own(receiver):
             assert post_save.disconnect(receiver, JobQueueEntry)

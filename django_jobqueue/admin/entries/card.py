@@ -17,9 +17,9 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import registry
-from ...lifecycle import permissions, prerequisite_edits, prerequisites
+from ...lifecycle import permissions, prerequisites
 from ...models import JobQueueEntry
-from ...models.entry_fields import WEEKDAY_FIELDS
+from ...models.entry import WEEKDAY_FIELDS
 from .. import fields
 from ..edit_form import EditingAdmin
 from ..values import in_words
@@ -110,7 +110,7 @@ class EntryCard(EditingAdmin):
             return gettext("You")
         if entry.owner_is_gone:
             return gettext("%s (deleted)") % entry.owner_name
-        return entry.user.get_username() if entry.user else gettext("The system")
+        return entry.owner_label or gettext("The system")
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if isinstance(db_field, models.DateTimeField):
@@ -153,12 +153,8 @@ class EntryCard(EditingAdmin):
             obj.save(user=request.user)
         elif set(form.changed_data) - {"run_after"}:
             obj.save(user=request.user, expect=form.expectations())
-        form.save_prerequisites()
-        if form.adding:
-            return
-        if "run_after" in form.changed_data:
-            prerequisite_edits.record(obj, request.user)
-        if obj.user_id != owner:
+        form.save_prerequisites(request.user)
+        if not form.adding and obj.user_id != owner:
             self.message_user(request, gettext("You changed what this entry runs, so it now runs as you."))
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:

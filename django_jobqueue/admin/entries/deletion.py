@@ -12,9 +12,9 @@ from django.utils.html import format_html
 from django.utils.translation import gettext as _
 
 from ... import db
+from ...db import transactions
 from ...exceptions import InvalidTransition
-from ...models import JobQueueEntry
-from .. import queries
+from ...models import JobQueueEntry, JobQueueLogEntry
 from .actions import EntryActions
 
 
@@ -29,7 +29,7 @@ class EntryDeletion(EntryActions):
         if not request.POST.get("post"):
             return django_delete_selected(self, request, chosen)
         try:
-            with db.write_transaction():
+            with transactions.write():
                 return django_delete_selected(self, request, chosen)
         except InvalidTransition as error:
             self.message_user(request, str(error), messages.ERROR)
@@ -44,7 +44,9 @@ class EntryDeletion(EntryActions):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         entries = {entry.pk: entry for entry in objs}
-        running = queries.open_runs().filter(open_for__in=entries).values_list("open_for", flat=True)
+        running = (
+            JobQueueLogEntry.objects.open().filter(open_for__in=entries).values_list("open_for", flat=True)
+        )
         protected = [
             _("The run of “%s” that is under way. Stop it first.") % entries[pk] for pk in running if pk
         ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from typing import Any
+from uuid import UUID
 
 from django import forms
 from django.core.exceptions import ValidationError
@@ -13,8 +14,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import registry
-from ...lifecycle import permissions
-from ...models import JobQueueEntry
+from ...lifecycle import edit, permissions
+from ...models import JobQueueEntry, tracking
 from .. import fields
 from ..edit_form import EditForm
 from .options_form import Options
@@ -137,7 +138,7 @@ class EntryForm(EditForm):
         if self.adding:
             # The object's defaults fill in what was left alone. An empty owner, as sent, is the system.
             owner = ["user"] if "user" in self.fields and "user" in self.data else []
-            entry._given = frozenset([*self.changed_data, *owner])
+            tracking.mark_given(entry, [*self.changed_data, *owner])
         if self.cleaned_data.get("as_system"):
             entry.user, entry.owner_name = None, ""
         return entry
@@ -150,15 +151,18 @@ class EntryForm(EditForm):
             expected["parameters"] = self.parameters_expected
         return expected
 
-    def save_prerequisites(self) -> None:
+    def save_prerequisites(self, actor: Any) -> None:
         if "run_after" not in self.cleaned_data:
             return
-        wanted = {str(other.pk) for other in self.cleaned_data["run_after"]}
+        wanted = {other.pk for other in self.cleaned_data["run_after"]}
         if self.adding and "run_after" in self.changed_data:
-            self.instance.run_after.clear()  # the object's defaults
-        before = set() if self.adding else set(self.shown["run_after"])
-        self.instance.run_after.remove(*before - wanted)
-        self.instance.run_after.add(*wanted - before)
+            # In place of the object's defaults.
+            edit.set_prerequisites(self.instance, wanted, actor, is_new=True)
+            return
+        before = set() if self.adding else set(map(UUID, self.shown["run_after"]))
+        edit.change_prerequisites(
+            self.instance, actor, add=wanted - before, remove=before - wanted, is_new=self.adding
+        )
 
     def _save_m2m(self) -> None:
         """`save_prerequisites` has done it, keeping what someone else added meanwhile."""

@@ -15,13 +15,14 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from ... import db
+from ...lifecycle import explain
 from ...models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
+from ...models.entry import EntryQuerySet
 from ...templatetags import jobqueue_console as show
-from .. import queries
 from ..base import ConsoleAdmin
 from ..frame import admin_url, may_view
 from ..paging import MOST_COUNTED, BoundedChangeList, capped_counts
-from .state import TONES, has_next_run, state_of
+from .state import TONES, state_of
 
 _MOST_CATEGORY_COUNTS = 20
 _MOST_STANDING_ENTRIES = 2000
@@ -37,7 +38,7 @@ class StatusFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         status = self.value()
-        return queries.with_status(queryset, status) if status else queryset
+        return EntryQuerySet.of(queryset).with_status(status) if status else queryset
 
 
 class CategoryFilter(admin.SimpleListFilter):
@@ -59,7 +60,7 @@ def two_lines(first: Any, second: Any) -> str:
 
 
 def status_counts(entries: QuerySet[JobQueueEntry]) -> dict[str, QuerySet[JobQueueEntry]]:
-    return {status: queries.with_status(entries.order_by(), status) for status in TONES}
+    return {status: EntryQuerySet.of(entries.order_by()).with_status(status) for status in TONES}
 
 
 class EntryList(ConsoleAdmin):
@@ -91,13 +92,18 @@ class EntryList(ConsoleAdmin):
         newest = super().newest_rows(request, size)
         if newest is None:
             return None
-        entries: Any = db.rows(JobQueueEntry).values_list("pk", flat=True)
-        standing = (queries.recurring(entries, Status.values), entries.filter(status="error"))
-        return newest | Q(pk__in=[pk for some in standing for pk in some[:_MOST_STANDING_ENTRIES]])
+        entries = JobQueueEntry.objects.primary()
+        standing = (entries.recurring_in(Status.values), entries.filter(status="error"))
+        return newest | Q(
+            pk__in=[
+                pk for some in standing for pk in some.values_list("pk", flat=True)[:_MOST_STANDING_ENTRIES]
+            ]
+        )
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         prefetch_related_objects(rows, "category", "calendar", "run_after")
-        last_runs = queries.last_runs(rows)
+        listed = JobQueueEntry.objects.filter(pk__in=[entry.pk for entry in rows])
+        last_runs = {run.entry_id: run for run in listed.last_runs().summaries()}
         sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
         for entry in rows:
             entry.listed_run = run = last_runs.get(entry.pk)
@@ -155,9 +161,8 @@ class EntryList(ConsoleAdmin):
 
     @admin.display(description=_("Next Run"), ordering="earliest_start")
     def next_run(self, entry: JobQueueEntry) -> str | None:
-        if entry.earliest_start is None or not has_next_run(entry):
-            return None
-        return two_lines(show.relative(entry.earliest_start), show.when(entry.earliest_start))
+        start = explain.next_start(entry)
+        return two_lines(show.relative(start), show.when(start)) if start else None
 
     @admin.display(description=_("Last Run"))
     def latest_run(self, entry: Any) -> str | None:

@@ -16,9 +16,9 @@ from django.utils.translation import gettext as _
 
 from ... import db, declarations, registry
 from ...exceptions import EditConflict
-from ...lifecycle import actions, permissions
+from ...lifecycle import actions, explain, permissions
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, LogStatus, Status
-from .. import charts, queries
+from .. import charts
 from ..base import READ
 from ..edit_form import SHOWN
 from ..frame import admin_url, may_view
@@ -27,10 +27,9 @@ from ..values import in_words
 from .actions import BUTTONS, REFUSALS, EntryActions, caption, reason
 from .options_form import Options
 from .preview import preview_of, preview_of_form
-from .state import has_next_run, state_of
+from .state import state_of
 
 _RECENT_RUNS = 30
-_RUNS_SEARCHED_FOR_AN_ERROR = 10_000
 
 
 class EntryPages(EntryActions):
@@ -60,7 +59,7 @@ class EntryPages(EntryActions):
         return super().render_change_form(request, context, *args, **kwargs)
 
     def _status(self, request: HttpRequest, entry: JobQueueEntry) -> dict[str, Any]:
-        recent = list(queries.of_entry(queries.runs(), entry.pk)[:_RECENT_RUNS])
+        recent = list(JobQueueLogEntry.objects.summaries().of_entry(entry.pk)[:_RECENT_RUNS])
         last_run = recent[0] if recent else None
         running = bool(last_run and last_run.open_for)
         fitting = (
@@ -75,7 +74,7 @@ class EntryPages(EntryActions):
             "entry": entry,
             "state": state_of(entry, last_run),
             "why": entry.why_not_starting(),
-            "next_run": entry.earliest_start if has_next_run(entry) else None,
+            "next_run": explain.next_start(entry),
             "last_run": last_run,
             "running": running,
             "buttons": [
@@ -113,15 +112,7 @@ class EntryPages(EntryActions):
 
     def error_view(self, request: HttpRequest, entry_id: Any) -> HttpResponse:
         entry = self.viewable(request, str(entry_id))
-        outcomes = queries.of_entry(queries.runs(), entry.pk).values_list("pk", "status", "cause")
-        run = None
-        # A page at a time, since the failure is nearly always among the last few runs.
-        for size in (_RECENT_RUNS, _RUNS_SEARCHED_FOR_AN_ERROR):
-            errors = [(cause == "stopped", -pk) for pk, status, cause in outcomes[:size] if status == "error"]
-            if errors:
-                run = db.rows(JobQueueLogEntry).filter(pk=-min(errors)[1]).first()
-                break
-        return self._subpage(request, entry, "error", _("Show Error"), run=run)
+        return self._subpage(request, entry, "error", _("Show Error"), run=explain.last_failure(entry))
 
     def record_view(self, request: HttpRequest, entry_id: Any) -> HttpResponse:
         entry = self.viewable(request, str(entry_id))

@@ -10,8 +10,8 @@ from django.db.models import prefetch_related_objects
 
 from ... import clock
 from ...lifecycle import validation
-from ...models import JobQueueEntry, Status
-from ..upcoming import planned_runs
+from ...lifecycle.explain import planned_runs
+from ...models import JobQueueEntry, Status, tracking
 
 _RUNS = 5
 _FIELDS = {name.removesuffix("_id") for name in validation.SCHEDULE} | {"expiration", "rerun_delay"}
@@ -27,7 +27,7 @@ class Preview(NamedTuple):
 
 def preview_of(entry: JobQueueEntry) -> Preview:
     # Stored and Ready, it goes on from its own next start, which need not be now.
-    moved = not validation.SCHEDULE.isdisjoint(entry._changes())
+    moved = not validation.SCHEDULE.isdisjoint(tracking.changes(entry))
     planned = entry.status == Status.READY
     if not entry._state.adding:
         prefetch_related_objects([entry], "run_after")

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from ... import clock, registry
+from ...lifecycle import explain
 from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from ...templatetags.jobqueue_console import relative
 
@@ -30,15 +31,19 @@ class State(NamedTuple):
 
 
 def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
-    label, tone, details = str(entry.get_status_display()), TONES[entry.status], []
+    label = str(entry.get_status_display())
+    tone = TONES[entry.status]
+    details = []
     # An attempt that is planned or under way is made even if the maximum was lowered since.
     numbers = {"attempt": entry.attempts, "most": max(entry.max_attempts, entry.attempts + 1)}
-    start, now = clock.aware(entry.earliest_start), clock.now()
+    start = clock.aware(entry.earliest_start)
+    now = clock.now()
     if entry.status == Status.READY and entry.attempts:
-        label, tone = _("Ready to retry"), "warn"
+        label = _("Ready to retry")
+        tone = "warn"
         wait = relative(start) if start and start > now else _("as soon as possible")
         details.append(_("attempt %(attempt)d of %(most)d, retrying %(when)s") % {**numbers, "when": wait})
-    elif entry.status == Status.READY and start and now - start > _OVERDUE:
+    elif entry.status == Status.READY and start and now - explain.waiting_since(entry) > _OVERDUE:
         tone = "warn"
         details.append(_("was due %s") % relative(start))
     elif entry.status == Status.IN_PROCESS and entry.attempts:
@@ -61,8 +66,3 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
     if entry.status != Status.FINISHED and not registry.find(entry.object_type, entry.object_id):
         details.append(_("object not registered"))
     return State(label, tone, " · ".join(details))
-
-
-def has_next_run(entry: JobQueueEntry) -> bool:
-    waits = entry.status in (Status.READY, Status.ON_HOLD_INACTIVE)
-    return bool(entry.earliest_start) and (waits or (entry.status == Status.ERROR and entry.recurring))

@@ -16,13 +16,14 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock
-from ...models import JobQueueEntry, JobQueueRunner, Status
+from ...lifecycle.explain import planned_runs
+from ...models import JobQueueEntry, JobQueueLogEntry, JobQueueRunner, Status
+from ...models.entry import EntryQuerySet
 from ...templatetags import jobqueue_console as show
-from .. import charts, queries
+from .. import charts
 from ..base import ConsoleAdmin
 from ..entries.listing import status_counts
 from ..paging import capped_counts
-from ..upcoming import planned_runs
 from . import statistics
 
 _PERIODS = {
@@ -112,7 +113,7 @@ def _upcoming(entries: QuerySet[JobQueueEntry], *, only_recurring: bool) -> dict
     now = clock.now()
     soon = entries.filter(earliest_start__lte=clock.stored(now + _AHEAD)).order_by("earliest_start", "pk")
     waiting = [Status.READY, Status.ON_HOLD_INACTIVE, Status.ERROR]
-    found = list(queries.recurring(soon, waiting)[: _MOST_LISTED + 1])
+    found = list(EntryQuerySet.of(soon).recurring_in(waiting)[: _MOST_LISTED + 1])
     if not only_recurring:
         found += soon.filter(status=Status.READY, recurring=False)[: _MOST_LISTED + 1]
     found.sort(key=lambda entry: entry.earliest_start or now)
@@ -134,7 +135,7 @@ def _upcoming(entries: QuerySet[JobQueueEntry], *, only_recurring: bool) -> dict
 
 
 def _activity() -> dict[str, Any]:
-    running = sorted(queries.open_runs()[:_MOST_RUNNING], key=lambda run: run.pk)
+    running = sorted(JobQueueLogEntry.objects.open().summaries()[:_MOST_RUNNING], key=lambda run: run.pk)
     runners = JobQueueRunner.live()
     live = {runner.pk for runner in runners}
     return {

@@ -12,7 +12,6 @@ from django.utils import timezone
 
 from ... import clock, db
 from ...models import Cause, JobQueueLogEntry, LogStatus
-from .. import queries
 
 #: Per bar of the chart; beyond it, runs are estimated from their IDs.
 MOST_PER_BUCKET = 1000
@@ -83,7 +82,11 @@ def buckets(starts: list[datetime], step: timedelta) -> list[Bucket]:
 
 def delay(since: datetime) -> Delay | None:
     """From falling due to starting."""
-    newest = queries.runs().filter(started_at__gte=clock.stored(since)).order_by("-started_at")
+    newest = (
+        JobQueueLogEntry.objects.summaries()
+        .filter(started_at__gte=clock.stored(since))
+        .order_by("-started_at")
+    )
     waits = sorted(
         max(clock.aware(started) - clock.aware(due), timedelta())
         for started, due in newest.values_list("started_at", "due_at")[:SAMPLE]
@@ -94,14 +97,16 @@ def delay(since: datetime) -> Delay | None:
 
 def failure_groups(since: datetime, most: int) -> tuple[list[FailureGroup], bool]:
     """The commonest errors, alike but for IDs and times, and whether older failures were left out."""
-    failed = queries.runs().filter(status=LogStatus.ERROR, started_at__gte=clock.stored(since))
+    failed = JobQueueLogEntry.objects.summaries().filter(
+        status=LogStatus.ERROR, started_at__gte=clock.stored(since)
+    )
     newest = failed.exclude(cause=Cause.STOPPED).order_by("-started_at")
     rows = list(newest.values_list("pk", "entry", "cause", "error_message")[: SAMPLE + 1])
     groups: dict[Any, list[Any]] = defaultdict(list)
     for pk, entry, cause, message in rows[:SAMPLE]:
         groups[cause, _VARYING.sub("#", message[:300].partition("\n")[0])].append((pk, entry))
     commonest = sorted(groups.values(), key=len, reverse=True)[:most]
-    latest = queries.runs().in_bulk([group[0][0] for group in commonest])
+    latest = JobQueueLogEntry.objects.summaries().in_bulk([group[0][0] for group in commonest])
     found = [
         FailureGroup(latest[group[0][0]], len(group), len({entry for _pk, entry in group}))
         for group in commonest

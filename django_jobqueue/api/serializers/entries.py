@@ -9,27 +9,39 @@ from rest_framework import serializers
 
 from ... import db, declarations
 from ...lifecycle import actions
-from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, LogStatus
-from ...monitoring.last_runs import last_run_ids
+from ...models import JobQueueEntry, JobQueueEvent, LogStatus
 from .base import ModelSerializer, MomentField, user_field
 from .logs import JobQueueRunSerializer
 
 _QUEUE_FIELDS = (
-    *("object_caption", "owner_name", "status", "attempts", "error_message", "scheduled_for", "expired"),
-    *("last_ready_state", "hold_requested", "created_at", "succeeded_at", "finished_at", "key", "revision"),
+    "object_caption",
+    "owner_name",
+    "status",
+    "attempts",
+    "error_message",
+    "scheduled_for",
+    "expired",
+    "last_ready_state",
+    "hold_requested",
+    "created_at",
+    "succeeded_at",
+    "finished_at",
+    "key",
+    "revision",
 )
 _SETTABLE = tuple(field.name for field in JobQueueEntry._meta.fields if field.editable)
 
 
 def load_related(entries: Sequence[Any], only_runs_of: Any = None) -> None:
-    """What the serializer shows of other rows, in three queries for any number of entries."""
+    """What the serializer shows of other rows, in a few queries for any number of entries."""
     keys = [entry.pk for entry in entries]
-    runs = db.rows(JobQueueLogEntry).filter(pk__in=last_run_ids(keys))
+    runs = JobQueueEntry.objects.filter(pk__in=keys).last_runs()
     last = {run.entry_id: run for run in runs.only("entry", "user", *JobQueueRunSerializer.Meta.fields)}
     links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=keys)
     needed: dict[Any, list[Any]] = {}
     for key, other in sorted(links.values_list("from_jobqueueentry", "to_jobqueueentry")):
         needed.setdefault(key, []).append(other)
+    prefetch_related_objects(entries, "user")
     for entry in entries:
         run = last.get(entry.pk)
         entry.has_open_run = run is not None and run.status == LogStatus.IN_PROCESS
@@ -46,6 +58,7 @@ class JobQueueEntrySerializer(ModelSerializer):
     run_after = serializers.ListField(
         source="prerequisite_ids", child=serializers.UUIDField(), required=False, max_length=1000
     )
+    owner_name = serializers.CharField(source="owner_label", read_only=True)
     object_number = serializers.IntegerField(read_only=True)
     owner_is_gone = serializers.BooleanField(read_only=True)
     is_running = serializers.BooleanField(source="has_open_run", read_only=True)
@@ -55,8 +68,15 @@ class JobQueueEntrySerializer(ModelSerializer):
     class Meta:
         model = JobQueueEntry
         fields: tuple[str, ...] = (
-            *("id", *_SETTABLE, "run_after", *_QUEUE_FIELDS),
-            *("object_number", "owner_is_gone", "is_running", "last_run", "actions"),
+            "id",
+            *_SETTABLE,
+            "run_after",
+            *_QUEUE_FIELDS,
+            "object_number",
+            "owner_is_gone",
+            "is_running",
+            "last_run",
+            "actions",
         )
 
     def get_actions(self, entry: Any) -> list[str]:

@@ -13,11 +13,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from ... import db, declarations, registry
+from ...db import transactions
 from ...exceptions import EditConflict
-from ...lifecycle import edit, permissions, prerequisite_edits, prerequisites
+from ...lifecycle import edit, explain, permissions, prerequisites
 from ...lifecycle.status import lock
 from ...models import JobQueueEntry, JobQueueEvent
-from ...monitoring.last_runs import last_call_stack
 from ...runtime.run_once import foreground
 from .. import query
 from ..filters import EntryFilters
@@ -82,7 +82,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         return super().may_read() or self.get_queryset().exists()
 
     def get_queryset(self) -> QuerySet[JobQueueEntry]:
-        entries = db.rows(JobQueueEntry).order_by("-id")
+        entries = JobQueueEntry.objects.primary().select_related("user").order_by("-id")
         if self.action in self.action_permissions or self.has(permissions.VIEW):
             return entries
         return entries.filter(user=self.request.user.pk)
@@ -103,10 +103,10 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         values = self._valid_input()
         needed = values.pop("prerequisite_ids", None)
         entry = JobQueueEntry(**values)
-        with db.write_transaction():
+        with transactions.write():
             entry.save(user=request.user)
             if needed is not None:
-                _set_prerequisites(entry, needed)
+                edit.set_prerequisites(entry, prerequisites.resolve(needed), request.user, is_new=True)
         response = self._show(entry, status.HTTP_201_CREATED)
         response["Location"] = self.url_of("entry-detail", pk=entry.pk)
         return response
@@ -118,20 +118,19 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         self._load_related(entry)
         values = self._valid_input(entry)
         needed = values.pop("prerequisite_ids", None)
-        with db.write_transaction():
+        with transactions.write():
             self._check_if_match(lock(entry.pk))
             for name, value in values.items():
                 setattr(entry, name, value)
             entry.save(user=request.user)
-            if needed is not None and set(needed) != set(entry.run_after.values_list("pk", flat=True)):
-                _set_prerequisites(entry, needed)
-                prerequisite_edits.record(entry, request.user)
+            if needed is not None:
+                edit.set_prerequisites(entry, prerequisites.resolve(needed), request.user)
         return self._show(entry)
 
     def destroy(self, request: Request, **kwargs: Any) -> Response:
         """Delete an entry that is not running. Its log rows stay."""
         key = self.get_object().pk
-        with db.write_transaction():
+        with transactions.write():
             self._check_if_match(lock(key)).delete()
         return Response(status=status.HTTP_204_NO_CONTENT)
 
@@ -145,7 +144,8 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     @action(["post"], detail=True, url_path="run-once")
     def run_once(self, request: Request, **kwargs: Any) -> Response:
         """Run now, as the caller, and answer with the log row. With `wait=false`, while it is still open."""
-        entry, wait = self.get_object(), query.parameter(request, "wait", serializers.BooleanField(), True)
+        entry = self.get_object()
+        wait = query.parameter(request, "wait", serializers.BooleanField(), True)
         log = entry.run_once(request.user) if wait else foreground.start_run_once(entry, request.user)
         return Response(
             JobQueueLogEntrySerializer(log, context=logs.serializer_context(self)).data,
@@ -180,7 +180,11 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     def error(self, request: Request, **kwargs: Any) -> Response:
         """Show Error: the message and call stack of the last failure. A success clears both."""
         entry = self.get_object()
-        facts = {"error_message": entry.error_message, "call_stack": last_call_stack(entry)}
+        run = explain.uncleared_failure(entry)
+        facts = {
+            "error_message": entry.error_message or (run.error_message if run else ""),
+            "call_stack": run.call_stack if run else "",
+        }
         return Response(self.get_serializer(facts).data)
 
     @action(["get"], detail=True, filterset_class=None)
@@ -222,10 +226,6 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     def _show(self, entry: JobQueueEntry, code: int = status.HTTP_200_OK) -> Response:
         self._load_related(entry)
         return Response(self.get_serializer(entry).data, code, headers={"ETag": _etag(entry)})
-
-
-def _set_prerequisites(entry: Any, keys: Any) -> None:
-    entry.run_after.set(prerequisites.resolve(keys))
 
 
 def _etag(entry: JobQueueEntry) -> str:

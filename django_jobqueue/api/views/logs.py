@@ -46,7 +46,7 @@ class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
         asked = self.request.query_params
         of_entry, rare = bool(asked.get("entry")), "cause" in asked or asked.get("status") in _RARE
         by_time = rare or (not of_entry and not _BY_TIME.isdisjoint(asked))
-        runs = db.rows(JobQueueLogEntry).order_by("-started_at" if by_time else "-id")
+        runs = JobQueueLogEntry.objects.primary().order_by("-started_at" if by_time else "-id")
         if self.has(VIEW_LOGS):
             return runs
         # Hidden from the planner, or MariaDB intersects the two indexes, in full.

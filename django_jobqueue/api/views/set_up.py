@@ -13,6 +13,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from ... import db
+from ...db import transactions
 from ...exceptions import InvalidTransition
 from ...models import JobQueueCalendar, JobQueueCategory
 from ..filters import CalendarFilters, CategoryFilters
@@ -37,7 +38,7 @@ class _CodedViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
     def create(self, request: Request, **kwargs: Any) -> Response:
         row = self.queryset.model(**self._valid_input())
         try:
-            with db.write_transaction():
+            with transactions.write():
                 row.save(force_insert=True)
         except IntegrityError:
             raise ValidationError({"code": _("This code is taken.")}) from None
@@ -46,7 +47,7 @@ class _CodedViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
     def partial_update(self, request: Request, **kwargs: Any) -> Response:
         row = self.get_object()
         values = self._valid_input(row)
-        with db.write_transaction():
+        with transactions.write():
             row = db.locked_rows(type(row)).filter(pk=row.pk).first() or self.get_object()
             for name, value in values.items():
                 setattr(row, name, value)

@@ -88,8 +88,7 @@ def _check_can_run(workers: int, options: dict[str, Any]) -> None:
         raise CommandError(forks.UNSUPPORTED)
     if not OPTIONS["WORKERS"].accepts(workers):
         raise CommandError(f"--workers must be {OPTIONS['WORKERS'].expected}.")
-    connection = db.connection()
-    if connection.in_atomic_block or (connection.vendor == "sqlite" and connection.is_in_memory_db()):
+    if db.connection().in_atomic_block or db.backend().is_in_memory():
         raise CommandError(
             "Workers are other processes: they see neither an open transaction nor an in-memory database. "
             "In tests, use django_jobqueue.testing.run_due()."

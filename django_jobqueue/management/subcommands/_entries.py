@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from django.core.management import CommandError
 from django.db.models import Q
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from ... import clock, db, limits
-from ...models import JobQueueEntry, Status
+from ... import db, formatting, limits
+from ...lifecycle import explain
+from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from ._exit_codes import NOT_FOUND
 from ._terminal import TerminalCommand, one_line, styled
 
@@ -46,7 +45,8 @@ def add_entry_argument(parser: ArgumentParser, **options: Any) -> None:
 
 
 def find(name: str) -> JobQueueEntry:
-    entries, digits = db.rows(JobQueueEntry).order_by("-pk"), name.replace("-", "").lower()
+    entries = db.rows(JobQueueEntry).order_by("-pk")
+    digits = name.replace("-", "").lower()
     by_id = _id_starts_with(digits) if re.fullmatch("[0-9a-f]{1,32}", digits) else Q(pk__in=[])
     conditions = [by_id] if len(digits) == 32 else []
     conditions += [by_id | Q(description=name) | Q(key=name), Q(description__iexact=name)]
@@ -55,7 +55,8 @@ def find(name: str) -> JobQueueEntry:
             return found[0]
         if found:
             lines = [f"  {each.pk}  {each.get_status_display()}  {one_line(each)}" for each in found]
-            lines[_CANDIDATES:] = ["  ..."] * (len(found) > _CANDIDATES)
+            if len(found) > _CANDIDATES:
+                lines[-1] = "  ..."
             heading = _("“%s” names several entries. Give the ID of one:") % name
             raise CommandError("\n".join([heading, *lines]), returncode=NOT_FOUND)
     message = _("No entry has the ID, description or key “%s”. `jobqueue list` shows them.") % name
@@ -63,8 +64,7 @@ def find(name: str) -> JobQueueEntry:
 
 
 def _id_starts_with(digits: str) -> Q:
-    if len(digits) < 32 and getattr(db.connection(), "mysql_is_mariadb", False):
-        # Its UUID type does not sort as the text does.
+    if len(digits) < 32 and not db.backend().sorts_uuids_as_text():
         groups = (digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:])
         return Q(pk__istartswith="-".join(filter(None, groups)))
     return Q(pk__range=(digits.ljust(32, "0"), digits.ljust(32, "f")))
@@ -89,14 +89,9 @@ def act(command: TerminalCommand, options: dict[str, Any], action: Callable[[Job
     command.say(one_line(f"{entry}: {entry.get_status_display()}. {note}".strip()))
 
 
-def status_of(row: Any) -> Text:
+def status_of(row: JobQueueEntry | JobQueueLogEntry) -> Text:
     return styled(row.get_status_display(), _COLOURS.get(row.status, ""))
 
 
 def next_start(entry: JobQueueEntry) -> str:
-    waits = entry.status in (Status.READY, Status.ON_HOLD_INACTIVE)
-    return when(entry.earliest_start) if waits or (entry.status == Status.ERROR and entry.recurring) else ""
-
-
-def when(moment: datetime | None) -> str:
-    return "" if moment is None else f"{timezone.localtime(clock.aware(moment)):%Y-%m-%d %H:%M:%S}"
+    return formatting.timestamp(explain.next_start(entry))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ... import formatting
 from ...models import JobQueueLogEntry, LogStatus
-from ._entries import when
 from ._terminal import one_line
 
 
@@ -16,7 +16,7 @@ def as_json(run: JobQueueLogEntry) -> dict[str, Any]:
 
 
 def took(run: JobQueueLogEntry) -> str:
-    return f"{run.duration.total_seconds():.1f} s"
+    return formatting.rough_duration(run.duration)
 
 
 def progress_in_words(done: int | None, total: int | None, message: str) -> str:
@@ -31,6 +31,5 @@ def remark(run: JobQueueLogEntry) -> str:
 
 
 def summary(run: JobQueueLogEntry) -> str:
-    return (
-        f"#{run.pk}  {when(run.started_at)}  {run.get_status_display()}  {took(run)}  {remark(run)}".strip()
-    )
+    started = formatting.timestamp(run.started_at)
+    return f"#{run.pk}  {started}  {run.get_status_display()}  {took(run)}  {remark(run)}".strip()

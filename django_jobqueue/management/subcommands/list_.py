@@ -1,10 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.db.models import Q
 from django.utils.translation import gettext as _
 
-from ... import db, registry
+from ... import registry
 from ...models import JobQueueEntry, Status
 from ._entries import next_start, number, status_of, text
 from ._terminal import TerminalCommand
@@ -28,10 +27,13 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         "status__in": options["status"],
         "category": options["category"],
         "object_id": options["object"] and registry.normal_id(options["object"]),
-        "owner_name": options["owner"],
         "description__icontains": options["search"],
     }
-    matching = db.rows(JobQueueEntry).filter(Q(*(pair for pair in wanted.items() if pair[1])))
+    matching = JobQueueEntry.objects.primary().filter(
+        **{name: value for name, value in wanted.items() if value}
+    )
+    if options["owner"]:
+        matching = matching.owned_by(options["owner"])
     entries = list(matching.order_by("-pk")[: options["limit"] + 1])
     shown = entries[: options["limit"]]
     if options["json"]:
@@ -47,8 +49,12 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
 
 def _cells(entry: JobQueueEntry) -> list[object]:
     return [
-        *(entry.pk, entry.description, f"{entry.object_type} {entry.object_id}", status_of(entry)),
-        *(next_start(entry), entry.category_id or ""),
+        entry.pk,
+        entry.description,
+        f"{entry.object_type} {entry.object_id}",
+        status_of(entry),
+        next_start(entry),
+        entry.category_id or "",
     ]
 
 

@@ -4,13 +4,12 @@ import time
 from argparse import ArgumentParser
 from collections import deque
 from typing import Any
-from uuid import UUID
 
-from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from ... import db
+from ... import db, formatting
 from ...models import JobQueueLogEntry, LogStatus
+from ...models.log_entry import RunQuerySet
 from . import _entries, _runs
 from ._terminal import TerminalCommand, one_line
 
@@ -33,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
-    runs = db.rows(JobQueueLogEntry)
+    runs = JobQueueLogEntry.objects.primary()
     if options["entry"] is not None:
         runs = runs.filter(entry=_entries.find(options["entry"]))
     printer = _Printer(command, as_json=options["json"], status=options["status"])
@@ -67,8 +66,13 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
 
 def _cells(run: JobQueueLogEntry) -> list[object]:
     return [
-        *(run.pk, _entries.when(run.started_at), run.description, _entries.status_of(run)),
-        *(run.attempt, _runs.took(run), _runs.remark(run)),
+        run.pk,
+        formatting.timestamp(run.started_at),
+        run.description,
+        _entries.status_of(run),
+        run.attempt,
+        _runs.took(run),
+        _runs.remark(run),
     ]
 
 
@@ -110,13 +114,12 @@ class _Printer:
             self._command.say("    " + text.removesuffix("\n").replace("\n", "\n    "))
 
 
-def _follow(runs: QuerySet[JobQueueLogEntry], latest: list[Any], newest: int, printer: _Printer) -> None:
-    still_open = runs.filter(open_for__gte=UUID(int=0), pk__lte=newest).exclude(
-        pk__in=[run.pk for run in latest]
-    )
+def _follow(runs: RunQuerySet, latest: list[JobQueueLogEntry], newest: int, printer: _Printer) -> None:
+    still_open = runs.open().filter(pk__lte=newest).exclude(pk__in=[run.pk for run in latest])
     for run in [*still_open, *latest]:
         printer.show(run)
-    floors, seen = deque([newest], _POLLS_REMEMBERED), set[int]()
+    floors = deque([newest], _POLLS_REMEMBERED)
+    seen: set[int] = set()
     while True:
         time.sleep(_POLL_SECONDS)
         recent = set(runs.filter(pk__gt=floors[0]).values_list("pk", flat=True))

@@ -6,9 +6,9 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from ... import db
+from ... import db, formatting
+from ...lifecycle import explain
 from ...models import JobQueueEntry, JobQueueLogEntry, Status
-from ...monitoring.last_runs import last_call_stack
 from . import _entries, _runs
 from ._terminal import TerminalCommand
 
@@ -36,7 +36,7 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         _("Schedule"): data["schedule_in_words"],
         _("Next Start"): _entries.next_start(entry),
         _("Upcoming runs"): _upcoming(entry),
-        _("Owner"): entry.owner_name or _("The system"),
+        _("Owner"): entry.owner_label or _("The system"),
         _("Category"): entry.category_id,
         _("Priority"): entry.priority,
         _("Parameter String"): entry.parameter_string,
@@ -45,13 +45,13 @@ def handle(command: TerminalCommand, options: dict[str, Any]) -> None:
         _("Run After"): ", ".join(data["run_after"]),
         _("Attempts"): f"{entry.attempts} / {max(entry.max_attempts, 1)}",
         _("Job Timeout"): entry.job_timeout,
-        _("Expiration"): _entries.when(entry.expiration),
+        _("Expiration"): formatting.timestamp(entry.expiration),
         _("Last run"): last and _runs.summary(last),
         _("Error Message"): entry.error_message,
     }
     command.print_table(["", ""], [pair for pair in facts.items() if pair[1]], header=False)
-    if call_stack := last_call_stack(entry):
-        command.say(f"\n{call_stack.rstrip()}")
+    if (failure := explain.uncleared_failure(entry)) and failure.call_stack:
+        command.say(f"\n{failure.call_stack.rstrip()}")
 
 
 def _upcoming(entry: JobQueueEntry) -> str:
@@ -59,5 +59,5 @@ def _upcoming(entry: JobQueueEntry) -> str:
     at_rest = entry.status in (Status.ON_HOLD, Status.ERROR) and not _entries.next_start(entry)
     if entry.recurring and at_rest:
         with suppress(ValidationError):
-            return ", ".join(map(_entries.when, entry.upcoming_runs(3)))
+            return ", ".join(map(formatting.timestamp, entry.upcoming_runs(3)))
     return ""

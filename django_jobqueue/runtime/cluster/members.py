@@ -22,7 +22,7 @@ from django_q.pusher import pusher
 from django_q.signals import post_spawn
 from django_q.signing import SignedPackage
 
-from ... import processes
+from ... import db, processes
 from ...conf import setting
 from ...lifecycle import lanes
 from ...lifecycle.claim import Run
@@ -203,7 +203,7 @@ def run(pipes: ClusterPipes) -> None:
     """The sentinel process."""
     connections.keep_open()
     # Longer than MySQL waits for a lock.
-    connections.bound_silence(60)
+    db.backend().limit_silence(60)
     logging.getLogger("django-q").setLevel(logging.WARNING)
     Conf.WORKERS, Conf.QUEUE_LIMIT = pipes.size, 0
     Conf.RECYCLE = Conf.MAX_RSS = Conf.CPU_AFFINITY = 0

@@ -8,7 +8,7 @@ import time
 from django_q.brokers import get_broker
 from django_q.tasks import async_task
 
-from ... import db
+from ...db import transactions
 from ...lifecycle import lanes
 
 logger = logging.getLogger("django_jobqueue")
@@ -53,7 +53,7 @@ class ProjectPool:
                 async_task(_TASK, self._runner_id, q_options={**_OPTIONS, "broker": broker})
                 self._sent_at, self._backlog_left = now, backlog + 1
         except Exception as error:
-            if db.is_busy(error):
+            if transactions.is_busy(error):
                 return
             if not self._failing:
                 logger.error("The django-q2 broker takes no tickets: %s", error)

@@ -12,10 +12,10 @@ from django.db.models import F
 
 from ... import clock, db, processes
 from ...conf import setting
-from ...lifecycle import lanes, maintenance
-from ...models import JobQueueCategory, JobQueueRunner, JobQueueState
+from ...db import transactions
+from ...lifecycle import lanes
+from ...models import JobQueueCategory, JobQueueLogEntry, JobQueueRunner, JobQueueState
 from ...models.runner import HEARTBEAT_SECONDS
-from .. import connections
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -51,7 +51,7 @@ class Heartbeat:
                 self._register()
             self._beaten_at = time.monotonic()
         except Error as error:
-            if not db.is_busy(error):
+            if not transactions.is_busy(error):
                 raise
 
     def _register(self) -> None:
@@ -78,7 +78,7 @@ class Heartbeat:
 
     def sign_off(self) -> None:
         if self._registered and not self._away:
-            with suppress(Error), connections.lock_timeout(2000):
+            with suppress(Error), db.backend().lock_timeout(2000):
                 own = db.rows(JobQueueRunner).filter(pk=self._claimant.runner_id)  # type: ignore[misc]
                 own.update(stopped_at=clock.stored_now(), heartbeat=db.DatabaseClock())
 
@@ -96,14 +96,14 @@ class Heartbeat:
         if not self._away:
             logger.error("The database is away; waiting for it: %s", str(error).strip())
         self._away, self._contact_since = True, None
-        connections.discard(db.connection())
+        transactions.disconnect()
 
     def lost_runs(self) -> tuple[int, ...]:
         """The lapsed runs whose workers are dead, or have had a whole lease to report since an outage."""
         lease = setting("LEASE_SECONDS")
         waited = self._contact_since is not None and time.monotonic() - self._contact_since >= lease
-        one_machine = db.connection().vendor == "sqlite"
-        lapsed = maintenance.lapsed_runs().annotate(overdue=db.DatabaseClock() - F("lease_until"))
+        one_machine = db.backend().has_one_writer
+        lapsed = JobQueueLogEntry.objects.lapsed().annotate(overdue=db.DatabaseClock() - F("lease_until"))
         lost = []
         for pk, host, holder, overdue in lapsed.values_list("pk", "host", "holder", "overdue"):
             lives = processes.lives(host, holder)

@@ -16,10 +16,10 @@ from django.db import Error
 
 from ... import clock, db, notifications
 from ...conf import setting
-from ...db import prepared
-from ...lifecycle import lanes
+from ...db import transactions
+from ...lifecycle import lanes, maintenance
 from ...models import JobQueueState
-from .. import chores, connections
+from .. import connections
 from ..cluster.project_pool import ProjectPool
 from ..shared_memory import NEVER
 from .heartbeat import Heartbeat
@@ -65,11 +65,11 @@ class Dispatcher:
         with ExitStack() as stack:
             signals = stack.enter_context(self._shutdown.handling_signals())
             stack.enter_context(connections.kept_open())
-            connections.bound_silence(10)
+            db.backend().limit_silence(10)
             stack.callback(self._deadlines.close)
             if self._probes:
                 stack.callback(self._probes.close)
-            stack.callback(connections.discard, db.connection())
+            stack.callback(transactions.disconnect)
             stack.callback(self._heartbeat.sign_off)
             stack.callback(self._listener.close)
             stack.callback(self._maintenance.close)
@@ -116,7 +116,7 @@ class Dispatcher:
         if self._probes:
             self._probes.keep_running()
         try:
-            with connections.lock_timeout(200):
+            with db.backend().lock_timeout(200):
                 self._dispatch(pool, now)
         except Error as error:
             self._look_again_after(error)
@@ -125,7 +125,7 @@ class Dispatcher:
     def _look_again_after(self, error: Error) -> None:
         self._maintenance_is_due = True
         self._look_at = self._maintenance_at = time.monotonic() + 0.25
-        if db.is_busy(error):
+        if transactions.is_busy(error):
             self._be_ready()
         elif self._burst and not self._heartbeat.has_had_contact:
             raise error
@@ -160,7 +160,7 @@ class Dispatcher:
                 self._look_at = now + ProjectPool.PACE_SECONDS
             return
         if self._workers:
-            prepared.pin(db.connection())
+            db.backend().pin_plans()
         heads = [lane.head for lane in lanes.due_lanes(self._claimant, clock.now(), lanes.HORIZON)]
         wait = _seconds_until(min(heads, default=None))
         self._work_is_due = wait <= 0
@@ -181,7 +181,7 @@ class Dispatcher:
             self._look_at = now + ProjectPool.PACE_SECONDS
 
     def _start_maintenance(self) -> None:
-        due = chores.read_due()
+        due = maintenance.read_due()
         self._heartbeat.note_contact()
         self._be_ready()
         self._maintenance_is_due = False
@@ -193,9 +193,9 @@ class Dispatcher:
         self._warned_foreign = False
         if due.has_lapsed_leases and (lost := self._heartbeat.lost_runs()):
             self._maintenance_is_due |= self._maintenance.start(
-                "recovery", partial(chores.recover, lost), lost
+                "recovery", partial(maintenance.recover_runs, lost), lost
             )
-        self._at(due.transition_at, "transitions", chores.make_timed_transitions)
+        self._at(due.transition_at, "transitions", maintenance.expire_and_resume)
         self._at(due.delivery_at, "delivery", notifications.deliver_due)
         self._maintenance.start_rounds()
         if self._maintenance_is_due or due.has_lapsed_leases:

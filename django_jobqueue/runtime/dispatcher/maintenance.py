@@ -10,8 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ... import db, notifications
+from ...db import transactions
+from ...lifecycle import maintenance
 from ...monitoring import retention
-from .. import chores, connections, forks
+from .. import connections, forks
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -21,12 +23,12 @@ _LONGEST_PAUSE = 30.0
 
 
 def alert_and_refuse() -> None:
-    chores.refuse_unknown_objects()
+    maintenance.refuse_unknown_objects()
     notifications.alert_late_runs()
 
 
 def repair_and_prune() -> None:
-    chores.recover_entries_without_a_run()
+    maintenance.recover_entries_without_a_run()
     retention.prune()
 
 
@@ -95,11 +97,11 @@ class MaintenanceProcesses:
 def _perform(name: str, work: Callable[[], object]) -> None:
     forks.die_with_parent()
     connections.keep_open()
-    connections.bound_silence(LONGEST_SECONDS)
+    db.backend().limit_silence(LONGEST_SECONDS)
     try:
         work()
-    except connections.TRANSIENT as error:
+    except transactions.TRANSIENT as error:
         logger.warning("The dispatcher's %s duty must wait for the database: %s", name, error)
     except Exception:
         logger.exception("The dispatcher's %s duty failed.", name)
-    connections.discard(db.connection())
+    transactions.disconnect()

@@ -14,15 +14,15 @@ from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.utils.module_loading import import_string
 
-from ... import limits, registry, reports
+from ... import db, limits, registry, reports
 from ...conf import setting
+from ...db import transactions
 from ...exceptions import GiveUp, Retry, StopRequested
 from ...job import Job, Supervision
-from ...lifecycle import permissions, request_page, validation
+from ...lifecycle import finish, permissions, receivers, request_page, validation
 from ...lifecycle.claim import RunInfo
 from ...lifecycle.finish import Outcome
 from ...models import Cause, JobQueueEntry
-from . import atomic
 
 
 class Refused(Exception):
@@ -30,14 +30,17 @@ class Refused(Exception):
 
 
 def perform(
-    entry: JobQueueEntry, info: RunInfo, supervision: Supervision
+    entry: JobQueueEntry, info: RunInfo, supervision: Supervision, *, records_success: bool = True
 ) -> tuple[Outcome, BaseException | None]:
-    """Run the job in this process. Returns its outcome and, for logging, the exception if there was one."""
+    """Run the job in this process. Returns its outcome and, for logging, the exception if there was one.
+
+    An atomic job gets a transaction that also records its success, unless `records_success` is off.
+    """
     try:
         obj, job = _prepare(entry, info, supervision)
-        if not obj.atomic:
+        if not (obj.atomic and records_success):
             return _call(obj, job), None
-        return atomic.commit_with_success(entry, info.log_id, lambda: _call(obj, job)), None
+        return _commit_with_success(entry, info.log_id, lambda: _call(obj, job)), None
     except Refused as refusal:
         return Outcome(cause=Cause.REFUSED, message=str(refusal)), None
     except BaseException as error:
@@ -141,3 +144,28 @@ def _call_stack(error: BaseException) -> str:
     return limits.bounded(
         "".join(limits.bounded(line, limits.CALL_STACK // 4) for line in lines), limits.CALL_STACK
     )
+
+
+class _Fenced(BaseException):
+    """The log row was closed by someone else, so the job's writes must not commit."""
+
+
+def _commit_with_success(entry: JobQueueEntry, log_id: int, call: Callable[[], Outcome]) -> Outcome:
+    """`atomic=True`: the job's writes and its success commit together."""
+
+    def record_success() -> None:
+        if finish.record(entry.pk, log_id, outcome) is None:
+            raise _Fenced
+
+    try:
+        with transactions.write():
+            start = transactions.Savepoint(db.connection())
+            outcome = call()
+            if start.is_broken():
+                start.forget_open_blocks()
+                raise RuntimeError("The job left its transaction broken, so its writes were rolled back.")
+            transactions.limit_idle_time()
+            receivers.end_job_transaction(record_success)
+    except _Fenced:
+        return Outcome(cause=Cause.LOST, message="The run was closed before it could commit.")
+    return outcome

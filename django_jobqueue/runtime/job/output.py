@@ -6,7 +6,8 @@ import io
 import logging
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from ... import limits
 from .. import forks
@@ -33,22 +34,47 @@ class OutputBuffer:
         return (self._head + marker + self._tail).decode(errors="replace")
 
 
-class Capture(logging.Handler):
+class LogCapture(logging.Handler):
+    """Copies log records into the job's output."""
+
+    def __init__(self, write: Callable[[bytes], object]) -> None:
+        super().__init__()
+        self._write = write
+        self.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
+
+    @contextmanager
+    def attached(self, *, root_is_configured: bool) -> Iterator[None]:
+        root = logging.getLogger()
+        with ExitStack() as stack:
+            # A project that leaves logging alone gets its INFO lines.
+            if root.level == logging.WARNING and not root_is_configured:
+                root.setLevel(logging.INFO)
+                stack.callback(root.setLevel, logging.WARNING)
+            for logger in _loggers():
+                if logger is root or not logger.propagate:
+                    logger.addHandler(self)
+                    stack.callback(logger.removeHandler, self)
+            yield
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._write(f"{self.format(record)}\n".encode(errors="replace"))
+        except Exception:
+            self.handleError(record)
+
+
+class Capture:
     """In the job process: sends stdout, stderr and log records down one pipe, in order."""
 
     def __init__(self, pipe: int) -> None:
-        super().__init__()
-        self.active = False
         self._pipe = pipe
-        self.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
+        self._is_active = False
         forks.flush_streams()
-        root = logging.getLogger()
-        named = [each for each in root.manager.loggerDict.values() if isinstance(each, logging.Logger)]
-        _keep_console_handlers([root, *named])
-        if not root.handlers and root.level == logging.WARNING:
-            root.setLevel(logging.INFO)
-        for each in (root, *(each for each in named if not each.propagate)):
-            each.addHandler(self)
+        _keep_console_handlers()
+        # Kept for the life of the process, since dropping it would detach the handler.
+        self._logging = ExitStack()
+        has_handlers = bool(logging.getLogger().handlers)
+        self._logging.enter_context(LogCapture(self._write).attached(root_is_configured=has_handlers))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(pipe, 1)
         os.dup2(pipe, 2)
@@ -58,29 +84,31 @@ class Capture(logging.Handler):
         if any(stream.closed for stream in self._streams):
             self._streams = _text_stream(1), _text_stream(2)
         sys.stdout, sys.stderr = self._streams
-        self.active = True
+        self._is_active = True
 
     def end(self) -> None:
-        self.active = False
+        self._is_active = False
         forks.flush_streams()
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if self.active:
-            try:
-                forks.flush_streams()
-                os.write(self._pipe, f"{self.format(record)}\n".encode(errors="replace"))
-            except Exception:
-                self.handleError(record)
+    def _write(self, line: bytes) -> None:
+        if self._is_active:
+            forks.flush_streams()
+            os.write(self._pipe, line)
+
+
+def _loggers() -> list[logging.Logger]:
+    root = logging.getLogger()
+    return [root, *(each for each in root.manager.loggerDict.values() if isinstance(each, logging.Logger))]
 
 
 def _text_stream(descriptor: int) -> io.TextIOWrapper:
     return open(descriptor, "w", buffering=1, encoding="utf-8", errors="replace", closefd=False)
 
 
-def _keep_console_handlers(loggers: list[logging.Logger]) -> None:
+def _keep_console_handlers() -> None:
     """The project's own handlers go on writing to the real console."""
     consoles = {descriptor: _text_stream(os.dup(descriptor)) for descriptor in (1, 2)}
-    for handler in {handler for each in loggers for handler in each.handlers}:
+    for handler in {handler for each in _loggers() for handler in each.handlers}:
         if isinstance(handler, logging.StreamHandler):
             with suppress(AttributeError, OSError, ValueError, KeyError):
                 handler.setStream(consoles[handler.stream.fileno()])

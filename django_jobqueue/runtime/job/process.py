@@ -24,7 +24,7 @@ from ...job import Progress
 from ...lifecycle import finish
 from ...lifecycle.claim import RunInfo
 from ...lifecycle.finish import Outcome
-from ...models import Cause, JobQueueEntry
+from ...models import Cause, JobQueueEntry, tracking
 from .. import connections, forks
 from ..channel import Channel
 from ..shared_memory import JobMemory
@@ -62,7 +62,7 @@ class JobProcess:
         self._settle_in()
         while not self._channel.closed:
             for values, info in self._channel.receive():
-                report = self._run(JobQueueEntry._from_values(values, db.alias()), RunInfo(*info))
+                report = self._run(tracking.from_row(JobQueueEntry, values, db.alias()), RunInfo(*info))
                 with self._sending:
                     self._channel.send(report.as_plain_data())
         connections.close_all()

@@ -12,39 +12,41 @@ from django.db import Error
 from django.utils.translation import gettext as _
 
 from ... import db
+from ...db import transactions
 from ...exceptions import InvalidTransition
 from ...lifecycle import claim, lanes
 from ...lifecycle.claim import Run
 from ...lifecycle.finish import Outcome
-from ...models import Cause, JobQueueEntry, JobQueueLogEntry
-from .. import connections, forks
+from ...models import Cause, JobQueueEntry, JobQueueLogEntry, tracking
+from .. import forks
 
 OnProgress = Callable[[JobQueueLogEntry], None]
 
 
 def run_once(entry: JobQueueEntry, actor: Any, on_progress: OnProgress | None = None) -> JobQueueLogEntry:
-    run, leased_after = _start(entry, actor)
+    run, leased_after = start(entry, actor)
     _supervise(run, leased_after, on_progress)
     if current := db.rows(JobQueueEntry).filter(pk=entry.pk).first():
-        entry._adopt(current)
-    return _log_row(run)
+        tracking.refresh_from(entry, current)
+    return log_row(run)
 
 
 def start_run_once(entry: JobQueueEntry, actor: Any) -> JobQueueLogEntry:
     """Like `run_once`, but a thread supervises, and the open log row is returned for a page to watch."""
-    run, leased_after = _start(entry, actor)
+    run, leased_after = start(entry, actor)
 
     def supervise() -> None:
         try:
             _supervise(run, leased_after, None)
         finally:
-            connections.discard(db.connection())
+            transactions.disconnect()
 
     threading.Thread(target=supervise, name="jobqueue-run-once", daemon=True).start()
-    return _log_row(run)
+    return log_row(run)
 
 
-def _start(entry: JobQueueEntry, actor: Any) -> tuple[Run, float]:
+def start(entry: JobQueueEntry, actor: Any) -> tuple[Run, float]:
+    """Opens the run. The second value is a monotonic time from before its lease was granted."""
     if not forks.can_run_jobs():
         raise InvalidTransition(forks.UNSUPPORTED)
     connection = db.connection()
@@ -58,34 +60,32 @@ def _start(entry: JobQueueEntry, actor: Any) -> tuple[Run, float]:
 
 def _supervise(run: Run, leased_after: float, on_progress: OnProgress | None) -> None:
     # These import only where jobs can run.
-    from ..worker import supervisor
+    from ..worker import claimer, supervisor
     from ..worker.job_handle import JobHandle
     from . import interpreter
 
     def on_tick(changed: bool) -> None:
         if changed and on_progress:
-            with suppress(Error), connections.lock_timeout():
-                on_progress(_log_row(run))
+            with suppress(Error), db.backend().lock_timeout():
+                on_progress(log_row(run))
 
     try:
         job = JobHandle(interpreter.launcher(run.entry))
     except OSError as error:
-        supervisor.record(
-            run, Outcome(cause=Cause.CRASH, message=f"The job's process did not start: {error}")
-        )
+        claimer.record(run, Outcome(cause=Cause.CRASH, message=f"The job's process did not start: {error}"))
         return
     watching = supervisor.Supervisor(job, run, leased_after, on_tick=on_tick)
     try:
         outcome = watching.watch()
     except BaseException:
         # The interrupt may have come in the middle of a query.
-        connections.discard(db.connection())
+        transactions.disconnect()
         outcome = watching.abort("The caller of Run Once was interrupted.")
         raise
     finally:
-        supervisor.record(run, outcome)
+        claimer.record(run, outcome)
         job.close()
 
 
-def _log_row(run: Run) -> JobQueueLogEntry:
+def log_row(run: Run) -> JobQueueLogEntry:
     return db.rows(JobQueueLogEntry).get(pk=run.info.log_id)

@@ -5,26 +5,33 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
+from django.db import Error
+
 from ... import clock, db
-from ...lifecycle import claim, express, lanes
-from ...lifecycle.claim import Run
+from ...db import run_notes, transactions
+from ...lifecycle import claim, express, finish, lanes, receivers
+from ...lifecycle.claim import NoRun, Run
 from ...lifecycle.finish import Outcome
-from ...models import JobQueueEntry
-from .. import connections
-from . import supervisor
+from ...models import Cause, JobQueueEntry, JobQueueLogEntry, LogStatus
 
 logger = logging.getLogger("django_jobqueue")
 
 #: For this long a worker goes on in the same lane without comparing it with the others again.
 SAME_LANE_SECONDS = 0.1
 
+#: The job process has logged the failures that it saw itself, and a stop is no failure.
+_NOT_FOR_THE_WORKER_TO_LOG = ("", Cause.EXCEPTION, Cause.REFUSED, Cause.STOPPED)
+
 
 class Claimer:
     def __init__(self, claimant: lanes.Claimant, may_start: Callable[[], bool]) -> None:
-        self.claimant, self._may_start = claimant, may_start
-        self._express = express.is_possible()
+        self.claimant = claimant
+        self._may_start = may_start
+        self._express = db.backend().has_writable_ctes
         self._express_claim: express.Claim | None = None
         self._lanes_read_at = 0.0
         #: A claim may have committed just as its connection broke.
@@ -33,10 +40,9 @@ class Claimer:
         self.leased_after = 0.0
         self._last_log_id = 0
 
-    def claim(self) -> Run | bool:
-        """`True` means that an entry was dealt with in another way, `False` that nothing can start."""
+    def claim(self) -> Run | NoRun:
         self._express_claim = None
-        claimed = connections.retry_while_unavailable(self._claim_anywhere, "claim work")
+        claimed = transactions.retry_while_unavailable(self._claim_anywhere, "claim work")
         if isinstance(claimed, Run):
             self._last_log_id = claimed.info.log_id
         return claimed
@@ -54,36 +60,38 @@ class Claimer:
                 self._last_log_id = following.info.log_id
             if finished:
                 return finished, following
-        return supervisor.record(run, outcome), None
+        return record(run, outcome), None
 
-    def _claim_anywhere(self) -> Run | bool:
+    def _claim_anywhere(self) -> Run | NoRun:
         if self.in_doubt:
-            run = connections.transact(self._run_in_doubt)
+            run = receivers.commit(self._run_in_doubt)
             self.in_doubt = False
             if run:
                 return run
         if not self._may_start():
-            return False
+            return NoRun.NOTHING_DUE
         self._lanes_read_at = self.leased_after = time.monotonic()
         due = lanes.due_lanes(self.claimant, clock.now())
         for lane, rival in zip(due, [*due[1:], None], strict=False):
             if self._express and lane.limit is None:
                 until = rival.head if rival and rival.priority == lane.priority else None
-                # A free entry needs no transaction, unless a receiver does.
-                for only_free in (False,) if express.project_listens() else (True, False):
+                # An entry without rules of time needs no transaction, unless a receiver does.
+                for only_free in (False,) if receivers.project_listens() else (True, False):
                     position = express.Position(lane, until, only_free=only_free)
                     if not self.in_doubt and (run := self._finish_and_claim(None, position)[1]):
                         return run
-            claimed = connections.transact(partial(self._claim_in, lane))
+            claimed = receivers.commit(partial(self._claim_in, lane))
             self.in_doubt = False
-            if claimed:
+            if claimed is not NoRun.NOTHING_DUE:
                 return claimed
-        return False
+        return NoRun.NOTHING_DUE
 
-    def _claim_in(self, lane: lanes.Lane) -> Run | bool:
+    def _claim_in(self, lane: lanes.Lane) -> Run | NoRun:
         run = self._run_in_doubt() if self.in_doubt else None
         self.in_doubt = True
-        return run or (self._may_start() and claim.start_next(self.claimant, lane))
+        if run:
+            return run
+        return claim.start_next(self.claimant, lane) if self._may_start() else NoRun.NOTHING_DUE
 
     def _run_in_doubt(self) -> Run | None:
         return claim.open_run_of(self.claimant, self._last_log_id)
@@ -97,6 +105,50 @@ class Claimer:
             # The general way does it again, and knows what to do about outages, receivers and broken rows.
             logger.debug("The one-statement path gave way.", exc_info=True)
             self.in_doubt = True
-            connections.discard(db.connection())
+            transactions.disconnect()
             return None, None
         return finished, self._express_claim.run if self._express_claim else None
+
+
+def record(run: Run, outcome: Outcome) -> JobQueueEntry | None:
+    """Write the outcome, however long the database is away. `None` if the run was already closed."""
+    try:
+        entry = _write_whole_or_plain(run, outcome)
+    except BaseException:
+        disown(run)
+        raise
+    if entry and outcome.cause not in _NOT_FOR_THE_WORKER_TO_LOG and not outcome.requeue:
+        finish.log_failure(run.entry, run.info.attempt, outcome)
+    return entry
+
+
+def disown(run: Run) -> None:
+    """Let recovery close a run whose job is over. On SQLite it would wait until this worker has died."""
+    with suppress(Error):
+        JobQueueLogEntry.objects.open().filter(pk=run.info.log_id).update(holder="")
+
+
+def _write_whole_or_plain(run: Run, outcome: Outcome) -> JobQueueEntry | None:
+    def write(outcome: Outcome) -> JobQueueEntry | None:
+        return transactions.retry_while_unavailable(
+            lambda: receivers.commit(lambda: _finish(run, outcome)), "record an outcome"
+        )
+
+    try:
+        return write(outcome)
+    except Exception:
+        logger.exception("The outcome of %r could not be stored whole.", run.entry.description)
+    message = outcome.message.encode("ascii", "backslashreplace").decode()
+    note = "The output, call stack and result could not be stored."
+    return write(replace(outcome, message=message, call_stack="", output=note, result=None, progress=None))
+
+
+def _finish(run: Run, outcome: Outcome) -> JobQueueEntry | None:
+    entry = finish.record(run.entry.pk, run.info.log_id, outcome)
+    if entry is None:
+        # An atomic job recorded its own success, but only the worker has its output.
+        own = db.rows(JobQueueLogEntry).filter(pk=run.info.log_id, status=LogStatus.SUCCESS)
+        if own.update(**finish.trace_columns(outcome.output or "", outcome.progress)):
+            outcome.cause = outcome.message = ""
+        run_notes.discard(run.info.log_id)
+    return entry

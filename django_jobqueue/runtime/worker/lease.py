@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from django.db import Error
 
 from ... import db
 from ...conf import setting
-from ...db import run_notes
+from ...db import run_notes, transactions
+from ...db.base import Values
 from ...job import Progress
 from ...lifecycle.finish import trace_columns
 from ...models import JobQueueLogEntry, LogStatus
-from .. import connections
 from ..job.output import OutputBuffer
 from ..shared_memory import NEVER
 
@@ -34,7 +33,7 @@ class Lease:
         self._output_shown, self._shows_output = 0, True
         self._unwritten: Progress | None = None
         # On SQLite a job may keep everyone from writing, so a run lasts while its worker lives.
-        self._endless = db.connection().vendor == "sqlite"
+        self._endless = db.backend().has_one_writer
 
     @property
     def deadline(self) -> float:
@@ -58,15 +57,15 @@ class Lease:
             self._unwritten = progress
         self.stop_requested |= run_notes.stop_requested(self._log_id)
         try:
-            with connections.lock_timeout():
-                self._look()
+            with db.backend().lock_timeout():
+                self._read_row()
                 if progressed or printed or not self.is_fresh(now):
                     self.renew(trace_columns(output.text() if printed else None, self._unwritten))
                     self._unwritten = None
         except Error as error:
-            if not db.is_busy(error):
-                connections.discard(db.connection())
-                if not connections.is_transient(error):
+            if not transactions.is_busy(error):
+                transactions.disconnect()
+                if not transactions.is_transient(error):
                     # What cannot be stored must not hold up the next renewal.
                     self._progress_shown, self._unwritten, self._shows_output = progress, None, False
                 return False
@@ -76,15 +75,15 @@ class Lease:
             self._output_shown, self._output_shown_at = output.size, now
         return progressed or printed
 
-    def renew(self, columns: dict[str, Any]) -> None:
+    def renew(self, columns: Values) -> None:
         asked = time.monotonic()
-        row = db.rows(JobQueueLogEntry).filter(pk=self._log_id, open_for__isnull=False)
+        row = JobQueueLogEntry.objects.open().filter(pk=self._log_id)
         if row.update(lease_until=db.DatabaseClock() + self._length, **columns):
             self._renewed = asked
         else:
-            self._look()
+            self._read_row()
 
-    def _look(self) -> None:
+    def _read_row(self) -> None:
         row = db.rows(JobQueueLogEntry).filter(pk=self._log_id)
         status, stop_requested = row.values_list("status", "stop_requested").first() or (None, False)
         self.stop_requested |= stop_requested

@@ -5,16 +5,14 @@ from __future__ import annotations
 import logging
 import os
 import time
-from typing import Any
 from uuid import UUID
 
 from ... import db
-from ...db import prepared
+from ...db import transactions
 from ...lifecycle import lanes
-from ...lifecycle.claim import Run
+from ...lifecycle.claim import NoRun, Run
 from ...lifecycle.finish import Outcome
 from ...models import JobQueueEntry
-from .. import connections
 from ..shared_memory import NEVER
 from . import supervisor
 from .claimer import Claimer
@@ -23,11 +21,11 @@ from .job_handle import JobHandle
 logger = logging.getLogger("django_jobqueue")
 
 #: In a project's own cluster, the turn ends after this long, so that other tasks get the worker.
-GUEST_TURN_SECONDS = 3
+SHARED_TURN_SECONDS = 3
 
 
 class Worker:
-    """A guest in the project's own cluster. `run_jobqueue`'s cluster overrides the hooks."""
+    """As it is, for the project's own cluster. `run_jobqueue`'s cluster overrides the hooks."""
 
     def __init__(self, claimant: lanes.Claimant) -> None:
         self.claimer = Claimer(claimant, self.may_start)
@@ -51,21 +49,22 @@ class Worker:
 
     def take_turn(self, seconds: float = NEVER) -> bool:
         """Says whether it got anything done."""
-        self._turn_ends, worked = time.monotonic() + seconds, False
+        self._turn_ends = time.monotonic() + seconds
+        worked = False
         try:
             while self.may_start() or self.claimer.in_doubt:
                 self._ready_job()
                 claimed = self.claimer.claim()
-                if not claimed:
+                if claimed is NoRun.NOTHING_DUE:
                     break
                 worked = True
                 if isinstance(claimed, Run):
                     self._run_jobs(claimed)
-            prepared.unpin(db.connection())
+            db.backend().unpin_plans()
         except Exception:
             logger.exception("A worker's turn failed.")
             self.close()
-            connections.discard(db.connection())
+            transactions.disconnect()
         return worked
 
     def close(self) -> None:
@@ -98,11 +97,13 @@ class Worker:
             run = following
 
 
-_guests: dict[int, Worker] = {}
+_workers_by_process: dict[int, Worker] = {}
 
 
-def take_ticket(runner_id: str | None = None, **later_options: Any) -> None:
+def take_ticket(runner_id: str | None = None, **later_options: object) -> None:
     """The django-q2 task behind `--workers 0`. Tickets outlive deploys, so this name must stay."""
-    worker = _guests.get(os.getpid()) or _guests.setdefault(os.getpid(), Worker(lanes.Claimant()))
+    worker = _workers_by_process.get(os.getpid()) or _workers_by_process.setdefault(
+        os.getpid(), Worker(lanes.Claimant())
+    )
     worker.claimer.claimant = lanes.Claimant(runner_id=UUID(runner_id) if runner_id else None)
-    worker.take_turn(GUEST_TURN_SECONDS)
+    worker.take_turn(SHARED_TURN_SECONDS)

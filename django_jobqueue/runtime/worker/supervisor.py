@@ -9,19 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import registry
+from ...db import transactions
 from ...job import Progress
 from ...lifecycle.claim import Run
 from ...lifecycle.finish import Outcome
-from ...models import Cause
-from .. import connections
+from ...models import Cause, tracking
 from ..job.process import Report
 from ..job.watchdog import Death
 from ..shared_memory import NEVER
+from .claimer import disown
 from .job_handle import JobHandle
 from .lease import Lease
-from .recording import disown, record
-
-__all__ = ["Supervisor", "record"]
 
 TICK_SECONDS = 0.1
 #: How long a job gets to unwind after it is interrupted.
@@ -72,11 +70,11 @@ class Supervisor:
     def _watch(self) -> Outcome:
         job, lease = self._job, self._lease
         if not lease.is_fresh(time.monotonic()):
-            connections.retry_while_unavailable(lambda: lease.renew({}), "renew a lease")
+            transactions.retry_while_unavailable(lambda: lease.renew({}), "renew a lease")
         if lease.revoked:
             return Outcome(cause=Cause.LOST, message=_LEASE_ENDED)
         self._timeout_at = time.monotonic() + self._run.entry.job_timeout.total_seconds()
-        job.begin((self._run.entry._loaded, tuple(self._run.info)), self._deadline())
+        job.begin((tracking.stored(self._run.entry), tuple(self._run.info)), self._deadline())
         while True:
             self._take(job.wait(TICK_SECONDS))
             if self._report or job.death:

@@ -9,9 +9,9 @@ from decimal import Decimal
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.utils.dateparse import parse_duration
 from django.utils.translation import gettext as _
 
+from ... import formatting
 from ..rows import BadValue, shown
 from .text import without_xml_escapes
 
@@ -19,14 +19,6 @@ Choice = TypeVar("Choice")
 
 _YES = {"true", "yes", "y", "1", "1.0", "x", "on", "ja", "wahr", "oui", "vrai", "sí", "si", "verdadero"}
 _NO = {"false", "no", "n", "0", "0.0", "off", "nein", "falsch", "non", "faux", "nee", "nej", "falso"}
-_UNITS = {
-    "weeks": "w weeks?",
-    "days": "d days?",
-    "hours": "h hrs? hours?",
-    "minutes": "m mins? minutes?",
-    "seconds": "s secs? seconds?",
-    "milliseconds": "ms milliseconds?",
-}
 _TIME = re.compile(r"(\d\d?)(?::(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(?:([ap])\.?m\.?)?")
 
 
@@ -130,25 +122,12 @@ def duration(value: Any) -> timedelta:
     if isinstance(value, time):
         return datetime.combine(date.min, value) - datetime.min
     try:
-        if (parsed := _spelled_duration(plain(value))) is not None:
+        if (parsed := formatting.parse_duration(plain(value), fractions=False)) is not None:
             return parsed
     except (OverflowError, ValueError):
         pass
     message = _("“%s” is not a duration with a clear unit. Write it as 01:30:00, PT1H30M or 90 minutes.")
     raise BadValue(message % shown(value))
-
-
-def _spelled_duration(spelled: str) -> timedelta | None:
-    if match := re.fullmatch(r"(?:(\d+)(?:\.| | days?,? ))?(\d+:\d\d:\d\d(?:[.,]\d+)?)", spelled):
-        return timedelta(days=int(match[1] or 0)) + (parse_duration(match[2]) or timedelta())
-    if re.fullmatch(r"p.*\d.*", spelled):
-        return parse_duration(spelled.upper())
-    amounts = {}
-    for unit, names in _UNITS.items():
-        if match := re.search(rf"(?<![\d.,])(\d+) ?({names.replace(' ', '|')})(?![a-z]),?", spelled):
-            amounts[unit] = int(match[1])
-            spelled = spelled.replace(match[0], " ", 1)
-    return timedelta(**amounts) if amounts and not spelled.strip() else None
 
 
 def items(value: Any) -> list[Any]:

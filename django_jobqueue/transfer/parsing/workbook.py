@@ -12,6 +12,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
+from ...exceptions import missing_extra
 from ..rows import MAX_BYTES, TransferError, check_row_count, shown
 from .tables import HEADER_SEARCH, MAX_COLUMNS, Line
 from .text import without_xml_escapes
@@ -26,7 +27,7 @@ def extra(module: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise TransferError(_("Excel files need an extra: pip install 'django-jobqueue[xlsx]'.")) from None
+        raise TransferError(missing_extra("xlsx")) from None
 
 
 def sheets(data: bytes) -> list[tuple[str, list[Line]]]:

@@ -11,7 +11,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from ... import registry
-from ...models.entry_fields import WEEKDAY_FIELDS
+from ...models.entry import WEEKDAY_FIELDS
 from ..parsing import text, values
 from ..parsing.dates import Dates
 from ..parsing.tables import Record, Vocabulary

@@ -11,7 +11,7 @@ from django.utils import translation
 from django.utils.translation import gettext as _
 
 from ...models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
-from ...models.entry_fields import WEEKDAY_FIELDS
+from ...models.entry import WEEKDAY_FIELDS
 from ..parsing import text, values
 from ..parsing.dates import Dates, zone_name
 from ..parsing.tables import Record, Vocabulary

@@ -10,7 +10,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from ... import limits
-from ...models.entry_fields import WEEKDAY_FIELDS
+from ...models.entry import WEEKDAY_FIELDS
 from ..parsing import values
 from ..parsing.dates import Dates
 from ..rows import BadValue, Row, shown, stable_id

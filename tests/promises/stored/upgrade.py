@@ -15,7 +15,8 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.urls import reverse
 
-from django_jobqueue import db, declarations, enqueue
+from django_jobqueue import declarations, enqueue
+from django_jobqueue.db import transactions
 from django_jobqueue.lifecycle import maintenance
 from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueReport
 from django_jobqueue.testing import run_due
@@ -80,9 +81,9 @@ def ran(advance=None):
 
 
 def recover_the_run_under_way():
-    (lapsed,) = maintenance.lapsed_runs()
-    with db.write_transaction():
-        maintenance.recover(lapsed.pk)
+    (lapsed,) = JobQueueLogEntry.objects.lapsed()
+    with transactions.write():
+        maintenance.recover_runs([lapsed.pk])
 
 
 def test_every_row_is_kept_with_its_state():

@@ -1,0 +1,178 @@
+"""What the queue asks of a database. Each supported one overrides what it does differently."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from django.db import models, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+Row = TypeVar("Row", bound=models.Model)
+Item = TypeVar("Item")
+
+#: A model's fields, and one row's values, both by column name.
+Fields: TypeAlias = Mapping[str, "models.Field[Any, Any]"]
+Values: TypeAlias = dict[str, Any]
+
+
+class Backend:
+    #: Seconds since 1970 by the server's clock, whatever the session's time zone.
+    epoch_sql: str
+    #: Locks the rows of the table aliased `e`, and passes over those that someone else has locked.
+    skip_locked_sql = ""
+
+    #: One transaction writes at a time. While a job's is open, no lease or heartbeat can be written.
+    has_one_writer = False
+    #: A `SparseIndex` leaves out the rows that it is not meant for.
+    has_sparse_indexes = False
+    has_arrays = False
+    #: One statement can write several tables.
+    has_writable_ctes = False
+    #: LISTEN and NOTIFY. Without them, dispatchers find new work by polling alone.
+    can_notify = False
+    #: A subquery can seek an index with `<` and a value of the outer query.
+    seeks_outer_ranges = True
+    #: An index gives the order only if ORDER BY also names the columns that WHERE has fixed.
+    orders_by_fixed_columns = False
+    #: Without an index for both filter and order, all matches are sorted, even for the first page.
+    sorts_all_matches = False
+
+    def __init__(self, connection: BaseDatabaseWrapper) -> None:
+        self.connection = connection
+
+    # Schema and SQL
+
+    def deep_json_type(self) -> str | None:
+        """The column type for deeply nested JSON, if the usual one refuses that."""
+        return None
+
+    def sorts_uuids_as_text(self) -> bool:
+        return True
+
+    def force_index_sql(self, name: str) -> str:
+        return ""
+
+    def readable_time_sql(self, expression: str) -> str:
+        """The expression, with a time that Python cannot hold replaced by one long past."""
+        return expression
+
+    # Connections
+
+    def configure_for_queue(self) -> None:
+        """For a new connection to the queue's database, in any process of the project."""
+
+    def configure_for_jobs(self, *, holds_queue: bool) -> None:
+        """For a new connection to any database, in a job process."""
+
+    def dead_server_options(self) -> dict[str, int]:
+        """`OPTIONS` under which a connection notices that its server is gone."""
+        return {}
+
+    def limit_silence(self, seconds: int) -> None:
+        """Make new connections give up on a server that does not answer, if `OPTIONS` alone cannot."""
+
+    def unlimit_silence(self) -> None:
+        """Undo `limit_silence`, also in a process that was forked since."""
+
+    def is_in_memory(self) -> bool:
+        return False
+
+    def file_beside(self, suffix: str) -> Path | None:
+        """A path next to the database's own file, if it has one."""
+        return None
+
+    # Transactions
+
+    def write_transaction(self) -> AbstractContextManager[None]:
+        return transaction.atomic(self.connection.alias)
+
+    def lock_timeout(self, milliseconds: int = 50) -> AbstractContextManager[None]:
+        """Give up this soon on a lock that covers the whole database."""
+        return nullcontext()
+
+    def named_lock(self, name: str) -> AbstractContextManager[None]:
+        """Lets one writer at a time wait for a unique value, where two would deadlock."""
+        return nullcontext()
+
+    def give_way_to_writers(self) -> None:
+        """Called before each of the queue's own transactions."""
+
+    def holds_write_lock(self) -> bool:
+        """Whether this connection keeps all others from writing."""
+        return False
+
+    def limit_idle_transaction(self, seconds: int) -> None:
+        """Have the server end the present transaction if its client falls silent."""
+
+    def check_deferred_constraints(self) -> None:
+        """Raise `IntegrityError` now for what a commit would refuse. The transaction then stays open."""
+
+    def in_raw_transaction(self) -> bool:
+        """Whether the open connection is in a transaction that `atomic` does not know of."""
+        return not self.connection.autocommit and bool(self.connection.settings_dict["AUTOCOMMIT"])
+
+    # Reading and writing
+
+    def fetch(self, sql: str, parameters: Sequence[object], *, alone: bool = False) -> list[tuple[Any, ...]]:
+        """Run one of the statements that find and claim work. Each `%s` must get its type from the SQL.
+
+        `alone` promises that the transaction holds no query of the project's.
+        """
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql, parameters)  # type: ignore[arg-type]
+            return list(cursor.fetchall())
+
+    def pin_plans(self) -> None:
+        """Make each later `fetch` cheaper. `unpin_plans` must come before any query of the project's."""
+
+    def unpin_plans(self) -> None:
+        """Give the session its usual planner settings again."""
+
+    def stream(self, rows: Iterator[Item]) -> Iterator[Item]:
+        """The rows of an unstarted `QuerySet.iterator()`, in constant memory and blocking no writer."""
+        return rows
+
+    def wake_dispatchers(self) -> None:
+        """Takes effect at the commit."""
+
+    def insert_if_missing(self, rows: models.QuerySet[Row], row: Row, *, harmless_field: str) -> None:
+        """If the row exists, its `harmless_field` may be overwritten."""
+        rows.bulk_create([row], ignore_conflicts=True)
+
+    def insert_and_wake(self, table: str, fields: Fields, rows: list[Values]) -> None:
+        """Insert rows that are mostly alike, converting what they share only once."""
+        connection = self.connection
+        shared = [field.get_db_prep_save(rows[0][name], connection) for name, field in fields.items()]
+        varying = [(list(fields).index(name), name) for name in varying_columns(fields, rows)]
+        values = []
+        for row in rows:
+            own = shared.copy()
+            for position, name in varying:
+                own[position] = fields[name].get_db_prep_save(row[name], connection)
+            values.append(own)
+        columns = ", ".join(map(connection.ops.quote_name, fields))
+        placeholders = ", ".join(["%s"] * len(fields))
+        with connection.cursor() as cursor:
+            cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({placeholders})", values)
+
+
+def varying_columns(fields: Fields, rows: list[Values]) -> list[str]:
+    """The columns in which the rows may differ."""
+    if len(rows) == 1:
+        return []
+    first = rows[0]
+    plain = [name for name, field in fields.items() if not isinstance(field, models.JSONField)]
+    # JSON is never compared, because in Python {"a": 1} equals {"a": True}.
+    varying = {name for name in fields.keys() - plain if any(row[name] for row in rows)}
+    alike = itemgetter(*plain)
+    expected = alike(first)
+    for row in rows:
+        if alike(row) != expected:
+            varying |= {name for name in plain if row[name] != first[name]}
+            alike = itemgetter(*(name for name in plain if name not in varying))
+            expected = alike(first)
+    return sorted(varying)

@@ -1,0 +1,244 @@
+"""SQLite. This module does not import `sqlite3`, which some builds of Python lack."""
+
+from __future__ import annotations
+
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import TYPE_CHECKING, Any
+
+from django.db import OperationalError, transaction
+
+from .base import Backend, Item
+
+if TYPE_CHECKING:
+    from sqlite3 import Cursor
+
+    from django.db.backends.sqlite3 import base
+
+    class DatabaseWrapper(base.DatabaseWrapper):
+        transaction_mode: str | None  # missing from the stubs
+
+
+_SQLITE_BUSY = 5
+_WAIT_MILLISECONDS = 60_000
+_LONGEST_WAIT_MILLISECONDS = 2**31 - 1
+#: Waiting writers poll every 100 ms and form no queue, so a pause of this length lets one of them in.
+PAUSE_SECONDS = 0.12
+
+_ROWS_AT_ONCE = 500
+_BYTES_IN_MEMORY = 1 << 20
+
+
+def is_busy(error: BaseException) -> bool:
+    """Whether this is "database is locked"."""
+    return getattr(error.__cause__ or error, "sqlite_errorcode", 0) & 0xFF == _SQLITE_BUSY
+
+
+class SQLite(Backend):
+    connection: DatabaseWrapper
+
+    epoch_sql = "((julianday('now') - 2440587.5) * 86400.0)"
+    has_one_writer = True
+    sorts_all_matches = True
+
+    def configure_for_queue(self) -> None:
+        """Defaults under which a site and its workers can write to one file."""
+        options = self.connection.settings_dict["OPTIONS"]
+        if "transaction_mode" not in options:
+            # A deferred transaction that reads and then writes fails at once if a worker wrote in between.
+            self.connection.transaction_mode = "IMMEDIATE"
+        if "timeout" not in options:
+            self._wait_for_locks(_WAIT_MILLISECONDS)
+        if not self.is_in_memory():
+            _read_iterators_ahead(self.connection)
+
+    def configure_for_jobs(self, *, holds_queue: bool) -> None:
+        if holds_queue:
+            # A job waits for the write lock until its own timeout.
+            self._wait_for_locks(_LONGEST_WAIT_MILLISECONDS)
+
+    def _wait_for_locks(self, milliseconds: int) -> None:
+        self.connection.connection.execute(f"PRAGMA busy_timeout = {milliseconds}")
+
+    def is_in_memory(self) -> bool:
+        return bool(self.connection.is_in_memory_db())
+
+    def file_beside(self, suffix: str) -> Path | None:
+        if self.is_in_memory():
+            return None
+        name = str(self.connection.settings_dict["NAME"])
+        if name.startswith("file:"):
+            name = name.removeprefix("file:").partition("?")[0]
+        return Path(name + suffix)
+
+    @contextmanager
+    def write_transaction(self) -> Iterator[None]:
+        """Takes the write lock at the start, whatever `transaction_mode` says, and waits without limit."""
+        connection = self.connection
+        with ExitStack() as stack:
+            if not connection.in_atomic_block:
+                connection.ensure_connection()
+            usual_mode = connection.transaction_mode
+            connection.transaction_mode = "IMMEDIATE"
+            try:
+                while not self._try_to_begin(stack):
+                    time.sleep(0.01)
+            finally:
+                connection.transaction_mode = usual_mode
+            yield
+
+    def _try_to_begin(self, stack: ExitStack) -> bool:
+        try:
+            stack.enter_context(transaction.atomic(self.connection.alias))
+        except OperationalError as error:
+            if not is_busy(error):
+                raise
+            return False
+        return True
+
+    @contextmanager
+    def lock_timeout(self, milliseconds: int = 50) -> Iterator[None]:
+        self.connection.ensure_connection()
+        raw = self.connection.connection
+        (usual,) = raw.execute("PRAGMA busy_timeout").fetchone()
+        self._wait_for_locks(milliseconds)
+        try:
+            yield
+        finally:
+            if self.connection.connection is raw:
+                self._wait_for_locks(usual)
+
+    def give_way_to_writers(self) -> None:
+        # All workers pause at the start of each second, so that they pause together.
+        if (pause := PAUSE_SECONDS - time.time() % 1) > 0:
+            time.sleep(pause)
+
+    def holds_write_lock(self) -> bool:
+        connection = self.connection
+        return connection.in_atomic_block and connection.transaction_mode in ("IMMEDIATE", "EXCLUSIVE")
+
+    def check_deferred_constraints(self) -> None:
+        # Only a commit checks them. One that fails keeps the transaction open.
+        with self.connection.wrap_database_errors:
+            self.connection.connection.commit()
+
+    def in_raw_transaction(self) -> bool:
+        return bool(self.connection.connection.in_transaction)
+
+    def stream(self, rows: Iterator[Item]) -> Iterator[Item]:
+        return _spooled(rows)
+
+
+def _spooled(rows: Iterator[Item]) -> Iterator[Item]:
+    """Reads all rows now, into a temporary file if they are many, and hands them out later."""
+
+    def batches() -> Iterator[list[Item]]:
+        with SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
+            count = 0
+            while batch := list(islice(rows, _ROWS_AT_ONCE)):
+                pickle.dump(batch, file)
+                count += 1
+            file.seek(0)
+            yield []
+            for _ in range(count):
+                yield pickle.load(file)
+
+    spool = batches()
+    next(spool)  # does the reading
+    return chain.from_iterable(spool)
+
+
+def _read_iterators_ahead(connection: DatabaseWrapper) -> None:
+    """Give `QuerySet.iterator()` a `_ReadAheadCursor`, on this connection object alone."""
+    own = vars(connection)
+    if own.get("_jobqueue_reads_ahead"):
+        return
+    usual_create, usual_chunked = connection.create_cursor, connection.chunked_cursor
+    # An iterator may be the very query that is connecting, and is then already inside `chunked_cursor`.
+    # So until a first result has been fetched, any cursor may be an iterator's.
+    is_new = True
+    is_chunked = False
+
+    def note_fetch() -> None:
+        nonlocal is_new
+        is_new = False
+
+    def create_cursor(name: str | None = None) -> Any:
+        cursor = usual_create(name)
+        return _ReadAheadCursor(cursor, connection, note_fetch) if is_new or is_chunked else cursor
+
+    def chunked_cursor() -> Any:
+        nonlocal is_chunked
+        is_chunked = True
+        try:
+            return usual_chunked()
+        finally:
+            is_chunked = False
+
+    own.update(_jobqueue_reads_ahead=True, create_cursor=create_cursor, chunked_cursor=chunked_cursor)
+
+
+class _ReadAheadCursor:
+    """Ends its query early by spooling the rows that are left, where an open query would do harm.
+
+    With a rollback journal that is at once, because nobody can commit while a query is open. With WAL it is
+    only before this connection's next statement: under the query's old snapshot, a write would fail.
+    """
+
+    def __init__(self, cursor: Cursor, connection: DatabaseWrapper, on_fetch: Callable[[], None]) -> None:
+        self._cursor = cursor
+        self._connection = connection
+        self._on_fetch = on_fetch
+        self._rows: Iterator[Any] = cursor
+        self._has_fetched = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cursor, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.fetchone, None)
+
+    def execute(self, *arguments: Any) -> Cursor:
+        self._forget_result()
+        return self._cursor.execute(*arguments)
+
+    def fetchmany(self, size: int = 1) -> list[Any]:
+        if not self._has_fetched:
+            self._has_fetched = True
+            self._on_fetch()
+            if self._cursor.connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
+                # In front, because `execute_wrapper()` takes its own wrappers off the end.
+                self._connection.execute_wrappers.insert(0, self._before_statement)
+            else:
+                self._rows = _spooled(self._cursor)
+        return list(islice(self._rows, size))
+
+    def fetchone(self) -> Any:
+        return next(self._rows, None)
+
+    def fetchall(self) -> list[Any]:
+        return list(self._rows)
+
+    def close(self) -> None:
+        self._forget_result()
+        self._cursor.close()
+
+    def _before_statement(self, execute: Callable[..., Any], *arguments: Any) -> Any:
+        self._stop_watching()
+        if self._cursor.connection is self._connection.connection:
+            self._rows = _spooled(self._cursor)
+        return execute(*arguments)
+
+    def _stop_watching(self) -> None:
+        with suppress(ValueError):
+            self._connection.execute_wrappers.remove(self._before_statement)
+
+    def _forget_result(self) -> None:
+        self._stop_watching()
+        self._rows = self._cursor
+        self._has_fetched = False
