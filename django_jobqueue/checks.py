@@ -1,13 +1,16 @@
 """System checks: mistakes in the set-up, named at start-up instead of at night."""
 
+import os
 from collections.abc import Iterator
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
 from django.core import checks
-from django.core.exceptions import ValidationError
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.core.files.storage import FileSystemStorage
 from django.core.management import get_commands
 from django.db import router
 from django.utils.module_loading import import_string
@@ -15,6 +18,7 @@ from django.utils.module_loading import import_string
 from . import db, registry
 from .conf import OPTIONS, setting
 from .lifecycle import validation
+from .models.report_storage import private_storage
 
 
 def _error(number: int, message: str, hint: str | None = None) -> checks.Error:
@@ -80,3 +84,24 @@ def _object_defaults() -> Iterator[checks.Error]:
             validation.check_defaults(obj.defaults)
         except ValidationError as error:
             yield _error(8, f"The defaults of {obj.type} {obj.id} are wrong: {validation.as_text(error)}")
+
+
+@checks.register("django_jobqueue")
+def check_report_storage(**kwargs: Any) -> list[checks.CheckMessage]:
+    # Only a warning: the process that checks need not be one that stores reports.
+    has_reports = any(obj.type == "report" for obj in registry.all_objects())
+    problem = _report_storage_problem() if has_reports else ""
+    return [checks.Warning(problem, id="django_jobqueue.W020")] if problem else []
+
+
+def _report_storage_problem() -> str:
+    try:
+        storage = private_storage()
+    except ImproperlyConfigured as error:
+        return str(error)
+    if isinstance(storage, FileSystemStorage):
+        location = Path(storage.location)
+        nearest = next(path for path in (location, *location.parents) if os.access(path, os.F_OK))
+        if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
+            return f"Reports cannot be written to {location}. Name another place in STORAGES['jobqueue']."
+    return ""

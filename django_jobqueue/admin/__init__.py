@@ -1,15 +1,14 @@
 """The operator's console. Django's admin finds it by itself; `register` puts it on another site."""
 
 from django.apps import apps
-from django.conf import settings
 from django.contrib import admin
 
 from .. import models
-from .calendars import JobQueueCalendarAdmin
-from .categories import JobQueueCategoryAdmin
+from ..runtime.cluster import host
 from .entries.model_admin import JobQueueEntryAdmin
 from .inbox import JobQueueNotificationAdmin, JobQueueReportAdmin
 from .log import JobQueueLogEntryAdmin
+from .set_up import JobQueueCalendarAdmin, JobQueueCategoryAdmin
 
 __all__ = [
     "JobQueueCalendarAdmin",
@@ -36,17 +35,6 @@ def register(site: admin.AdminSite) -> None:
             site.register(model, model_admin)
 
 
-def _hide_django_q(site: admin.AdminSite) -> None:
-    """Its Schedule page would run any dotted path, around the registry."""
-    # Imported here, so that a later autodiscovery finds nothing left to register.
-    import django_q.admin  # noqa: F401
-
-    for model in apps.get_app_config("django_q").get_models():
-        if site.is_registered(model):
-            site.unregister(model)
-
-
 if apps.is_installed("django.contrib.admin"):
     register(admin.site)
-    if apps.is_installed("django_q") and not hasattr(settings, "Q_CLUSTER"):
-        _hide_django_q(admin.site)
+    host.hide_admin_pages(admin.site)

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin
 from django.contrib.admin.utils import unquote
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
 from .. import db
-from . import viewer_zone
+from ..exceptions import InvalidTransition
+from . import frame
 from .frame import Frame, admin_url
 from .paging import BoundedChangeList, CappedPaginator
 
@@ -26,9 +28,11 @@ if TYPE_CHECKING:
 else:
     ModelAdmin = admin.ModelAdmin
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 READ = ("GET", "HEAD")
+
+REFUSALS = (InvalidTransition, ValidationError, PermissionDenied)
 
 
 class ConsoleAdmin(ModelAdmin):
@@ -36,6 +40,7 @@ class ConsoleAdmin(ModelAdmin):
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     empty_value_display = '<span class="jq-nothing">-</span>'
+    has_overview = False
     #: Whether the list reloads by itself.
     live_list = False
     #: The list's parameters that an index serves. Any other narrows a large table to its newest rows.
@@ -56,8 +61,8 @@ class ConsoleAdmin(ModelAdmin):
 
     def _framed(self, view: View) -> View:
         @wraps(view)
-        def framed(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-            zone = viewer_zone.of(request)
+        def framed(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            zone = frame.viewer_zone(request)
             with timezone.override(zone or timezone.get_current_timezone()):
                 response = view(request, *args, **kwargs)
                 if isinstance(response, TemplateResponse) and response.context_data is not None:
@@ -126,3 +131,7 @@ class ReadOnlyAdmin(ConsoleAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+def reason(error: Exception) -> str:
+    return " ".join(error.messages) if isinstance(error, ValidationError) else str(error)

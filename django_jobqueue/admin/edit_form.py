@@ -15,9 +15,8 @@ from django.utils.translation import gettext as _
 
 from .. import db
 from ..exceptions import EditConflict
-from .base import ConsoleAdmin
-from .entries.actions import REFUSALS, reason
-from .values import in_words
+from .base import REFUSALS, ConsoleAdmin, reason
+from .fields import in_words
 
 if TYPE_CHECKING:
     ModelForm = forms.ModelForm[Any]

@@ -1,4 +1,4 @@
-"""Form fields that show a value as people write it, and know when it was left alone."""
+"""Values as people write them: form fields that know when they were left alone, and plain words."""
 
 from __future__ import annotations
 
@@ -8,13 +8,17 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.db import models
 from django.utils.dateparse import parse_datetime
+from django.utils.html import strip_tags
+from django.utils.text import Truncator
 from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from .. import formatting, registry
 from ..models import ObjectType
 from ..scheduling import DateFormulaError, to_english, to_language
+from ..templatetags.jobqueue_console import as_json, when
 
 
 class DurationField(forms.DurationField):
@@ -125,3 +129,23 @@ class ObjectSelect(forms.Select):
             if options:
                 groups.append((label, options, index))
         return groups
+
+
+def in_words(field: Any, value: Any, *, shorten: bool = True) -> str:
+    if value is None or value in ("", [], {}):
+        return _("(empty)")
+    if isinstance(value, bool):
+        return _("Yes") if value else _("No")
+    if isinstance(value, datetime):
+        return strip_tags(when(value, "seconds"))
+    if isinstance(value, timedelta):
+        return formatting.exact_duration(value)
+    if field.name == "next_run_date_formula":
+        return DateFormulaField.shown(value)
+    if isinstance(field, models.JSONField):
+        value = as_json(value)
+    elif isinstance(value, list | tuple | set):
+        value = ", ".join(map(str, value))
+    elif field.choices:
+        value = dict(field.flatchoices).get(value, value)
+    return Truncator(str(value)).chars(300) if shorten else str(value)

@@ -1,10 +1,13 @@
-"""The tabs and banners above every page."""
+"""What surrounds every page: its tabs, its banners and its time zone."""
 
 from __future__ import annotations
 
 from functools import cached_property
 from typing import Any, NamedTuple
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
 
+from django.conf import settings
 from django.contrib.admin import AdminSite
 from django.contrib.admin.utils import quote
 from django.db.models import Model
@@ -14,6 +17,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from .. import models
+from ..scheduling.zones import find_zone
 from .paging import Count, capped_counts
 
 
@@ -73,7 +77,7 @@ class Frame:
             {model: own.unread(self.request) for model, own in admins.items() if hasattr(own, "unread")}, 99
         )
         tabs = []
-        if hasattr(admins.get(models.JobQueueEntry), "overview_view"):
+        if getattr(admins.get(models.JobQueueEntry), "has_overview", False):
             url = admin_url(self.site, models.JobQueueEntry, "overview")
             tabs.append(Tab(_("Overview"), url, self.request.path == url))
         elsewhere = any(tab.current for tab in tabs)
@@ -100,3 +104,22 @@ class Frame:
             text = _("No dispatcher is running, so nothing starts. Start one with")
             banners.append(Banner("bad", text, "manage.py run_jobqueue"))
         return banners
+
+
+#: live.js puts the browser's zone here.
+_ZONE_COOKIE = "jobqueue_zone"
+#: A form names the zone that it was shown in, which may no longer be the viewer's.
+_ZONE_FIELD = "_zone"
+
+
+def viewer_zone(request: HttpRequest) -> ZoneInfo | None:
+    """The zone in which a page shows and reads times.
+
+    `None` keeps the active zone. One that the project activated for this user beats the browser's.
+    """
+    if not settings.USE_TZ:
+        return None
+    name = request.POST.get(_ZONE_FIELD, "")
+    if not name and timezone.get_current_timezone_name() == timezone.get_default_timezone_name():
+        name = unquote(request.COOKIES.get(_ZONE_COOKIE, ""))
+    return find_zone(name[:64]) if name and name != timezone.get_current_timezone_name() else None

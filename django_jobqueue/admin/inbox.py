@@ -19,7 +19,6 @@ from .. import clock, notifications, reports
 from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport
 from ..templatetags import jobqueue_console as show
 from .base import ReadOnlyAdmin
-from .entries.listing import two_lines
 from .frame import may_view
 
 _KIND_TONES = {
@@ -77,7 +76,7 @@ class InboxAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("Created"), ordering="created_at")
     def created(self, row: Any) -> str:
-        return two_lines(show.relative(row.created_at), show.when(row.created_at))
+        return show.two_lines(show.relative(row.created_at), show.when(row.created_at))
 
     def titled(self, row: Any, title: str) -> str:
         return format_html("{} {}", title, show.badge(gettext("New"), "busy")) if row.is_new else title
@@ -97,7 +96,7 @@ class JobQueueReportAdmin(InboxAdmin):
         return request.user.is_active
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:report_id>/download/", self.download_view, "download"), *super().get_urls()]  # type: ignore[arg-type]
+        return [self.route("<int:report_id>/download/", self.download_view, "download"), *super().get_urls()]
 
     def download_view(self, request: HttpRequest, report_id: int) -> HttpResponseBase:
         return reports.download_response(self.viewable(request, str(report_id)), request.user)
@@ -112,7 +111,7 @@ class JobQueueReportAdmin(InboxAdmin):
     @admin.display(description=_("File"))
     def download(self, report: JobQueueReport) -> str:
         link = format_html('<a href="{}">{}</a>', self.url("download", report.pk), report.file_name)
-        return two_lines(link, filesizeformat(report.size))
+        return show.two_lines(link, filesizeformat(report.size))
 
     @admin.display(description=_("User ID"))
     def owner(self, report: JobQueueReport) -> str | None:
@@ -152,7 +151,7 @@ class JobQueueNotificationAdmin(InboxAdmin):
 
     @admin.display(description=_("Subject"))
     def message(self, row: JobQueueNotification) -> str:
-        return two_lines(
+        return show.two_lines(
             self.titled(row, row.subject), row.recipient or (row.user and row.user.get_username())
         )
 
@@ -172,4 +171,4 @@ class JobQueueNotificationAdmin(InboxAdmin):
             waits = gettext("Waiting to be sent")
         else:
             waits = gettext("Not sent") if row.recipient else gettext("Shown here only")
-        return two_lines(waits, row.delivery_error[:200])
+        return show.two_lines(waits, row.delivery_error[:200])

@@ -22,7 +22,6 @@ from ..models.log_entry import RunQuerySet
 from ..templatetags import jobqueue_console as show
 from . import charts
 from .base import ReadOnlyAdmin
-from .entries.listing import two_lines
 from .frame import admin_url, may_view
 from .paging import BoundedChangeList
 
@@ -135,18 +134,20 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("Description"), ordering="description")
     def job(self, run: JobQueueLogEntry) -> str:
-        return two_lines(run.description or run.object_id, f"{run.get_object_type_display()} {run.object_id}")
+        return show.two_lines(
+            run.description or run.object_id, f"{run.get_object_type_display()} {run.object_id}"
+        )
 
     @admin.display(description=_("Status"))
     def outcome(self, run: JobQueueLogEntry) -> str:
         notes = [_("attempt %d") % run.attempt] if run.attempt > 1 else []
         if run.trigger != Trigger.SCHEDULE:
             notes.append(str(run.get_trigger_display()))
-        return two_lines(show.run_badge(run), " · ".join(notes))
+        return show.two_lines(show.run_badge(run), " · ".join(notes))
 
     @admin.display(description=_("Start Date/Time"), ordering="started_at")
     def started(self, run: JobQueueLogEntry) -> str:
-        return two_lines(show.when(run.started_at, "seconds"), show.relative(run.started_at))
+        return show.two_lines(show.when(run.started_at, "seconds"), show.relative(run.started_at))
 
     @admin.display(description=_("Duration"))
     def took(self, run: JobQueueLogEntry) -> str:
@@ -155,6 +156,6 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
     @admin.display(description=_("Message"))
     def detail(self, run: JobQueueLogEntry) -> str | None:
         if run.open_for:
-            return two_lines(show.progress_bar(run), show.progress_text(run))
+            return show.two_lines(show.progress_bar(run), show.progress_text(run))
         text = run.error_message[:300] or run.progress_message
         return format_html('<span class="jq-clip">{}</span>', text) if text else None

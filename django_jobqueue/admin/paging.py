@@ -33,7 +33,7 @@ class Count(NamedTuple):
     capped: bool = False
 
     def __str__(self) -> str:
-        return grouped(self.number) + "+" * self.capped
+        return f"{grouped(self.number)}+" if self.capped else grouped(self.number)
 
     def __bool__(self) -> bool:
         return self.number > 0

@@ -8,8 +8,9 @@ from typing import IO, Any
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.utils.translation import gettext as _
-from rest_framework import negotiation, parsers, renderers
+from rest_framework import negotiation, parsers, renderers, serializers
 from rest_framework.exceptions import ParseError
+from rest_framework.request import Request
 from rest_framework.utils.encoders import JSONEncoder
 
 from .. import limits
@@ -53,3 +54,16 @@ class AlwaysJSON(negotiation.DefaultContentNegotiation):
 
     def select_renderer(self, request: Any, renderers: Any, format_suffix: str | None = None) -> Any:
         return renderers[0], renderers[0].media_type
+
+
+def parameter(request: Request, name: str, field: serializers.Field[Any, Any, Any, Any], default: Any) -> Any:
+    if not (text := request.query_params.get(name)):
+        return default
+    try:
+        return field.run_validation(text)
+    except serializers.ValidationError as error:
+        raise serializers.ValidationError({name: error.detail}) from None
+
+
+def whole_number(request: Request, name: str, default: int, *, least: int, most: int) -> int:
+    return int(parameter(request, name, serializers.IntegerField(min_value=least, max_value=most), default))

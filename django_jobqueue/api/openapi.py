@@ -14,9 +14,9 @@ from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 from rest_framework import serializers
 
 from ..monitoring.health import THRESHOLDS
-from . import filters, routes
-from .serializers.base import TimeOfDayField
-from .serializers.entries import JobQueuePreviewSerializer
+from . import filters
+from .entries import JobQueuePreviewSerializer
+from .fields import TimeOfDayField
 
 __all__ = ["AutoSchema", "SpectacularSchema", "document"]
 
@@ -102,7 +102,10 @@ class AutoSchema(SpectacularSchema):
         # Named here: two enums called `status` would otherwise need a setting in every project.
         of_run = field.field_name == "status" and "success" in field.choices
         name = f"JobQueue{'Run' * of_run}{str(field.field_name).title().replace('_', '')}"
-        values = {"type": "string", "enum": [*field.choices, *[""] * (field.field_name == "cause")]}
+        values = {
+            "type": "string",
+            "enum": [*field.choices, ""] if field.field_name == "cause" else [*field.choices],
+        }
         component = ResolvedComponent(name, ResolvedComponent.SCHEMA, values, object=name)  # type: ignore[no-untyped-call]
         self.registry.register_on_missing(component)
         return {"allOf": [component.ref], **{key: schema[key] for key in ("readOnly",) if key in schema}}
@@ -131,8 +134,8 @@ class _Generator(SchemaGenerator):
         return view
 
 
-def document(prefix: str = "/") -> dict[str, Any]:
+def document(urlpatterns: list[Any], prefix: str = "/") -> dict[str, Any]:
     """The schema of this API alone, as included under the prefix."""
-    patterns = [path(prefix.lstrip("/"), include(routes.urlpatterns))]
+    patterns = [path(prefix.lstrip("/"), include(urlpatterns))]
     schema: dict[str, Any] = _Generator(patterns=patterns).get_schema(public=True)  # type: ignore[no-untyped-call]
     return {**schema, "info": {"title": "Job Queue", "version": "1"}}

@@ -14,7 +14,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from .query import whole_number
+from .formats import whole_number
 
 PAGE_SIZE = 100
 LARGEST_PAGE = 1000

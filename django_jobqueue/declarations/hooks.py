@@ -15,7 +15,7 @@ from ..conf import setting
 from ..lifecycle import status
 from ..lifecycle.model_receivers import receiver_with_proxies
 from ..models import JobQueueEntry, JobQueueState, Status
-from . import declared, reading, syncing, wording
+from . import declared, reading, syncing
 
 
 @checks.register("django_jobqueue")
@@ -40,7 +40,7 @@ def after_migrate(*, using: str, verbosity: int = 1, **kwargs: Any) -> None:
     # These do not fail `migrate`: the schema is done, and a test database may lack an owner for good.
     for change in syncing.sync():
         if change.error or verbosity >= 1:
-            (sys.stderr if change.error else stdout).write(f"Job queue: {wording.describe(change)}\n")
+            (sys.stderr if change.error else stdout).write(f"Job queue: {syncing.describe(change)}\n")
     if mismatch := JobQueueState.current().environment_mismatch():
         sys.stderr.write(f"Job queue: {mismatch}\n")
 

@@ -176,3 +176,19 @@ def _create_groups(values: set_up.SetUp, declarations: list[Wanted]) -> None:
             plain = JobQueueCategory(code=code) if name == "category" else None
             if group := next((g for g in described if isinstance(g, model) and g.pk == code), plain):
                 copy(group).save(using=db.alias(), force_insert=True)
+
+
+def describe(change: Change, *, done: bool = True) -> str:
+    sentences = {
+        "create": (_("Would create “%s”."), _("Created “%s”.")),
+        "update": (_("Would update “%s”."), _("Updated “%s”.")),
+        "remove": (_("Would retire “%s”: no code declares it."), _("Retired “%s”: no code declares it.")),
+        "restore": (_("“%s” is declared again."),) * 2,
+        "fail": (_("Cannot apply “%s”."), _("Could not apply “%s”.")),
+    }
+    parts = [sentences[change.action][done] % change.key, change.error]
+    if change.fields:
+        parts.append(_("Changed: %s.") % ", ".join(change.fields))
+    if change.kept:
+        parts.append(_("Kept as edited: %s.") % ", ".join(change.kept))
+    return " ".join(filter(None, parts))

@@ -13,7 +13,7 @@ from django.utils.translation import ngettext
 from .. import formatting
 from ..conf import setting
 from ..models import JobQueueRunner, JobQueueState, Status
-from . import counts, overdue
+from . import counts
 
 #: How long a dispatcher that fell silent is reported.
 _DEAD_REPORTED_SECONDS = 3600
@@ -50,7 +50,7 @@ class Health:
     paused: bool
     dispatchers: list[JobQueueRunner]
     dead_dispatchers: list[JobQueueRunner]
-    oldest_overdue: overdue.Overdue | None
+    oldest_overdue: counts.Overdue | None
     failed_for_good: int
     undelivered_notifications: int
     owner_gone: int
@@ -75,7 +75,7 @@ def check(thresholds: Thresholds | None = None) -> Health:
         paused=state.paused,
         dispatchers=live,
         dead_dispatchers=[r for r in runners if r not in live and r.silent_seconds < _DEAD_REPORTED_SECONDS],
-        oldest_overdue=overdue.oldest(state),
+        oldest_overdue=counts.oldest_overdue(state),
         # An Error that will be retried is never committed.
         failed_for_good=counts.entries(Status.ERROR),
         undelivered_notifications=counts.undelivered_notifications(),

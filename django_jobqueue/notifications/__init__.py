@@ -1,9 +1,8 @@
 """Who hears of failures, recoveries and late runs."""
 
-from . import receiver  # noqa: F401
-from .inbox import visible_to
 from .late_runs import alert_late_runs
 from .outbox import mail_report
+from .recipients import visible_to
 from .sending import deliver_due
 
 __all__ = ["alert_late_runs", "deliver_due", "mail_report", "visible_to"]

@@ -1,4 +1,4 @@
-"""Writing notifications, and deciding which of them wait for a digest."""
+"""Writing notifications, in the transaction that gives rise to them, and deciding which wait for a digest."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.db.models.signals import post_save
+from django.dispatch import receiver
+
 from .. import clock, db
 from ..lifecycle import validation
-from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport
-from . import recipients, wording
+from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport, tracking
+from . import outbox, recipients, wording
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -74,3 +77,23 @@ def mail_report(entry: JobQueueEntry, report: JobQueueReport) -> None:
     to = list({r.destination: r for r in map(recipients.email, addresses)}.values())
     message = wording.report(entry, report)
     post(Kind.REPORT, message, to, entry=entry, log_entry_id=report.log_entry_id, report=report)
+
+
+@receiver(post_save, sender=JobQueueEntry)
+def notify_of_outcome(instance: JobQueueEntry, **kwargs: Any) -> None:
+    # Every claim and success passes here, so the row before is read without building `previous`.
+    before = tracking.before_save(instance)
+    if before is None:
+        return
+    if instance.is_final_failure():
+        _notify(Kind.FINAL_FAILURE, instance)
+    elif before["failed_finally"] and not instance.failed_finally:
+        _notify(Kind.RECOVERED, instance)
+    elif instance.notify_on_success and instance.succeeded_at != before["succeeded_at"]:
+        _notify(Kind.SUCCESS, instance)
+
+
+def _notify(kind: Kind, entry: JobQueueEntry) -> None:
+    run = entry.last_run
+    to = recipients.owner(entry) if kind == Kind.SUCCESS else recipients.of_alert(entry)
+    outbox.post(kind, wording.outcome(kind, entry, run), to, entry=entry, log_entry=run)

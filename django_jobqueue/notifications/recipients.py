@@ -6,11 +6,13 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
+from .. import db
 from ..conf import setting
 from ..lifecycle import permissions
-from ..models import JobQueueEntry
+from ..models import JobQueueEntry, JobQueueNotification
 
 EMAIL = "email:"
 URL = "url:"
@@ -65,3 +67,14 @@ def _alert_urls() -> dict[Recipient, str]:
         digest = salted_hmac(_SALT, url, algorithm="sha256").hexdigest()[:32]
         found[Recipient(f"{scheme}:// #{seen[scheme]}", URL + digest)] = url
     return found
+
+
+VIEW_ALL = "django_jobqueue.view_jobqueuenotification"
+
+
+def visible_to(user: Any) -> QuerySet[JobQueueNotification]:
+    """The user's own notifications; with the view permission, everyone's. The newest first."""
+    rows = db.rows(JobQueueNotification).order_by("-pk")
+    if user is None or not user.is_active:
+        return rows.none()
+    return rows if hasattr(user, "has_perm") and user.has_perm(VIEW_ALL) else rows.filter(user=user.pk)

@@ -1,3 +1,5 @@
+"""Why a report cannot be made."""
+
 from importlib import import_module
 from typing import Any
 

@@ -5,16 +5,19 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from datetime import datetime
 from itertools import chain
 from typing import Any
 
-from django.db import models
+from django.db import connections, models
+from django.db.models.query import ModelIterable
 from django.utils.functional import Promise
 from django.utils.translation import gettext as _
 
+from .. import db
 from ..job import Job
-from . import cells, querysets
+from . import cells
 from .errors import ReportError
 
 logger = logging.getLogger("django_jobqueue")
@@ -73,7 +76,7 @@ class Table:
 
 def _columns_and_rows(returned: Any) -> tuple[Iterable[Any], Iterable[Any]]:
     if isinstance(returned, models.Manager | models.QuerySet):
-        return querysets.as_table(returned)
+        return as_table(returned)
     if hasattr(returned, "itertuples"):  # a pandas DataFrame
         return returned.columns, returned.itertuples(index=False, name=None)
     if isinstance(returned, Mapping) and returned.keys() == {"columns", "rows"}:
@@ -81,7 +84,7 @@ def _columns_and_rows(returned: Any) -> tuple[Iterable[Any], Iterable[Any]]:
     if _is_pair(returned):
         columns, rows = returned
         if isinstance(rows, models.Manager | models.QuerySet):
-            rows = querysets.rows_for(rows)
+            rows = rows_for(rows)
         return columns, rows
     if isinstance(returned, Mapping) or not _is_collection(returned) or hasattr(returned, "read"):
         raise _not_a_table(returned)
@@ -150,3 +153,38 @@ def _not_a_table(returned: Any) -> ReportError:
         "This one returned a value of type %s."
     )
     return ReportError(message % type(returned).__name__)
+
+
+_CHUNK = 2000
+
+
+def as_table(source: Any) -> tuple[list[str], Iterable[Any]]:
+    """Columns are named as `values()` names them."""
+    queryset = source.all()
+    query = queryset.query
+    if queryset._iterable_class is ModelIterable:
+        named, are_deferred = query.deferred_loading
+        names = [
+            field.attname
+            for field in queryset.model._meta.concrete_fields
+            if field.primary_key or named.isdisjoint({field.name, field.attname}) == are_deferred
+        ]
+        names += [*query.extra_select, *query.annotation_select]
+        return names, _streamed(queryset.prefetch_related(None).values_list(*names))
+    selected = [*query.extra_select, *query.values_select, *query.annotation_select]
+    given = queryset._fields or ()
+    return [*given, *(name for name in selected if name not in given)], _streamed(queryset)
+
+
+def rows_for(source: Any) -> Iterable[Any]:
+    """The rows under columns that the report named itself."""
+    queryset = source.all()
+    if queryset._iterable_class is ModelIterable:
+        # Reading an attribute may run a query, so the connection must stay free.
+        return queryset.iterator(_CHUNK)  # type: ignore[no-any-return]
+    return _streamed(queryset)
+
+
+def _streamed(queryset: Any) -> Iterator[Any]:
+    with closing(queryset.iterator(_CHUNK)) as rows:
+        yield from db.backend(connections[queryset.db]).stream(rows)

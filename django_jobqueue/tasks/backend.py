@@ -18,9 +18,7 @@ from django.utils.text import capfirst
 from .. import registry
 from ..job import Job
 from .framework import BaseTaskBackend, InvalidTask, Task, task_backends
-
-#: By dotted path, as they were defined. A stored path is only ever looked up here.
-known_tasks: dict[str, Any] = {}
+from .known import known_tasks
 
 _SET_BY_THE_TASK = ("object_type", "object_id", "parameters", "priority", "earliest_start", "recurring")
 
@@ -48,7 +46,7 @@ class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
     def get_result(self, result_id: str) -> Any:
         from . import results
 
-        return results.find(self, result_id)
+        return results.find(self.alias, result_id)
 
     def check(self, **kwargs: Any) -> list[Any]:
         return [
@@ -110,7 +108,7 @@ def _register(task: Any) -> None:
     def run(job: Job) -> Any:
         from . import lifecycle
 
-        return lifecycle.run(job)
+        return lifecycle.run(job, *_backend_of(path))
 
     caption = str(capfirst(task.name.replace("_", " ").strip()))
     defaults = {"priority": int(task.priority)}
@@ -121,7 +119,14 @@ def _register(task: Any) -> None:
 
 
 def _on_save(instance: Any, raw: bool, **kwargs: Any) -> None:
-    if instance.object_type == "task" and not raw:
+    if instance.object_type == "task" and instance.object_id in known_tasks and not raw:
         from . import lifecycle
 
-        lifecycle.announce_end(instance)
+        lifecycle.announce_end(instance, *_backend_of(instance.object_id))
+
+
+def _backend_of(path: str) -> tuple[type[JobQueueBackend], str]:
+    """The entry does not say which alias enqueued it: the task's own if that is ours, else the first."""
+    own = known_tasks[path].backend
+    backends = sorted(configured_backends(), key=lambda backend: backend.alias != own)
+    return (type(backends[0]), backends[0].alias) if backends else (JobQueueBackend, own)

@@ -14,11 +14,17 @@ from ..job import Job
 from ..lifecycle import enqueue
 from ..models import JobQueueCategory, JobQueueEntry, Status
 from . import results
-from .backend import JobQueueBackend, configured_backends, known_tasks
-from .framework import DEFAULT_TASK_QUEUE_NAME, TaskContext, TaskResultStatus, normalize_json, signals
+from .framework import (
+    DEFAULT_TASK_QUEUE_NAME,
+    BaseTaskBackend,
+    TaskContext,
+    TaskResultStatus,
+    normalize_json,
+    signals,
+)
 
 
-def enqueue_task(backend: JobQueueBackend, task: Any, args: Any, kwargs: Any) -> Any:
+def enqueue_task(backend: BaseTaskBackend, task: Any, args: Any, kwargs: Any) -> Any:
     fields = {
         **backend.options,
         "parameters": _as_json({"args": args, "kwargs": kwargs}),
@@ -35,11 +41,10 @@ def enqueue_task(backend: JobQueueBackend, task: Any, args: Any, kwargs: Any) ->
     return result
 
 
-def run(job: Job) -> Any:
+def run(job: Job, sender: type, alias: str) -> Any:
     """In the job process."""
     if results.arguments(job.entry) is None:
         raise GiveUp('A task\'s parameters must have the form {"args": [...], "kwargs": {...}}.')
-    sender, alias = _backend_of(job.entry)
     result = results.of_entry(alias, job.entry, TaskResultStatus.RUNNING)
     signals.task_started.send(sender, task_result=result)
     context: list[Any] = [TaskContext(task_result=result)] if result.task.takes_context else []
@@ -50,10 +55,10 @@ def run(job: Job) -> Any:
     return value
 
 
-def announce_end(entry: JobQueueEntry) -> None:
+def announce_end(entry: JobQueueEntry, sender: type, alias: str) -> None:
     """`task_finished` follows the commit, so that it agrees with `get_result` and covers a crash too."""
     before = entry.previous
-    if before is None or before.status == entry.status or entry.object_id not in known_tasks:
+    if before is None or before.status == entry.status:
         return
     if entry.is_final_failure() or (entry.expired and not entry.succeeded_at):
         status = TaskResultStatus.FAILED
@@ -63,16 +68,8 @@ def announce_end(entry: JobQueueEntry) -> None:
         status = TaskResultStatus.SUCCESSFUL
     else:
         return
-    sender, alias = _backend_of(entry)
     result = results.of_entry(alias, entry, status)
     transaction.on_commit(partial(signals.task_finished.send, sender, task_result=result), db.alias())
-
-
-def _backend_of(entry: JobQueueEntry) -> tuple[type[JobQueueBackend], str]:
-    """The entry does not say which alias enqueued it: the task's own if that is ours, else the first."""
-    own = known_tasks[entry.object_id].backend
-    backends = sorted(configured_backends(), key=lambda backend: backend.alias != own)
-    return (type(backends[0]), backends[0].alias) if backends else (JobQueueBackend, own)
 
 
 def _as_json(value: Any) -> Any:

@@ -10,8 +10,6 @@ from uuid import UUID
 
 from .. import db
 from ..models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status
-from . import RunAborted
-from .backend import JobQueueBackend, known_tasks
 from .framework import (
     DEFAULT_TASK_QUEUE_NAME,
     TaskError,
@@ -19,8 +17,9 @@ from .framework import (
     TaskResultDoesNotExist,
     TaskResultStatus,
 )
+from .known import known_tasks
 
-_ABORTED = f"{RunAborted.__module__}.{RunAborted.__name__}"
+_ABORTED = "django_jobqueue.tasks.RunAborted"
 
 #: In a traceback, the line after the indented frames names the class. An exception group adds a margin.
 _CLASS_LINE = re.compile(r"^(?:  \| )?  .*\n(?:  \| )?([^\W\d][\w.<>]*)(?=:|$)", re.MULTILINE)
@@ -40,7 +39,7 @@ class StoredError(TaskError):  # type: ignore[misc, unused-ignore]
         raise ValueError(f"{self.exception_class_path!r} is not an exception that this process has loaded.")
 
 
-def find(backend: JobQueueBackend, result_id: str) -> Any:
+def find(alias: str, result_id: str) -> Any:
     try:
         entry = db.rows(JobQueueEntry).get(pk=UUID(str(result_id)), object_type="task")
     except (ValueError, JobQueueEntry.DoesNotExist):
@@ -49,7 +48,7 @@ def find(backend: JobQueueBackend, result_id: str) -> Any:
         raise TaskResultDoesNotExist(
             f"{result_id} is a result of {entry.object_id}, which is not registered."
         )
-    return of_entry(backend.alias, entry, status_of(entry))
+    return of_entry(alias, entry, status_of(entry))
 
 
 def status_of(entry: JobQueueEntry) -> Any:

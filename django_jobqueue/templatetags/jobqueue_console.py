@@ -96,3 +96,7 @@ def progress_text(run: JobQueueLogEntry) -> str:
     if count and run.progress_total:
         count = _("%(done)s of %(total)s") % {"done": count, "total": grouped(run.progress_total)}
     return " · ".join(filter(None, [count, run.progress_message]))
+
+
+def two_lines(first: object, second: object) -> str:
+    return format_html('{}<span class="jq-sub">{}</span>', first, second) if second else str(first)

@@ -22,6 +22,7 @@ from schemathesis.specs.openapi.checks import (
 
 from django_jobqueue.api.openapi import document
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory
+from django_jobqueue.urls import urlpatterns
 from tests.support.commands import ROOT
 
 from .rows import make_entry, make_notification, make_report, make_run
@@ -84,7 +85,9 @@ def test_schemathesis_finds_no_error_and_no_answer_outside_the_schema(root, appl
         "calendars": {"code": JobQueueCalendar.objects.create(code="HQ").pk},
         "objects": {"object_type": "codeunit", "object_id": "api.dunning"},
     }
-    schema = schemathesis.openapi.from_dict(json.loads(json.dumps(document("/api/jobqueue/"), default=str)))
+    schema = schemathesis.openapi.from_dict(
+        json.loads(json.dumps(document(urlpatterns, "/api/jobqueue/"), default=str))
+    )
     schema.app = application
     checks = [status_code_conformance, content_type_conformance, response_schema_conformance]
     statuses = set()

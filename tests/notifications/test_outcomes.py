@@ -10,7 +10,7 @@ from django.utils import translation
 from django_jobqueue import enqueue, enqueue_many, notifications
 from django_jobqueue.lifecycle import claim, lanes
 from django_jobqueue.models import JobQueueEntry, JobQueueNotification
-from django_jobqueue.notifications.receiver import notify_of_outcome
+from django_jobqueue.notifications.outbox import notify_of_outcome
 from django_jobqueue.testing import entry_change, run_due
 from tests.testapp.objects.basic import always_fails, noop
 from tests.testapp.objects.outbox import bank_import, log_in

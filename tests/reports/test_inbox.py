@@ -10,9 +10,9 @@ from django.core.files.storage import Storage, storages
 from django.http import Http404
 
 from django_jobqueue import notifications, reports
+from django_jobqueue.checks import check_report_storage
 from django_jobqueue.models import JobQueueNotification, JobQueueReport
 from django_jobqueue.notifications import channels
-from django_jobqueue.reports.checks import check_report_storage
 from tests.reports.readers import content
 
 TABLE = (["a"], [["ä"]])

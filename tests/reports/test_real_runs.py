@@ -4,7 +4,7 @@ import tracemalloc
 
 from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueEntry, JobQueueReport
-from django_jobqueue.reports import querysets
+from django_jobqueue.reports import tables
 from tests.reports.readers import csv_rows
 from tests.support import evidence
 from tests.support.waiting import wait_for, wait_for_status
@@ -29,7 +29,7 @@ def test_a_queryset_is_never_loaded_whole(db):
     Note.objects.bulk_create(Note(text=f"{number:x<200}") for number in range(30_000))
     tracemalloc.start()
     try:
-        count = sum(1 for _ in querysets.as_table(Note.objects)[1])
+        count = sum(1 for _ in tables.as_table(Note.objects)[1])
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

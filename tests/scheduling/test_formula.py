@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from django_jobqueue.scheduling import DateFormulaError, calc_date, to_english, to_language
-from django_jobqueue.scheduling.formula.letters import LETTERS
+from django_jobqueue.scheduling.formula.terms import LETTERS
 
 DAY = date(2027, 5, 19)  # a Wednesday in ISO week 20
 

@@ -1,22 +1,337 @@
+"""The entries' `ModelAdmin`: every hook that Django calls, and the routes to the other pages."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from types import MethodType
 from typing import Any
+from uuid import UUID
 
-from django.http import HttpRequest, HttpResponse
+from django.contrib import admin, messages
+from django.contrib.admin import widgets
+from django.contrib.admin.actions import delete_selected as django_delete_selected
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Q, QuerySet, prefetch_related_objects
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern
+from django.utils.html import format_html, format_html_join
+from django.utils.text import Truncator
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
 
-from ..overview.page import Overview
-from ..transfer.pages import TransferAdminMixin
-from .actions import EntryActions
-from .card import EntryCard
-from .deletion import EntryDeletion
-from .listing import EntryList
-from .pages import EntryPages
+from ... import db, registry
+from ...db import transactions
+from ...exceptions import InvalidTransition
+from ...lifecycle import explain, permissions, prerequisites
+from ...models import JobQueueEntry, JobQueueLogEntry, Status
+from ...templatetags import jobqueue_console as show
+from .. import fields
+from ..base import READ, View
+from ..edit_form import EditingAdmin
+from ..frame import admin_url, may_view
+from ..overview.page import overview_view
+from ..paging import MOST_COUNTED
+from ..transfer.pages import export_view, import_view
+from . import actions, card, listing, pages
+from .card import preview_of, preview_of_form
+from .form import EntryForm
+from .listing import CategoryFilter, StatusFilter
+from .state import state_of
+
+_MOST_STANDING_ENTRIES = 2000
+_BULK_ACTIONS = [actions.in_bulk(name) for name in actions.BUTTONS if name != "run_once"]
 
 
-class JobQueueEntryAdmin(
-    TransferAdminMixin, Overview, EntryPages, EntryDeletion, EntryActions, EntryCard, EntryList
-):
+class JobQueueEntryAdmin(EditingAdmin):
+    list_display = ("job", "state", "schedule", "next_run", "latest_run", "category_code")
+    list_filter = (StatusFilter, CategoryFilter, "recurring", "object_type")
+    list_select_related = ()
+    search_fields = ("description", "object_caption", "object_id", "parameter_string", "error_message", "key")
+    ordering = ("-id",)
+    # No index has this order, so the database cannot be tempted to walk one past the window.
+    narrowed_ordering = ("-created_at", "-id")
+    live_list = True
+    indexed_parameters = ("status", "category")
+    has_overview = True
+    actions = [*_BULK_ACTIONS, "delete_selected"]
+    form = EntryForm
+
+    class Media:
+        js = ["django_jobqueue/card.js"]
+
+    def get_urls(self) -> list[URLPattern]:
+        post = ("POST",)
+        routes: list[tuple[str, View, str, tuple[str, ...]]] = [
+            ("import/", import_view, "import", READ + post),
+            ("export/", export_view, "export", READ),
+            ("overview/", overview_view, "overview", READ),
+            ("preview/", pages.preview_view, "preview", post),
+            ("<uuid:entry_id>/preview/", pages.preview_view, "preview", post),
+            ("<uuid:entry_id>/status/", pages.status_view, "status", READ),
+            ("<uuid:entry_id>/error/", pages.error_view, "error", READ),
+            ("<uuid:entry_id>/record/", pages.record_view, "record", READ),
+            ("<uuid:entry_id>/request-page/", pages.request_page_view, "request_page", READ + post),
+            ("<uuid:entry_id>/do/<slug:action>/", actions.action_view, "action", post),
+            ("<uuid:entry_id>/reset/", actions.reset_view, "reset", post),
+        ]
+        own = [
+            self.route(path, MethodType(view, self), name, methods) for path, view, name, methods in routes
+        ]
+        return [*own, *super().get_urls()]
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        return pages.events_view(self, request, object_id)
+
+    # Permissions
+
+    def has_operate_permission(self, request: HttpRequest, obj: JobQueueEntry | None = None) -> bool:
+        return request.user.has_perm(permissions.OPERATE)
+
+    def has_import_permission(self, request: HttpRequest) -> bool:
+        return self.has_add_permission(request) and self.has_change_permission(request)
+
+    def has_export_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_or_change_permission(request)
+
+    # The list
+
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         tools = {
             "may_import": self.has_import_permission(request),
             "may_export": self.has_export_permission(request),
         }
-        return super().changelist_view(request, tools | (extra_context or {}))
+        response = super().changelist_view(request, tools | (extra_context or {}))
+        context = response.context_data if isinstance(response, TemplateResponse) else None
+        if context and "cl" in context:
+            context.update(listing.counts(self, request, context["cl"]))
+        return response
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        with suppress(ValueError):
+            return queryset.filter(pk=UUID(search_term.strip())), False
+        if request.resolver_match and request.resolver_match.url_name == "autocomplete":
+            newest = self.newest_rows(request, MOST_COUNTED) if search_term else None
+            queryset = (
+                queryset if newest is None else queryset.filter(newest).order_by(*self.narrowed_ordering)
+            )
+        return super().get_search_results(request, queryset, search_term)
+
+    def newest_rows(self, request: HttpRequest, size: int) -> Any:
+        """Recurring and failed entries are old, and still what people look for."""
+        with suppress(ValueError):
+            UUID(request.GET.get("q", "").strip())
+            return None
+        newest = super().newest_rows(request, size)
+        if newest is None:
+            return None
+        entries = JobQueueEntry.objects.primary()
+        standing = (entries.recurring_in(Status.values), entries.filter(status="error"))
+        return newest | Q(
+            pk__in=[
+                pk for some in standing for pk in some.values_list("pk", flat=True)[:_MOST_STANDING_ENTRIES]
+            ]
+        )
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        prefetch_related_objects(rows, "category", "calendar", "run_after")
+        listed = JobQueueEntry.objects.filter(pk__in=[entry.pk for entry in rows])
+        last_runs = {run.entry_id: run for run in listed.last_runs().summaries()}
+        sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
+        for entry in rows:
+            entry.listed_run = run = last_runs.get(entry.pk)
+            entry.listed_run_url = (
+                admin_url(self.admin_site, JobQueueLogEntry, "change", run.pk) if run and sees_log else ""
+            )
+
+    @admin.display(description=_("Description"), ordering="description")
+    def job(self, entry: JobQueueEntry) -> str:
+        runs = f"{entry.get_object_type_display()} {entry.object_id}"
+        argument = Truncator(entry.parameter_string).chars(40)
+        return show.two_lines(str(entry), " · ".join(filter(None, [runs, argument])))
+
+    @admin.display(description=_("Status"), ordering="status")
+    def state(self, entry: Any) -> str:
+        state = state_of(entry, entry.listed_run)
+        failing = entry.status == Status.ERROR or (entry.status == Status.READY and entry.attempts)
+        lines = [("", state.detail), (" jq-clip", entry.error_message[:200] if failing else "")]
+        details = format_html_join("", '<span class="jq-sub{}">{}</span>', (x for x in lines if x[1]))
+        return format_html("{}{}", show.badge(state.label, state.tone), details)
+
+    @admin.display(description=_("Schedule"))
+    def schedule(self, entry: JobQueueEntry) -> str:
+        return entry.schedule_in_words()
+
+    @admin.display(description=_("Next Run"), ordering="earliest_start")
+    def next_run(self, entry: JobQueueEntry) -> str | None:
+        start = explain.next_start(entry)
+        return show.two_lines(show.relative(start), show.when(start)) if start else None
+
+    @admin.display(description=_("Last Run"))
+    def latest_run(self, entry: Any) -> str | None:
+        run = entry.listed_run
+        if run is None:
+            return None
+        if run.open_for:
+            first, second = show.progress_bar(run), show.progress_text(run) or show.span(run.duration)
+        else:
+            first = format_html(
+                '<span class="jq-dot jq-{}">{}</span>', show.run_tone(run), show.run_label(run)
+            )
+            second = f"{show.relative(run.started_at)} · {show.span(run.duration)}"
+        lines = show.two_lines(first, second)
+        return (
+            format_html('<a href="{}">{}</a>', entry.listed_run_url, lines) if entry.listed_run_url else lines
+        )
+
+    @admin.display(description=_("Category"), ordering="category_id")
+    def category_code(self, entry: JobQueueEntry) -> str | None:
+        return entry.category_id
+
+    # The card
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        superuser = permissions.is_superuser(request.user)
+        names = {"as_system": "as_system" if superuser and obj and obj.owner_is_gone else None}
+        if not superuser:
+            names["user"] = "owner"
+        fieldsets = []
+        for title, options in card.FIELDSETS:
+            lines = [
+                tuple(filter(None, (names.get(name, name) for name in line))) for line in options["fields"]
+            ]
+            fieldsets.append((title, {**options, "fields": lines}))
+        return fieldsets
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [*super().get_readonly_fields(request, obj), "object_caption", "owner"]
+
+    @admin.display(description=_("User ID"))
+    def owner(self, entry: JobQueueEntry) -> str:
+        if entry._state.adding:
+            return gettext("You")
+        if entry.owner_is_gone:
+            return gettext("%s (deleted)") % entry.owner_name
+        return entry.owner_label or gettext("The system")
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if isinstance(db_field, models.DateTimeField):
+            return db_field.formfield(form_class=fields.DateTimeField)
+        if db_field.name == "run_after":
+            widget = widgets.AutocompleteSelectMultiple(db_field, self.admin_site)
+            field = db_field.formfield(widget=widget, queryset=self.get_queryset(request), **kwargs)
+            # Drops Select2's "clear all" cross, which is not valid markup. Each entry has its own.
+            field.widget.is_required = True
+            return field
+        if db_field.name == "user":
+            site, users = self.admin_site, db_field.related_model
+            if site.is_registered(users) and site.get_model_admin(users).get_search_fields(request):
+                return db_field.formfield(widget=widgets.AutocompleteSelect(db_field, site))
+            return db_field.formfield(widget=widgets.ForeignKeyRawIdWidget(db_field.remote_field, site))
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if field and isinstance(field.widget, widgets.RelatedFieldWidgetWrapper):
+            field.widget.can_change_related = field.widget.can_delete_related = False
+            field.widget.can_view_related = False
+        return field
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        """The picked object's `defaults`, so that the page shows what will be stored."""
+        asked = super().get_changeform_initial_data(request)
+        obj = registry.find(str(asked.get("object_type", "codeunit")), str(asked.get("object_id", "")))
+        defaults = dict(obj.defaults) if obj else {}
+        initial: dict[str, Any] = {"user": request.user.pk}
+        # Saving names an entry that is missing.
+        with suppress(ValidationError):
+            initial["run_after"] = prerequisites.resolve(defaults.pop("run_after", None))
+        template = JobQueueEntry(**defaults)
+        for field in JobQueueEntry._meta.fields:
+            if field.editable and (value := field.value_from_object(template)) != field.get_default():
+                initial[field.name] = value
+        return initial | asked
+
+    def write(self, request: HttpRequest, obj: Any, form: Any) -> None:
+        owner = obj.user_id
+        if form.adding:
+            obj.save(user=request.user)
+        elif set(form.changed_data) - {"run_after"}:
+            obj.save(user=request.user, expect=form.expectations())
+        form.save_prerequisites(request.user)
+        if not form.adding and obj.user_id != owner:
+            self.message_user(request, gettext("You changed what this entry runs, so it now runs as you."))
+
+    def render_change_form(
+        self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        original = context["original"]
+        form = context["adminform"].form
+        editable = original is None or self.has_change_permission(request, original)
+        context |= {
+            "editable": editable,
+            "zone_options": card.zone_options() if editable else "",
+            "groups": [card.field_group(fieldset, form) for fieldset in context["adminform"]],
+            "preview_url": self.url("preview", original.pk) if original else self.url("preview"),
+        }
+        if original:
+            # A refused form has left its values on `original`.
+            entry = self.viewable(request, str(original.pk)) if form.is_bound else original
+            context |= card.status_panel(self, request, entry)
+            context["differences"] = card.differences(entry)
+            context |= {"title": form.stored.get("description") or str(original), "subtitle": None}
+        context["preview"] = preview_of_form(form) if form.is_bound else preview_of(form.instance)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    # Deleting, without reading an entry's history
+
+    @admin.action(description=django_delete_selected.short_description, permissions=["delete"])  # type: ignore[attr-defined]
+    def delete_selected(self, request: HttpRequest, queryset: QuerySet[JobQueueEntry]) -> Any:
+        if not (entries := actions.selection(self, request, queryset)):
+            return None
+        chosen = self.get_queryset(request).filter(pk__in=[entry.pk for entry in entries])
+        if not request.POST.get("post"):
+            return django_delete_selected(self, request, chosen)
+        try:
+            with transactions.write():
+                return django_delete_selected(self, request, chosen)
+        except InvalidTransition as error:
+            self.message_user(request, str(error), messages.ERROR)
+            return None
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        try:
+            return super().delete_view(request, object_id, extra_context)
+        except InvalidTransition as error:
+            self.message_user(request, str(error), messages.ERROR)
+            return HttpResponseRedirect(self.url("changelist"))
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        entries = {entry.pk: entry for entry in objs}
+        running = (
+            JobQueueLogEntry.objects.open().filter(open_for__in=entries).values_list("open_for", flat=True)
+        )
+        protected = [
+            gettext("The run of “%s” that is under way. Stop it first.") % entries[pk] for pk in running if pk
+        ]
+        relations = JobQueueEntry._meta.get_fields(include_hidden=True)
+        pointing_here = [
+            field.related_model for field in relations if field.auto_created and not field.concrete
+        ]
+        if any(model._meta.app_label != self.opts.app_label for model in pointing_here):  # type: ignore[union-attr]
+            # The project's own rows may go too, or forbid it; only Django's full search can tell.
+            deleted, counts, lacking, more_protected = super().get_deleted_objects(objs, request)
+            return deleted, counts, lacking, [*protected, *more_protected]
+        links = db.rows(JobQueueEntry.run_after.through).filter(to_jobqueueentry__in=entries)
+        awaited = set(links.values_list("to_jobqueueentry", flat=True)[:1000])
+        lines: list[Any] = []
+        for entry in entries.values():
+            lines.append(format_html('<a href="{}">{}</a>', self.url("change", entry.pk), entry))
+            notes = [gettext("Its events go with it. Its log entries stay.")] if len(entries) == 1 else []
+            if entry.pk in awaited:
+                notes.append(gettext("Other entries wait for it, and will start without it."))
+            if entry.key:
+                notes.append(gettext("It is declared in code, so the next migration may create it again."))
+            if notes:
+                lines.append(notes)
+        allowed = all(self.has_delete_permission(request, entry) for entry in entries.values())
+        lacking = set() if allowed else {str(self.opts.verbose_name)}
+        return lines, {str(self.opts.verbose_name_plural): len(entries)}, lacking, protected

@@ -7,9 +7,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.db.models import QuerySet, prefetch_related_objects
+from django.db.models import prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern
 from django.utils import formats, timezone
 from django.utils.html import strip_tags
 from django.utils.translation import gettext
@@ -17,13 +16,12 @@ from django.utils.translation import gettext_lazy as _
 
 from ... import clock
 from ...lifecycle.explain import planned_runs
-from ...models import JobQueueEntry, JobQueueLogEntry, JobQueueRunner, Status
+from ...models import JobQueueLogEntry, JobQueueRunner, Status
 from ...models.entry import EntryQuerySet
 from ...templatetags import jobqueue_console as show
 from .. import charts
 from ..base import ConsoleAdmin
-from ..entries.listing import status_counts
-from ..paging import capped_counts
+from ..paging import Count, capped_counts
 from . import statistics
 
 _PERIODS = {
@@ -37,45 +35,42 @@ _MOST_LISTED = 12
 _MOST_RUNNING = 200
 
 
-class Overview(ConsoleAdmin):
-    def get_urls(self) -> list[URLPattern]:
-        return [self.route("overview/", self.overview_view, "overview"), *super().get_urls()]
+def overview_view(model_admin: ConsoleAdmin, request: HttpRequest) -> HttpResponse:
+    if not model_admin.has_view_or_change_permission(request):
+        raise PermissionDenied
+    period = request.GET.get("period", "")
+    period = period if period in _PERIODS else "day"
+    _label, step, count = _PERIODS[period]
+    starts = statistics.bucket_starts(step, count)
+    entries = EntryQuerySet.of(model_admin.get_queryset(request))
+    counts = capped_counts({status: entries.order_by().with_status(status) for status in Status})
+    failures, more_failures = statistics.failure_groups(starts[0], 8)
+    upcoming = _upcoming(entries, only_recurring=counts[Status.READY].capped)
+    return model_admin.page(
+        request,
+        "jobqueueentry/overview",
+        title=gettext("Overview"),
+        original=gettext("Overview"),
+        period=period,
+        periods=[(name, label) for name, (label, *_rest) in _PERIODS.items()],
+        counts={str(status): count for status, count in counts.items()},
+        chart=_chart(statistics.buckets(starts, step), step),
+        delay=statistics.delay(starts[0]),
+        failures=failures,
+        more_failures=more_failures,
+        sample=statistics.SAMPLE,
+        upcoming=upcoming,
+        next_run_column=_next_run_column(model_admin, request),
+        **_activity(),
+    )
 
-    def overview_view(self, request: HttpRequest) -> HttpResponse:
-        if not self.has_view_or_change_permission(request):
-            raise PermissionDenied
-        period = request.GET.get("period", "")
-        period = period if period in _PERIODS else "day"
-        _label, step, count = _PERIODS[period]
-        starts = statistics.bucket_starts(step, count)
-        entries = self.get_queryset(request)
-        counts = capped_counts(status_counts(entries))
-        failures, more_failures = statistics.failure_groups(starts[0], 8)
-        upcoming = _upcoming(entries, only_recurring=counts[Status.READY].capped)
-        return self.page(
-            request,
-            "jobqueueentry/overview",
-            title=gettext("Overview"),
-            original=gettext("Overview"),
-            period=period,
-            periods=[(name, label) for name, (label, *_rest) in _PERIODS.items()],
-            counts={str(status): count for status, count in counts.items()},
-            chart=_chart(statistics.buckets(starts, step), step),
-            delay=statistics.delay(starts[0]),
-            failures=failures,
-            more_failures=more_failures,
-            sample=statistics.SAMPLE,
-            upcoming=upcoming,
-            next_run_column=self._next_run_column(request),
-            **_activity(),
-        )
 
-    def _next_run_column(self, request: HttpRequest) -> str:
-        """The list sorts by a column's place, and only those who may act have a column of checkboxes."""
-        columns = list(self.get_list_display(request))
-        if "next_run" not in columns:
-            return ""
-        return str(columns.index("next_run") + bool(self.get_actions(request)))
+def _next_run_column(model_admin: ConsoleAdmin, request: HttpRequest) -> str:
+    """The list sorts by a column's place, and only those who may act have a column of checkboxes."""
+    columns = list(model_admin.get_list_display(request))
+    if "next_run" not in columns:
+        return ""
+    return str(columns.index("next_run") + bool(model_admin.get_actions(request)))
 
 
 def _axis(moments: list[tuple[float, datetime]], pattern: str) -> list[tuple[str, str]]:
@@ -90,8 +85,8 @@ def _chart(buckets: list[statistics.Bucket], step: timedelta) -> dict[str, Any]:
     for slot, bucket in enumerate(buckets):
         title = gettext("From %(time)s. Runs: %(runs)s, failed: %(failures)s") % {
             "time": strip_tags(show.when(bucket.start)),
-            "runs": "≈" * (not bucket.exact) + show.grouped(bucket.runs),
-            "failures": show.grouped(bucket.failures) + "+" * (bucket.failures > statistics.MOST_PER_BUCKET),
+            "runs": show.grouped(bucket.runs) if bucket.exact else f"≈{show.grouped(bucket.runs)}",
+            "failures": Count(bucket.failures, capped=bucket.failures > statistics.MOST_PER_BUCKET),
         }
         for amount, tone in ((bucket.runs, "good"), (bucket.failures, "bad")):
             if amount:
@@ -108,12 +103,12 @@ def _chart(buckets: list[statistics.Bucket], step: timedelta) -> dict[str, Any]:
     }
 
 
-def _upcoming(entries: QuerySet[JobQueueEntry], *, only_recurring: bool) -> dict[str, Any]:
+def _upcoming(entries: EntryQuerySet, *, only_recurring: bool) -> dict[str, Any]:
     """No index sorts all Ready entries by time, so among very many only the recurring ones are listed."""
     now = clock.now()
     soon = entries.filter(earliest_start__lte=clock.stored(now + _AHEAD)).order_by("earliest_start", "pk")
     waiting = [Status.READY, Status.ON_HOLD_INACTIVE, Status.ERROR]
-    found = list(EntryQuerySet.of(soon).recurring_in(waiting)[: _MOST_LISTED + 1])
+    found = list(soon.recurring_in(waiting)[: _MOST_LISTED + 1])
     if not only_recurring:
         found += soon.filter(status=Status.READY, recurring=False)[: _MOST_LISTED + 1]
     found.sort(key=lambda entry: entry.earliest_start or now)

@@ -4,9 +4,6 @@ import io
 import os
 import sys
 from argparse import SUPPRESS, ArgumentParser
-from importlib import import_module
-from pkgutil import iter_modules
-from types import ModuleType
 from typing import Any
 
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -16,16 +13,32 @@ from django.utils.translation import gettext as _
 
 from ...exceptions import InvalidTransition
 from ...lifecycle import validation
-from .. import subcommands
-from ..subcommands import _exit_codes as exit_codes
-from ..subcommands._terminal import TerminalCommand, printable
+from ..subcommands import entries, exit_codes, queue, runs, transfer
+from ..subcommands.terminal import TerminalCommand, printable
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
-def _subcommands() -> dict[str, ModuleType]:
-    names = [module.name for module in iter_modules(subcommands.__path__) if module.name[0] != "_"]
-    return {name.removesuffix("_"): import_module(f"{subcommands.__name__}.{name}") for name in names}
+SUBCOMMANDS = {
+    "adopt": queue.ADOPT,
+    "export": transfer.EXPORT,
+    "health": queue.HEALTH,
+    "hold": entries.HOLD,
+    "import": transfer.IMPORT,
+    "list": entries.LIST,
+    "logs": runs.LOGS,
+    "objects": queue.OBJECTS,
+    "pause": queue.PAUSE,
+    "prune": queue.PRUNE,
+    "ready": entries.READY,
+    "restart": entries.RESTART,
+    "resume": queue.RESUME,
+    "run": runs.RUN,
+    "show": entries.SHOW,
+    "stop": entries.STOP,
+    "sync": queue.SYNC,
+    "wake": entries.WAKE,
+}
 
 
 def _repeat_django_options(parser: ArgumentParser) -> None:
@@ -43,9 +56,9 @@ class Command(TerminalCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         choices = parser.add_subparsers(dest="subcommand", required=True, metavar="SUBCOMMAND")
-        for name, module in _subcommands().items():
-            subparser = choices.add_parser(name, help=str(module.HELP), description=str(module.HELP))
-            module.add_arguments(subparser)
+        for name, subcommand in SUBCOMMANDS.items():
+            subparser = choices.add_parser(name, help=subcommand.help, description=subcommand.help)
+            subcommand.add_arguments(subparser)
             subparser.add_argument("--json", action="store_true", help="Write JSON, for scripts.")
             _repeat_django_options(subparser)
 
@@ -63,9 +76,10 @@ class Command(TerminalCommand):
             sys.exit(_PIPE_CLOSED)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.use_colour = True if options["force_color"] else False if options["no_color"] else None
+        if options["force_color"] or options["no_color"]:
+            self.use_colour = options["force_color"]
         try:
-            _subcommands()[options["subcommand"]].handle(self, options)
+            SUBCOMMANDS[options["subcommand"]].handle(self, options)
         except CommandError as error:
             error.args = (printable(error),)
             raise

@@ -8,14 +8,15 @@ from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
-from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import Error
+from django.template.defaultfilters import pluralize
 
 from ... import db
 from ...conf import OPTIONS, setting
 from ...lifecycle import lanes
 from ...runtime import forks
+from ...runtime.cluster.host import is_used_by_project
 
 
 class Command(BaseCommand):
@@ -66,7 +67,7 @@ class Command(BaseCommand):
         )
         talks = options["verbosity"] > 0
         if talks and not options["burst"]:
-            self._say(f"Job queue started with {workers} worker{'s' * (workers != 1)}. Ctrl-C stops it.")
+            self._say(f"Job queue started with {workers} worker{pluralize(workers)}. Ctrl-C stops it.")
         try:
             say = self._say if talks else None
             Dispatcher(claimant, workers, burst=options["burst"], print_line=say, probe_socket=listener).run()
@@ -105,7 +106,7 @@ def _check_can_run(workers: int, options: dict[str, Any]) -> None:
         raise CommandError("The category flags need workers: with --workers 0, any cluster takes any entry.")
     if options["burst"]:
         raise CommandError("--burst needs workers: with --workers 0 it cannot tell when the work is done.")
-    if not hasattr(settings, "Q_CLUSTER"):
+    if not is_used_by_project():
         raise CommandError("--workers 0 sends work to the project's own qcluster, and Q_CLUSTER is not set.")
 
 

@@ -1,5 +1,1 @@
-"""The subcommands of `manage.py jobqueue`, one module each.
-
-A module has `HELP`, `add_arguments(parser)` and `handle(command, options)`. A trailing underscore is dropped
-from its name; a leading one marks a helper.
-"""
+"""The subcommands of `manage.py jobqueue`, by topic. `commands/jobqueue.py` lists them."""

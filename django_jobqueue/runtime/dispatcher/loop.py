@@ -25,8 +25,7 @@ from ..shared_memory import NEVER
 from .heartbeat import Heartbeat
 from .listener import Listener
 from .maintenance import MaintenanceProcesses
-from .own_pool import OwnPool
-from .pool import Pool
+from .pool import OwnPool, Pool
 from .probes import ProbeDeadlines, ProbeServer
 from .shutdown import Shutdown
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import socket
-import threading
 import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
-from typing import Any
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 
@@ -16,11 +14,10 @@ from .. import forks
 from ..shared_memory import Cell, SharedNumbers
 
 _CLIENT_SECONDS = 5
-_MOST_CLIENTS = 32
 
 
 class ProbeDeadlines(SharedNumbers):
-    """What the dispatcher has promised, in `time.monotonic()`: it renews both before they pass."""
+    """Each probe passes until its time, by `time.monotonic()`. A healthy dispatcher keeps moving both."""
 
     live_until = Cell(0)
     ready_until = Cell(1)
@@ -37,7 +34,7 @@ class ProbeServer:
         if not self._pid or forks.has_ended(self._pid):
             dispatcher = os.getpid()
             with self._listener.dup() as listener:
-                self._pid = forks.start(lambda: _serve(listener, self._deadlines, dispatcher))
+                self._pid = forks.start(lambda: _Server(listener, self._deadlines, dispatcher).run())
 
     def close(self) -> None:
         forks.forget(self._listener.fileno())
@@ -47,42 +44,45 @@ class ProbeServer:
                 os.waitpid(self._pid, 0)
 
 
-def _serve(listener: socket.socket, deadlines: ProbeDeadlines, dispatcher: int) -> None:
-    forks.die_with_parent()
-    places = threading.Semaphore(_MOST_CLIENTS)
+class _Server(ThreadingHTTPServer):
+    def __init__(self, listener: socket.socket, deadlines: ProbeDeadlines, dispatcher: int) -> None:
+        super().__init__(listener.getsockname(), _Request, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+        self._deadlines = deadlines
+        self._dispatcher = dispatcher
+        self.probes = {"/live": self._is_live, "/ready": self._is_ready}
 
-    def is_live() -> bool:
-        frozen = forks.state(dispatcher) == psutil.STATUS_STOPPED
-        return not frozen and time.monotonic() < deadlines.live_until
+    def run(self) -> None:
+        forks.die_with_parent()
+        self.serve_forever()
 
-    probes = {"/live": is_live, "/ready": lambda: is_live() and time.monotonic() < deadlines.ready_until}
+    def service_actions(self) -> None:
+        # Only Linux kills this process together with its parent.
+        if os.getppid() != self._dispatcher:
+            forks.leave(0)
 
-    def answer(client: socket.socket, address: Any) -> None:
-        try:
-            with client, suppress(OSError):
-                _Request(client, address, probes)  # type: ignore[arg-type]
-        finally:
-            places.release()
+    def handle_error(self, request: object, client_address: object) -> None:
+        """A client that hangs up is no news."""
 
-    listener.settimeout(1)
-    while os.getppid() == dispatcher:
-        with suppress(OSError):
-            accepted = listener.accept()
-            places.acquire()
-            threading.Thread(target=answer, args=accepted, daemon=True).start()
+    def _is_live(self) -> bool:
+        is_frozen = forks.state(self._dispatcher) == psutil.STATUS_STOPPED
+        return not is_frozen and time.monotonic() < self._deadlines.live_until
+
+    def _is_ready(self) -> bool:
+        return self._is_live() and time.monotonic() < self._deadlines.ready_until
 
 
 class _Request(BaseHTTPRequestHandler):
-    #: The probes by path.
-    server: Any
+    server: _Server
     timeout = _CLIENT_SECONDS
 
     def do_GET(self) -> None:
         path = self.path.partition("?")[0].rstrip("/")
-        if path not in self.server:
+        if path not in self.server.probes:
             status, text = 404, "Ask for /live or /ready."
         else:
-            status, text = (200, path[1:]) if self.server[path]() else (503, f"not {path[1:]}")
+            status, text = (200, path[1:]) if self.server.probes[path]() else (503, f"not {path[1:]}")
         self.send_response_only(status)
         self.send_header("Content-Type", "text/plain")
         self.send_header("Content-Length", str(len(text) + 1))
@@ -93,5 +93,5 @@ class _Request(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
-    def log_message(self, format: str, *args: Any) -> None:
+    def log_message(self, format: str, *args: object) -> None:
         """Probes come every few seconds."""

@@ -1,6 +1,7 @@
 """`--reload`: a parent that restarts the real `run_jobqueue` whenever the code changes.
 
-Django's reloader would run the dispatcher in a thread, and would not let jobs finish.
+Django's reloader only lists the files: its own loop would run the dispatcher in a thread, and would not let
+jobs finish.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from types import FrameType
 
@@ -25,7 +27,7 @@ from .. import forks
 
 #: Set for the child: the file in which it lists its code.
 _VARIABLE = "DJANGO_JOBQUEUE_RELOAD"
-_GLANCE_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 def join_parent() -> bool:
@@ -33,33 +35,34 @@ def join_parent() -> bool:
     if not (listing := os.environ.pop(_VARIABLE, "")):
         return False
     forks.die_with_parent(signal.SIGTERM)
-    Path(listing).write_text(json.dumps(_code()))
+    Path(listing).write_text(json.dumps(list(map(str, _ProjectCode().watched_files()))))
     return True
 
 
-def _code() -> list[str]:
+class _ProjectCode(autoreload.StatReloader):
     """The project's modules, and its apps' directories for what is new or imported late."""
-    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    paths = [*autoreload.iter_all_python_module_files(), *(app.path for app in apps.get_app_configs())]
-    libraries = tuple(os.path.realpath(path) + os.sep for path in installed)
-    real = (os.path.realpath(str(path)) for path in paths)
-    return [path for path in real if not path.startswith(libraries)]
+
+    def __init__(self) -> None:
+        super().__init__()
+        for app in apps.get_app_configs():
+            if not _is_installed_library(Path(app.path)):
+                self.watch_dir(Path(app.path), "**/*.py")
+
+    def watched_files(self, include_globs: bool = True) -> Iterator[Path]:
+        return (file for file in super().watched_files(include_globs) if not _is_installed_library(file))
 
 
-def _stamps(paths: set[str]) -> dict[Path, int]:
-    stamps = {}
-    for path in map(Path, paths):
-        with suppress(OSError):
-            for file in path.rglob("*.py") if path.is_dir() else [path]:
-                with suppress(OSError):
-                    stamps[file] = file.stat().st_mtime_ns
-    return stamps
+@cache
+def _is_installed_library(path: Path) -> bool:
+    roots = (Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib"))
+    return any(map(path.resolve().is_relative_to, roots))
 
 
 class Reloader:
     def __init__(self, say: Callable[[str], None]) -> None:
-        self._say, self._watched = say, set(_code())
-        self._stamps = _stamps(self._watched)
+        self._say = say
+        self._code = _ProjectCode()
+        self._stamps = dict(self._code.snapshot_files())
         self._child: subprocess.Popen[bytes] | None = None
         self._ending = False
 
@@ -78,14 +81,16 @@ class Reloader:
     def _wait_for_a_change(self, child: subprocess.Popen[bytes], listing: Path) -> Path | None:
         running = True
         while not self._ending:
-            time.sleep(_GLANCE_SECONDS)
-            before, self._stamps = self._stamps, _stamps(self._watched)
+            time.sleep(_POLL_SECONDS)
+            before = self._stamps
+            self._stamps = dict(self._code.snapshot_files())
             if differences := before.items() ^ self._stamps.items():
                 return _forget_bytecode([file for file, _stamp in differences])
             with suppress(ValueError):
-                if added := set(json.loads(listing.read_text())) - self._watched:
-                    self._watched |= added
-                    self._stamps = _stamps(added) | self._stamps
+                # The child has imported more than this process, if the code has changed since its start.
+                if added := set(map(Path, json.loads(listing.read_text()))) - self._code.extra_files:
+                    self._code.extra_files |= added
+                    self._stamps = dict(self._code.snapshot_files()) | self._stamps
             if running and child.poll() is not None and not self._ending:
                 running = False
                 self._say("The job queue is not running. It starts again when the code changes.")

@@ -15,10 +15,15 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
 
+from django.db import connections as databases
+from django.db import reset_queries
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
 from django.utils import timezone, translation
 
 from ... import db
 from ...conf import setting
+from ...db import transactions
 from ...exceptions import StopRequested
 from ...job import Progress
 from ...lifecycle import finish
@@ -28,7 +33,7 @@ from ...models import Cause, JobQueueEntry, tracking
 from .. import connections, forks
 from ..channel import Channel
 from ..shared_memory import JobMemory
-from . import call, job_connections
+from . import call
 from .output import Capture
 
 INTERRUPT = signal.SIGUSR1
@@ -76,7 +81,7 @@ class JobProcess:
         return bool(self._memory.stop)
 
     def _settle_in(self) -> None:
-        job_connections.set_up()
+        _set_up_connections()
         forks.be_first_out_of_memory()
         faulthandler.enable(2)
         # django-q2's workers are daemonic, which would keep jobs from using multiprocessing.
@@ -91,7 +96,7 @@ class JobProcess:
         signal.signal(INTERRUPT, self._interrupt)
         signal.signal(signal.SIGTERM, self._note_signal)
         signal.signal(signal.SIGINT, self._note_signal)
-        job_connections.before_job()
+        _check_connections_again()
         self._capture.begin()
         self._interruptible = True
         try:
@@ -117,7 +122,7 @@ class JobProcess:
 
     def _tidy_up(self) -> bool:
         """Undo what the next job must not inherit. Says whether a transaction was left open."""
-        left_open = job_connections.after_job()
+        left_open = _reset_connections()
         timezone.deactivate()
         translation.deactivate()
         with suppress(OSError):
@@ -143,3 +148,42 @@ def _is_too_large() -> bool:
     limit = setting("MAX_JOB_MEMORY_MB")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return limit is not None and peak > limit * 2**20
+
+
+def _set_up_connections() -> None:
+    connections.keep_open()
+    connection_created.connect(_configure)
+
+
+def _check_connections_again() -> None:
+    for connection in databases.all(initialized_only=True):
+        # The server may have restarted since the last job; this pings it before the first query.
+        vars(connection).update(health_check_enabled=True, health_check_done=False)
+
+
+def _reset_connections() -> bool:
+    """Says whether a transaction was left open."""
+    left_open = False
+    for connection in databases.all(initialized_only=True):
+        try:
+            left_open |= _in_transaction(connection)
+        except connection.Database.Error:  # type: ignore[attr-defined]
+            connection.errors_occurred = True
+        if (
+            left_open
+            or connection.errors_occurred
+            or connection.autocommit != connection.settings_dict["AUTOCOMMIT"]
+        ):
+            transactions.disconnect(connection)
+    reset_queries()
+    return left_open
+
+
+def _configure(connection: BaseDatabaseWrapper, **kwargs: object) -> None:
+    db.backend(connection).configure_for_jobs(holds_queue=connection.alias == db.alias())
+
+
+def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
+    if connection.in_atomic_block:
+        return True
+    return connection.connection is not None and db.backend(connection).in_raw_transaction()

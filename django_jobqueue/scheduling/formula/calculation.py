@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ..translation import gettext as _
-from .letters import ENGLISH, letters_of
 from .parser import DateFormulaError, error_at, parse, tidy
-from .terms import Term
+from .terms import ENGLISH, Term, letters_of
 
 
 def calc_date(formula: str, date: datetime.date, language: str = "en") -> datetime.date:

@@ -8,8 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ..translation import gettext as _
-from .letters import ENGLISH
-from .terms import Term
+from .terms import ENGLISH, Term
 
 MAX_LENGTH = 32
 COUNTS = range(10_000)

@@ -1,1 +1,0 @@
-"""The JSON of the REST API, which `jobqueue --json` writes too."""

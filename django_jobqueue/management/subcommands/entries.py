@@ -1,0 +1,152 @@
+"""Listing entries, showing one, and acting on one."""
+
+import json
+from argparse import ArgumentParser
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.utils.translation import gettext as _
+
+from ... import db, formatting, registry
+from ...lifecycle import explain
+from ...models import JobQueueEntry, JobQueueLogEntry, Status
+from . import common
+from .common import next_start, number, status_of, text
+from .terminal import Options, Subcommand, TerminalCommand, one_line
+
+_AT_ONCE = 1000
+
+
+def _list_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--status", action="append", choices=Status.values, help="Can be repeated.")
+    parser.add_argument("--category", type=text, metavar="CODE")
+    parser.add_argument("--object", type=text, metavar="ID")
+    parser.add_argument("--owner", type=text, metavar="USERNAME")
+    parser.add_argument("--search", type=text, metavar="TEXT", help="A part of the description.")
+    parser.add_argument("--limit", type=number(1, 10**9), default=100, help="At most this many. Default 100.")
+
+
+def _list(command: TerminalCommand, options: Options) -> None:
+    wanted = {
+        "status__in": options["status"],
+        "category": options["category"],
+        "object_id": options["object"] and registry.normal_id(options["object"]),
+        "description__icontains": options["search"],
+    }
+    matching = JobQueueEntry.objects.primary().filter(
+        **{name: value for name, value in wanted.items() if value}
+    )
+    if options["owner"]:
+        matching = matching.owned_by(options["owner"])
+    entries = list(matching.order_by("-pk")[: options["limit"] + 1])
+    shown = entries[: options["limit"]]
+    if options["json"]:
+        command.print_json(_as_json(shown))
+    elif shown:
+        columns = [_("ID"), _("Description"), _("Object"), _("Status"), _("Next Start"), _("Category")]
+        command.print_table(columns, map(_cells, shown))
+    else:
+        command.say(_("No entries."))
+    if len(entries) > len(shown):
+        command.stderr.write(_("These are the newest %d. --limit shows more.") % len(shown), str)
+
+
+LIST = Subcommand("List entries, newest first.", _list, _list_arguments)
+
+
+def _cells(entry: JobQueueEntry) -> list[object]:
+    return [
+        entry.pk,
+        entry.description,
+        f"{entry.object_type} {entry.object_id}",
+        status_of(entry),
+        next_start(entry),
+        entry.category_id or "",
+    ]
+
+
+def _as_json(entries: list[JobQueueEntry]) -> Any:
+    from ...api.entries import JobQueueEntrySerializer, load_related
+
+    for start in range(0, len(entries), _AT_ONCE):
+        load_related(entries[start : start + _AT_ONCE])
+    return JobQueueEntrySerializer(entries, many=True).data
+
+
+def _show(command: TerminalCommand, options: Options) -> None:
+    entry = common.find(options["entry"])
+    data = common.entry_as_json(entry)
+    if options["json"]:
+        command.print_json(data)
+        return
+    runs = db.rows(JobQueueLogEntry)
+    last = runs.filter(pk=data["last_run"]["id"]).first() if data["last_run"] else None
+    facts = {
+        _("ID"): entry.pk,
+        _("Description"): entry.description,
+        _("Object"): f"{entry.object_type} {entry.object_id} ({entry.object_caption})",
+        _("Status"): common.status_of(entry),
+        _("Not starting"): data["why_not_starting"],
+        _("Schedule"): data["schedule_in_words"],
+        _("Next Start"): common.next_start(entry),
+        _("Upcoming runs"): _upcoming(entry),
+        _("Owner"): entry.owner_label or _("The system"),
+        _("Category"): entry.category_id,
+        _("Priority"): entry.priority,
+        _("Parameter String"): entry.parameter_string,
+        _("Parameters"): entry.parameters and json.dumps(entry.parameters, ensure_ascii=False),
+        _("Record"): f"{entry.record_type} {entry.record_id}".strip(),
+        _("Run After"): ", ".join(data["run_after"]),
+        _("Attempts"): f"{entry.attempts} / {max(entry.max_attempts, 1)}",
+        _("Job Timeout"): entry.job_timeout,
+        _("Expiration"): formatting.timestamp(entry.expiration),
+        _("Last run"): last and common.summary(last),
+        _("Error Message"): entry.error_message,
+    }
+    command.print_table(["", ""], [pair for pair in facts.items() if pair[1]], header=False)
+    if (failure := explain.uncleared_failure(entry)) and failure.call_stack:
+        command.say(f"\n{failure.call_stack.rstrip()}")
+
+
+SHOW = Subcommand(
+    "Show an entry: its set-up, why it is not starting, and its last run or error.",
+    _show,
+    common.add_entry_argument,
+)
+
+
+def _upcoming(entry: JobQueueEntry) -> str:
+    """Counted from now, as Set Status to Ready would. An entry under way keeps a rhythm of its own."""
+    at_rest = entry.status in (Status.ON_HOLD, Status.ERROR) and not common.next_start(entry)
+    if entry.recurring and at_rest:
+        with suppress(ValidationError):
+            return ", ".join(map(formatting.timestamp, entry.upcoming_runs(3)))
+    return ""
+
+
+def act(command: TerminalCommand, options: Options, action: Callable[[JobQueueEntry], None]) -> None:
+    entry = common.find(options["entry"])
+    action(entry)
+    if options["json"]:
+        command.print_json(common.entry_as_json(entry))
+        return
+    note = entry.why_not_starting() if entry.status == Status.READY else ""
+    if entry.hold_requested:
+        note = _("It goes On Hold when this run ends.")
+    command.say(one_line(f"{entry}: {entry.get_status_display()}. {note}".strip()))
+
+
+def _action(method: Callable[[JobQueueEntry], None], help: str) -> Subcommand:
+    return Subcommand(help, partial(act, action=method), common.add_entry_argument)
+
+
+HOLD = _action(JobQueueEntry.set_on_hold, "Set On Hold: no further run starts.")
+READY = _action(
+    JobQueueEntry.set_status_to_ready, "Set Status to Ready: the entry runs according to its schedule."
+)
+RESTART = _action(JobQueueEntry.restart, "Make the failed or stopped occurrence due again.")
+STOP = _action(JobQueueEntry.stop, "End the entry's run, and put it On Hold.")
+WAKE = _action(JobQueueEntry.wake, "Make a Ready or inactive entry due now. Never lifts a hold.")
