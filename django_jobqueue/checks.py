@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
 from django.apps import apps
 from django.conf import settings
@@ -26,7 +25,7 @@ def _error(number: int, message: str, hint: str | None = None) -> checks.Error:
 
 
 @checks.register("django_jobqueue")
-def check_set_up(**kwargs: Any) -> list[checks.CheckMessage]:
+def check_set_up(**kwargs: object) -> list[checks.CheckMessage]:
     # The later checks read the settings, so they need sound ones.
     return [*_settings(), *_apps()] or [*_commands(), *_middleware(), *_one_database(), *_object_defaults()]
 
@@ -87,7 +86,7 @@ def _object_defaults() -> Iterator[checks.Error]:
 
 
 @checks.register("django_jobqueue")
-def check_report_storage(**kwargs: Any) -> list[checks.CheckMessage]:
+def check_report_storage(**kwargs: object) -> list[checks.CheckMessage]:
     # Only a warning: the process that checks need not be one that stores reports.
     has_reports = any(obj.type == "report" for obj in registry.all_objects())
     problem = _report_storage_problem() if has_reports else ""

@@ -2,11 +2,17 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import AbstractBaseUser, AnonymousUser
+
+#: An instance of the project's user model. `None` means that code is acting.
+Actor: TypeAlias = "AbstractBaseUser | AnonymousUser | None"
 
 
 class Option(NamedTuple):
@@ -27,7 +33,7 @@ def _or_none(option: Option) -> Option:
     )
 
 
-def _is_text(value: Any) -> bool:
+def _is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip())
 
 
@@ -39,7 +45,7 @@ def _is_address(value: Any) -> bool:
     return True
 
 
-def _is_url(value: Any) -> bool:
+def _is_url(value: object) -> bool:
     return isinstance(value, str) and "://" in value
 
 

@@ -1,4 +1,6 @@
 from datetime import timedelta
+from importlib import import_module
+from typing import Any
 
 from django.utils.translation import gettext as _
 
@@ -39,3 +41,10 @@ class Retry(Exception):
 def missing_extra(name: str) -> str:
     """The message for a feature whose optional dependencies are not installed."""
     return _("This needs an extra: pip install 'django-jobqueue[%s]'.") % name
+
+
+def import_extra(module: str, extra: str, error: type[Exception]) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as cause:
+        raise error(missing_extra(extra)) from cause

@@ -1,7 +1,5 @@
 """Times and durations as people read and type them."""
 
-from __future__ import annotations
-
 import re
 from datetime import datetime, timedelta
 

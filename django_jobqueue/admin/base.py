@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
+from django.db.models import Model, Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
@@ -23,11 +24,6 @@ from . import frame
 from .frame import Frame, admin_url
 from .paging import BoundedChangeList, CappedPaginator
 
-if TYPE_CHECKING:
-    ModelAdmin = admin.ModelAdmin[Any]
-else:
-    ModelAdmin = admin.ModelAdmin
-
 View = Callable[..., HttpResponseBase]
 
 READ = ("GET", "HEAD")
@@ -35,7 +31,7 @@ READ = ("GET", "HEAD")
 REFUSALS = (InvalidTransition, ValidationError, PermissionDenied)
 
 
-class ConsoleAdmin(ModelAdmin):
+class ConsoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
@@ -104,7 +100,9 @@ class ConsoleAdmin(ModelAdmin):
             {**self.admin_site.each_context(request), **shared, **context},
         )
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
         context = {"title": self.opts.verbose_name_plural, **(extra_context or {})}
         return super().changelist_view(request, context)
 
@@ -114,7 +112,7 @@ class ConsoleAdmin(ModelAdmin):
     def get_paginator(self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kw: Any) -> Any:
         return CappedPaginator(queryset, per_page, wanted_page=request.GET.get("p", ""))
 
-    def newest_rows(self, request: HttpRequest, size: int) -> Any:
+    def newest_rows(self, request: HttpRequest, size: int) -> Q | None:
         """A condition for the newest `size` rows; `None` if the table has no more than that."""
         return BoundedChangeList.newest(self.get_queryset(request), size)
 
@@ -126,10 +124,10 @@ class ReadOnlyAdmin(ConsoleAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
         return False
 
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
         return False
 
 

@@ -1,7 +1,5 @@
 """Geometry for the console's SVG charts. Numbers leave as text, so that no locale gives them a comma."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any, NamedTuple

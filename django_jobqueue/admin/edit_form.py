@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django import forms
 from django.core import signing
@@ -18,15 +18,10 @@ from ..exceptions import EditConflict
 from .base import REFUSALS, ConsoleAdmin, reason
 from .fields import in_words
 
-if TYPE_CHECKING:
-    ModelForm = forms.ModelForm[Any]
-else:
-    ModelForm = forms.ModelForm
-
 SHOWN = "_shown"
 
 
-class EditForm(ModelForm):
+class EditForm(forms.ModelForm):  # type: ignore[type-arg]
     """`shown` travels with the page, in a hidden input."""
 
     request: HttpRequest
@@ -39,7 +34,8 @@ class EditForm(ModelForm):
         super().__init__(*args, **kwargs)
         self.adding = self.instance._state.adding
         self.stored = self.current_values()
-        self.shown, self.unreadable = dict(self.stored), False
+        self.shown = dict(self.stored)
+        self.unreadable = False
         if token := self.data.get(SHOWN):
             try:
                 self.shown |= self._decode(signing.loads(token, salt=self._salt()))
@@ -51,7 +47,8 @@ class EditForm(ModelForm):
         return f"django_jobqueue.{self.instance._meta.model_name}.{'' if self.adding else self.instance.pk}"
 
     def _model_fields(self) -> dict[str, Any]:
-        wanted, meta = {*self.fields, *self.also_remembered}, self.instance._meta
+        wanted = {*self.fields, *self.also_remembered}
+        meta = self.instance._meta
         return {field.name: field for field in (*meta.fields, *meta.many_to_many) if field.name in wanted}
 
     def current_values(self) -> dict[str, Any]:
@@ -69,14 +66,16 @@ class EditForm(ModelForm):
         return value
 
     def token(self) -> str:
-        fields, encoded = self._model_fields(), {}
+        fields = self._model_fields()
+        encoded = {}
         for name, value in self.shown.items():
             plain = value is None or fields[name].many_to_many or isinstance(fields[name], models.JSONField)
             encoded[name] = value if plain else str(value)
         return signing.dumps(encoded, salt=self._salt(), compress=True)
 
     def _decode(self, encoded: dict[str, Any]) -> dict[str, Any]:
-        fields, values = self._model_fields(), {}
+        fields = self._model_fields()
+        values = {}
         for name in encoded.keys() & fields.keys():
             value = encoded[name]
             try:
@@ -144,7 +143,8 @@ class EditingAdmin(ConsoleAdmin):
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
-        form.request, form.refusal = request, getattr(request, "jobqueue_refusal", None)  # type: ignore[attr-defined]
+        form.request = request  # type: ignore[attr-defined]
+        form.refusal = getattr(request, "jobqueue_refusal", None)  # type: ignore[attr-defined]
         return form
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -160,7 +160,7 @@ class EditingAdmin(ConsoleAdmin):
         except REFUSALS as error:
             raise _Refused from error
 
-    def write(self, request: HttpRequest, obj: Any, form: Any) -> None:
+    def write(self, request: HttpRequest, obj: Any, form: EditForm) -> None:
         if form.adding:
             obj.save()
         elif edited := form.edited_columns():
@@ -175,7 +175,7 @@ class _Refused(Exception):
     """Rolls back the admin's transaction, and tells a refused save from a refused page."""
 
 
-def _refuse_conflicts(locked: Any, mine: Any, shown: dict[str, Any], edited: Iterable[str]) -> None:
+def _refuse_conflicts(locked: Any, mine: models.Model, shown: dict[str, Any], edited: Iterable[str]) -> None:
     if lost := [name for name in edited if getattr(locked, name) not in (shown[name], getattr(mine, name))]:
         captions = ", ".join(str(locked._meta.get_field(name).verbose_name) for name in lost)
         raise EditConflict(_("Someone else changed this in the meantime (%s).") % captions, tuple(lost))

@@ -1,7 +1,5 @@
 """Values as people write them: form fields that know when they were left alone, and plain words."""
 
-from __future__ import annotations
-
 import re
 from datetime import datetime, timedelta
 from typing import Any

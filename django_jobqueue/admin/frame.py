@@ -1,7 +1,5 @@
 """What surrounds every page: its tabs, its banners and its time zone."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -26,7 +24,7 @@ def admin_url(site: AdminSite, model: type[Model], page: str, *args: Any) -> str
     return reverse(name, args=[quote(arg) for arg in args], current_app=site.name)
 
 
-def may_view(site: AdminSite, request: HttpRequest, model: type[Model], obj: Any = None) -> bool:
+def may_view(site: AdminSite, request: HttpRequest, model: type[Model], obj: Model | None = None) -> bool:
     return site.is_registered(model) and site.get_model_admin(model).has_view_or_change_permission(
         request, obj
     )
@@ -47,7 +45,9 @@ class Banner(NamedTuple):
 
 class Frame:
     def __init__(self, model_admin: Any, request: HttpRequest) -> None:
-        self.model_admin, self.site, self.request = model_admin, model_admin.admin_site, request
+        self.model_admin = model_admin
+        self.site = model_admin.admin_site
+        self.request = request
         self.zone = timezone.get_current_timezone_name()
 
     @cached_property
@@ -94,7 +94,8 @@ class Frame:
     def banners(self) -> list[Banner]:
         if not (self.sees_entries or self.sees_log):
             return []
-        state, banners = models.JobQueueState.current(), []
+        state = models.JobQueueState.current()
+        banners = []
         if mismatch := state.environment_mismatch():
             banners.append(Banner("bad", mismatch))
         if state.paused:

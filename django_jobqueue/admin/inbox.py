@@ -1,12 +1,11 @@
 """The Report Inbox and notifications. Every staff user has their own."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.template.defaultfilters import filesizeformat
@@ -34,7 +33,7 @@ class UnreadFilter(admin.SimpleListFilter):
     title = _("Read")
     parameter_name = "read"
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+    def lookups(self, request: HttpRequest, model_admin: object) -> Iterable[tuple[Any, Any]]:
         return [("no", _("Unread")), ("yes", _("Read"))]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
@@ -47,7 +46,7 @@ class InboxAdmin(ReadOnlyAdmin):
     indexed_parameters = ()
     actions = ["mark_as_read"]
 
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def has_view_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
         """The queryset decides which rows."""
         return request.user.is_active
 
@@ -92,7 +91,7 @@ class JobQueueReportAdmin(InboxAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[JobQueueReport]:
         return reports.readable_by(request.user)
 
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
         return request.user.is_active
 
     def get_urls(self) -> list[URLPattern]:

@@ -1,7 +1,6 @@
 """The log: every run, read-only."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -10,7 +9,7 @@ from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils.html import format_html
@@ -39,12 +38,14 @@ class EntryFilter(admin.SimpleListFilter):
     title = _("Job Queue Entry")
     parameter_name = "entry"
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+    def lookups(self, request: HttpRequest, model_admin: object) -> Iterable[tuple[Any, Any]]:
         if not (asked := _asked_entry(request)):
             return []
         return [(self.value(), str(db.rows(JobQueueEntry).filter(pk=asked).first() or asked))]
 
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+    def queryset(
+        self, request: HttpRequest, queryset: QuerySet[JobQueueLogEntry]
+    ) -> QuerySet[JobQueueLogEntry]:
         return RunQuerySet.of(queryset).of_entry(asked) if (asked := _asked_entry(request)) else queryset
 
 
@@ -52,17 +53,19 @@ class OutcomeFilter(admin.SimpleListFilter):
     title = _("Status")
     parameter_name = "status"
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+    def lookups(self, request: HttpRequest, model_admin: object) -> Iterable[tuple[Any, Any]]:
         return LogStatus.choices
 
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+    def queryset(
+        self, request: HttpRequest, queryset: QuerySet[JobQueueLogEntry]
+    ) -> QuerySet[JobQueueLogEntry]:
         if self.value() == LogStatus.IN_PROCESS:
             return queryset.filter(pk__in=list(JobQueueLogEntry.objects.open().values_list("pk", flat=True)))
         return queryset.filter(status=self.value()) if self.value() else queryset
 
 
 class LogChangeList(BoundedChangeList):
-    def get_ordering(self, request: HttpRequest, queryset: QuerySet[Any]) -> Any:
+    def get_ordering(self, request: HttpRequest, queryset: QuerySet[JobQueueLogEntry]) -> Any:
         """Newest first, along whichever index serves the filter."""
         if "o" in request.GET:
             return super().get_ordering(request, queryset)
@@ -88,11 +91,14 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[BoundedChangeList]:
         return LogChangeList
 
-    def newest_rows(self, request: HttpRequest, size: int) -> Any:
-        rows, asked = self.get_queryset(request), _asked_entry(request)
+    def newest_rows(self, request: HttpRequest, size: int) -> Q | None:
+        rows = self.get_queryset(request)
+        asked = _asked_entry(request)
         return BoundedChangeList.newest(RunQuerySet.of(rows).of_entry(asked) if asked else rows, size)
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
         response = super().changelist_view(request, extra_context)
         context = response.context_data if isinstance(response, TemplateResponse) else None
         if context and "cl" in context and (asked := _asked_entry(request)):
@@ -111,7 +117,9 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
         if run is None:
             return self._get_obj_does_not_exist_redirect(request, self.opts, object_id)  # type: ignore[attr-defined, no-any-return]
         run.refresh_from_db(fields=RunQuerySet.BULKY_FIELDS)
-        site, report_url, may_stop = self.admin_site, "", False
+        site = self.admin_site
+        report_url = ""
+        may_stop = False
         report = reports.readable_by(request.user).filter(log_entry=run.pk).first()
         if report and site.is_registered(JobQueueReport):
             report_url = admin_url(site, JobQueueReport, "download", report.pk)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.contrib.admin.options import IS_POPUP_VAR, TO_FIELD_VAR, IncorrectLookupParameters
 from django.contrib.admin.views.main import ALL_VAR, ORDER_VAR, PAGE_VAR, ChangeList
@@ -15,11 +15,6 @@ from django.http import HttpRequest
 
 from .. import db
 from ..templatetags.jobqueue_console import grouped
-
-if TYPE_CHECKING:
-    BasePaginator = Paginator[Any]
-else:
-    BasePaginator = Paginator
 
 Key = TypeVar("Key")
 
@@ -60,13 +55,14 @@ def capped_counts(querysets: Mapping[Key, QuerySet[Any]], cap: int = 1000) -> di
     return {key: Count(min(found, cap), found > cap) for key, found in zip(querysets, numbers, strict=True)}
 
 
-class CappedPaginator(BasePaginator):
+class CappedPaginator(Paginator):  # type: ignore[type-arg]
     """Counts only a little beyond the wanted page, so every row can still be reached."""
 
     def __init__(self, queryset: QuerySet[Any], per_page: int, wanted_page: str) -> None:
         super().__init__(queryset, per_page)
         page = int(wanted_page) if wanted_page.isdecimal() and len(wanted_page) < 9 else 1
-        self.queryset, self.cap = queryset, max(MOST_COUNTED, (page + 10) * per_page)
+        self.queryset = queryset
+        self.cap = max(MOST_COUNTED, (page + 10) * per_page)
 
     @cached_property
     def total(self) -> Count:

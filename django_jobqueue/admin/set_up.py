@@ -1,7 +1,5 @@
 """Categories and calendars."""
 
-from __future__ import annotations
-
 import re
 from datetime import timedelta
 from typing import Any
@@ -42,7 +40,7 @@ class CodeAdmin(EditingAdmin):
     #: The entry's field that points here.
     entry_field: str
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_readonly_fields(self, request: HttpRequest, obj: Model | None = None) -> list[str]:
         # Another code would be another row, not a new name.
         return [*super().get_readonly_fields(request, obj), *(["code"] if obj else [])]
 
@@ -70,7 +68,9 @@ class JobQueueCategoryAdmin(CodeAdmin):
         running = list(JobQueueLogEntry.objects.open().values_list("category_code", flat=True))
         linked = may_view(self.admin_site, request, JobQueueEntry)
         for row in rows:
-            row.listed_entries, row.listed_running, row.linked = counts[row.pk], running.count(row.pk), linked
+            row.listed_entries = counts[row.pk]
+            row.listed_running = running.count(row.pk)
+            row.linked = linked
 
     @admin.display(description=_("Status"), ordering="on_hold")
     def state(self, category: JobQueueCategory) -> str:
@@ -136,7 +136,7 @@ class JobQueueCalendarAdmin(CodeAdmin):
     list_display = ("code", "description", "country", "region", "weekend")
     fields = ("code", "description", "country", "region", "weekend_days", "closed_days", "next_closed_days")
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_readonly_fields(self, request: HttpRequest, obj: Model | None = None) -> list[str]:
         return [*super().get_readonly_fields(request, obj), "next_closed_days"]
 
     @admin.display(description=_("Weekend Days"))

@@ -1,7 +1,5 @@
 """The API about itself. It tells nothing of the queue, so any signed-in user may read it."""
 
-from __future__ import annotations
-
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from .endpoint import Endpoint
-from .errors import NotInstalled
+from .formats import NotInstalled
 
 _LISTS = {
     "entries": "entry-list",

@@ -1,7 +1,5 @@
 """What every endpoint shares. Only authentication and throttling come from the project's DRF settings."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
@@ -19,7 +17,8 @@ from rest_framework.response import Response
 from rest_framework.schemas.inspectors import DefaultSchema
 
 from .. import limits
-from . import errors, formats
+from ..lifecycle import permissions
+from . import formats
 from .filters import FilterBackend
 from .paging import KeysetPagination
 
@@ -73,13 +72,14 @@ class Endpoint(viewsets.GenericViewSet[Any]):
             raise exceptions.PermissionDenied(_("%(user)s lacks the permission %(permission)s.") % values)
 
     def has(self, permission: str) -> bool:
-        return hasattr(self.request.user, "has_perm") and self.request.user.has_perm(permission)
+        return permissions.has(self.request.user, permission)
 
     def may_read(self) -> bool:
         return self.view_permission is None or self.has(self.view_permission)
 
     def get_object(self) -> Any:
-        key, rows = self.kwargs[self.lookup_field], self.get_queryset()
+        key = self.kwargs[self.lookup_field]
+        rows = self.get_queryset()
         try:
             found = rows.filter(pk=key).first() if limits.is_storable(key) else None
         except (ValueError, ValidationError):
@@ -106,7 +106,7 @@ class Endpoint(viewsets.GenericViewSet[Any]):
         return Response(status=status.HTTP_204_NO_CONTENT)
 
     def get_exception_handler(self) -> Any:
-        return errors.respond
+        return formats.respond
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         # A site-wide cache must not answer with an old status, or with another user's rows.

@@ -15,6 +15,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from .. import db, declarations, registry
+from ..conf import Actor
 from ..db import transactions
 from ..exceptions import EditConflict
 from ..lifecycle import actions, edit, explain, permissions, prerequisites
@@ -28,25 +29,13 @@ from .filters import EntryFilters
 from .logs import JobQueueLogEntrySerializer, JobQueueRunSerializer
 
 _QUEUE_FIELDS = (
-    "object_caption",
-    "owner_name",
-    "status",
-    "attempts",
-    "error_message",
-    "scheduled_for",
-    "expired",
-    "last_ready_state",
-    "hold_requested",
-    "created_at",
-    "succeeded_at",
-    "finished_at",
-    "key",
-    "revision",
-)
+    "object_caption", "owner_name", "status", "attempts", "error_message", "scheduled_for", "expired",
+    "last_ready_state", "hold_requested", "created_at", "succeeded_at", "finished_at", "key", "revision",
+)  # fmt: skip
 _SETTABLE = tuple(field.name for field in JobQueueEntry._meta.fields if field.editable)
 
 
-def load_related(entries: Sequence[Any], only_runs_of: Any = None) -> None:
+def load_related(entries: Sequence[Any], only_runs_of: Actor = None) -> None:
     """What the serializer shows of other rows, in a few queries for any number of entries."""
     keys = [entry.pk for entry in entries]
     runs = JobQueueEntry.objects.filter(pk__in=keys).last_runs()
@@ -82,16 +71,9 @@ class JobQueueEntrySerializer(ModelSerializer):
     class Meta:
         model = JobQueueEntry
         fields: tuple[str, ...] = (
-            "id",
-            *_SETTABLE,
-            "run_after",
-            *_QUEUE_FIELDS,
-            "object_number",
-            "owner_is_gone",
-            "is_running",
-            "last_run",
-            "actions",
-        )
+            "id", *_SETTABLE, "run_after", *_QUEUE_FIELDS, "object_number", "owner_is_gone", "is_running",
+            "last_run", "actions",
+        )  # fmt: skip
 
     def get_actions(self, entry: Any) -> list[str]:
         return actions.available(entry, running=entry.has_open_run)
@@ -174,7 +156,7 @@ _SERIALIZERS: dict[str, Any] = {
 }
 
 
-def _operation(name: str, method: Callable[[JobQueueEntry, Any], None], summary: str) -> Any:
+def _operation(name: str, method: Callable[[JobQueueEntry, Actor], None], summary: str) -> Any:
     def operate(self: EntryViewSet, request: Request, **kwargs: Any) -> Response:
         entry = self.get_object()
         method(entry, request.user)
@@ -182,7 +164,8 @@ def _operation(name: str, method: Callable[[JobQueueEntry, Any], None], summary:
             return self._show(entry)
         return Response({"id": entry.pk, "status": entry.status})
 
-    operate.__name__, operate.__doc__ = name, summary
+    operate.__name__ = name
+    operate.__doc__ = summary
     return action(["post"], detail=True, url_path=name.replace("_", "-"))(operate)
 
 

@@ -1,7 +1,5 @@
 """Fields that ignore the project's DRF formats, and writes that drop no key in silence."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from datetime import datetime, time, timedelta
@@ -111,7 +109,8 @@ class ModelSerializer(serializers.ModelSerializer[Any]):
         return values
 
     def _from_form(self, form: QueryDict, name: str) -> Any:
-        field, value = self.fields.get(name), form[name]
+        field = self.fields.get(name)
+        value = form[name]
         if isinstance(field, serializers.ListField):
             return [item for item in form.getlist(name) if item]
         if isinstance(field, serializers.JSONField):

@@ -1,7 +1,5 @@
 """The filters of each list. They are named after the fields."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from datetime import datetime
 from difflib import get_close_matches
@@ -105,7 +103,8 @@ class OwnerName(filters.CharFilter):  # type: ignore[misc]
 class Search(filters.CharFilter):  # type: ignore[misc]
     def __init__(self, *names: str) -> None:
         super().__init__(max_length=250)
-        self.names, self.help = names, f"Every word must be in one of: {', '.join(names)}."
+        self.names = names
+        self.help = f"Every word must be in one of: {', '.join(names)}."
 
     def filter(self, rows: QuerySet[Any], value: str) -> Any:
         for word in value.split():

@@ -1,7 +1,5 @@
 """Notifications and reports."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from django.db.models import QuerySet
@@ -28,9 +26,9 @@ class JobQueueNotificationSerializer(ModelSerializer):
     class Meta:
         model = JobQueueNotification
         read_only_fields = (
-            *("id", "kind", "recipient", "subject", "body", "created_at", "read_at"),
-            *("deliver_at", "delivered_at", "delivery_attempts", "delivery_error"),
-        )
+            "id", "kind", "recipient", "subject", "body", "created_at", "read_at", "deliver_at",
+            "delivered_at", "delivery_attempts", "delivery_error",
+        )  # fmt: skip
         fields = (*read_only_fields, "entry", "log_entry", "user")
 
 

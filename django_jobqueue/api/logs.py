@@ -1,7 +1,5 @@
 """Runs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from django.db.models import F, Prefetch, QuerySet
@@ -25,9 +23,9 @@ class JobQueueRunSerializer(ModelSerializer):
     class Meta:
         model = JobQueueLogEntry
         fields: tuple[str, ...] = (
-            *("id", "status", "cause", "trigger", "attempt", "started_at", "ended_at", "error_message"),
-            *("progress_done", "progress_total", "progress_message", "result"),
-        )
+            "id", "status", "cause", "trigger", "attempt", "started_at", "ended_at", "error_message",
+            "progress_done", "progress_total", "progress_message", "result",
+        )  # fmt: skip
         read_only_fields = fields
 
 
@@ -42,13 +40,13 @@ class JobQueueLogEntrySerializer(ModelSerializer):
     class Meta:
         model = JobQueueLogEntry
         read_only_fields = (
-            *JobQueueRunSerializer.Meta.fields,
-            *("scheduled_for", "due_at", "missed_occurrences", "object_type", "object_id", "description"),
-            *("category_code", "owner_name", "parameter_string", "parameters", "host", "stop_requested"),
-        )
+            *JobQueueRunSerializer.Meta.fields, "scheduled_for", "due_at", "missed_occurrences",
+            "object_type", "object_id", "description", "category_code", "owner_name", "parameter_string",
+            "parameters", "host", "stop_requested",
+        )  # fmt: skip
         fields = ("id", "entry", "user", *read_only_fields[1:], *TRACE_FIELDS)
 
-    def to_representation(self, run: Any) -> dict[str, Any]:
+    def to_representation(self, run: JobQueueLogEntry) -> dict[str, Any]:
         data = super().to_representation(run)
         # Running someone else's entry once must not reveal how it is set up.
         user = self.context.get("only_own_set_up_of")
@@ -92,7 +90,8 @@ class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
 
     def get_queryset(self) -> QuerySet[JobQueueLogEntry]:
         asked = self.request.query_params
-        of_entry, rare = bool(asked.get("entry")), "cause" in asked or asked.get("status") in _RARE
+        of_entry = bool(asked.get("entry"))
+        rare = "cause" in asked or asked.get("status") in _RARE
         by_time = rare or (not of_entry and not _BY_TIME.isdisjoint(asked))
         runs = JobQueueLogEntry.objects.primary().order_by("-started_at" if by_time else "-id")
         if self.has(VIEW_LOGS):

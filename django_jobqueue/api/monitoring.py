@@ -1,7 +1,5 @@
 """Health and metrics."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
@@ -16,8 +14,8 @@ from ..lifecycle import permissions
 from ..monitoring import health
 from . import formats
 from .endpoint import Endpoint
-from .errors import NotInstalled
 from .fields import MomentField
+from .formats import NotInstalled
 
 
 class JobQueueFindingSerializer(serializers.Serializer[Any]):
@@ -68,7 +66,8 @@ class _Monitor(Endpoint):
     def perform_authentication(self, request: Request) -> None:
         if self._has_token():
             # The project's own bearer authentication would reject the token.
-            request.user, request.auth = AnonymousUser(), None
+            request.user = AnonymousUser()
+            request.auth = None
         else:
             super().perform_authentication(request)
 

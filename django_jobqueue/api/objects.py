@@ -1,7 +1,5 @@
 """What entries may run, with the fields of each request page."""
 
-from __future__ import annotations
-
 import inspect
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The OpenAPI schema. Needs drf-spectacular, so nothing imports this module at start-up."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from django.urls import include, path
@@ -45,7 +43,8 @@ class AutoSchema(SpectacularSchema):
         return ["application/json"]
 
     def get_override_parameters(self) -> list[Any]:
-        action, subject = self.view.action, type(self.view).__name__
+        action = self.view.action
+        subject = type(self.view).__name__
         if action in ("preview", "upcoming_runs"):
             return [OpenApiParameter("count", int), OpenApiParameter("after", OpenApiTypes.DATETIME)]
         if action == "run_once":
@@ -79,7 +78,8 @@ class AutoSchema(SpectacularSchema):
         }
 
     def _successes(self) -> dict[Any, Any]:
-        action, subject = self.view.action, type(self.view).__name__
+        action = self.view.action
+        subject = type(self.view).__name__
         if subject == "MetricsView":
             return {(200, "text/plain"): OpenApiTypes.STR}
         if action == "download":

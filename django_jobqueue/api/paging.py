@@ -1,7 +1,5 @@
 """Pages that follow a cursor, so that nothing is counted and the last page costs what the first does."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from django.core import signing
@@ -65,8 +63,10 @@ class KeysetPagination(BasePagination):
 
 def _after(queryset: QuerySet[Any], ordering: list[str], position: list[str | None]) -> Q:
     """The rows behind the position. Empty values stay where the database sorts them, so indexes apply."""
-    name, descending = ordering[0].lstrip("-"), ordering[0].startswith("-")
-    field, beyond = queryset.model._meta.get_field(name), "lt" if descending else "gt"
+    name = ordering[0].lstrip("-")
+    descending = ordering[0].startswith("-")
+    field = queryset.model._meta.get_field(name)
+    beyond = "lt" if descending else "gt"
     empty = Q((f"{name}__isnull", True))
     empty_last = field.null and connections[queryset.db].features.nulls_order_largest != descending
     if position[0] is None:

@@ -1,7 +1,5 @@
 """Categories and calendars."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from django.core.exceptions import ValidationError

@@ -1,7 +1,5 @@
 """The queue's database: which one it is, its clock, and all that differs between kinds of database."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime
 from typing import Any, Self
 

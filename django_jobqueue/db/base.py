@@ -1,7 +1,5 @@
 """What the queue asks of a database. Each supported one overrides what it does differently."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from operator import itemgetter

@@ -158,7 +158,8 @@ def _read_iterators_ahead(connection: DatabaseWrapper) -> None:
     own = vars(connection)
     if own.get("_jobqueue_reads_ahead"):
         return
-    usual_create, usual_chunked = connection.create_cursor, connection.chunked_cursor
+    usual_create = connection.create_cursor
+    usual_chunked = connection.chunked_cursor
     # An iterator may be the very query that is connecting, and is then already inside `chunked_cursor`.
     # So until a first result has been fetched, any cursor may be an iterator's.
     is_new = True

@@ -4,8 +4,6 @@
 usually a `commit`, for as long as the database is away.
 """
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Iterator

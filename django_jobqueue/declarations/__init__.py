@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..conf import Actor
 from ..registry import ObjectReference
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def differences(entry: JobQueueEntry) -> dict[str, tuple[Any, Any]]:
     return set_up.differences(entry)
 
 
-def reset(entry: JobQueueEntry, user: Any = None) -> None:
+def reset(entry: JobQueueEntry, user: Actor = None) -> None:
     """Undo those changes, as an edit by `user`. The status stays. Only a superuser resets the owner."""
     from . import set_up
 

@@ -1,7 +1,5 @@
 """Where declarations meet Django: the system check, `migrate` and deletion."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 
@@ -19,7 +17,7 @@ from . import declared, reading, syncing
 
 
 @checks.register("django_jobqueue")
-def check_declarations(**kwargs: Any) -> list[checks.CheckMessage]:
+def check_declarations(**kwargs: object) -> list[checks.CheckMessage]:
     return [
         checks.Error(f"schedule({key!r}) is wrong: {text}", id="django_jobqueue.E020")
         for key, text in reading.read_all().mistakes.items()
@@ -51,7 +49,7 @@ def _is_fully_migrated(alias: str) -> bool:
 
 
 @receiver_with_proxies(pre_delete, JobQueueEntry)
-def remember_spent_key(instance: JobQueueEntry, **kwargs: Any) -> None:
+def remember_spent_key(instance: JobQueueEntry, **kwargs: object) -> None:
     if instance.key is None:
         return
     # The instance may be older than the run.

@@ -1,7 +1,5 @@
 """From `schedule()` calls to set-ups, finding every mistake that can be found without a database."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextlib import ExitStack
 from graphlib import CycleError, TopologicalSorter
@@ -38,7 +36,8 @@ class Reading(NamedTuple):
 
 
 def read_all() -> Reading:
-    wanted, mistakes = {}, {}
+    wanted = {}
+    mistakes = {}
     # MySQL does not tell keys apart by their case.
     uses = Counter(str(declaration.key).casefold() for declaration in declared)
     for declaration in declared:
@@ -68,14 +67,16 @@ def _read(declaration: Declaration) -> Wanted:
         raise ValidationError(_("The key must be a text of 1 to 190 characters, with no space around it."))
     obj = registry.resolve(declaration.obj)
     fields = _given_fields(obj, declaration)
-    owner, needed = _owner_name(fields.pop("user", None)), _keys(fields.pop("run_after", None))
+    owner = _owner_name(fields.pop("user", None))
+    needed = _keys(fields.pop("run_after", None))
     groups = {name: fields.pop(name, None) for name in _GROUPS}
     # `migrate` runs without a language, and must find the same texts as `sync`.
     with translation.override(settings.LANGUAGE_CODE):
         entry = JobQueueEntry(object_type=obj.type, object_id=obj.id, **fields)
         validation.clean_values(entry, fields.keys() - {"record"})
         entry.description = entry.description or str(obj.caption)[:250]
-    entry.not_before, entry.owner_name = entry.earliest_start, owner
+    entry.not_before = entry.earliest_start
+    entry.owner_name = owner
     validation.refuse_recurrence_of_one_off(entry)
     validation.check_when_it_runs(entry, {"recurring", "expiration"})
     _check_parameters(entry, obj)
@@ -94,13 +95,13 @@ def _given_fields(obj: registry.RegisteredObject, declaration: Declaration) -> d
     return fields
 
 
-def _owner_name(user: Any) -> str:
+def _owner_name(user: object) -> str:
     if not isinstance(user, str | None):
         raise ValidationError({"user": _("Give a username: rows and their IDs differ between databases.")})
     return user or ""
 
 
-def _keys(run_after: Any) -> list[str]:
+def _keys(run_after: object) -> list[str]:
     keys = [run_after] if isinstance(run_after, str) else run_after or []
     if not isinstance(keys, list | tuple | set) or not all(isinstance(key, str) for key in keys):
         raise ValidationError({"run_after": _("Give the keys of other schedule() calls.")})

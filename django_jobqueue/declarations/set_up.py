@@ -16,6 +16,7 @@ from django.utils.duration import duration_string
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..conf import Actor
 from ..db import transactions
 from ..exceptions import InvalidTransition
 from ..lifecycle import edit, permissions, status, validation
@@ -64,7 +65,7 @@ def differences(entry: JobQueueEntry) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def reset(instance: JobQueueEntry, actor: Any) -> None:
+def reset(instance: JobQueueEntry, actor: Actor) -> None:
     permissions.require(actor, permissions.CHANGE)
     with transactions.write():
         entry = status.lock(instance.pk)
@@ -79,12 +80,13 @@ def reset(instance: JobQueueEntry, actor: Any) -> None:
     tracking.refresh_from(instance, entry)
 
 
-def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Any = None) -> None:
+def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Actor = None) -> None:
     """Save the values, inside the caller's transaction."""
     is_new = entry._state.adding
     for name, value in values.items():
         if name == "user":
-            entry.user, entry.owner_name = _user_named(value), value
+            entry.user = _user_named(value)
+            entry.owner_name = value
         elif name != "run_after":
             setattr(entry, validation.fields_by_name()[name].attname, _decoded(name, value))
     if "earliest_start" in values and not is_new:

@@ -4,8 +4,6 @@ Beside "fields", the `declaration` column may hold "removed" (no code declares t
 "held_after_event" (the hold is `sync`'s own, and is lifted unless someone has acted since that event).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import copy
 from functools import partial
@@ -77,7 +75,7 @@ def _attempt(key: str, step: Callable[[], Change | None]) -> Change | None:
 
 
 def _apply(
-    wanted: Wanted, entry_id: Any, others: list[Wanted], spent: list[str], dry_run: bool
+    wanted: Wanted, entry_id: UUID | None, others: list[Wanted], spent: list[str], dry_run: bool
 ) -> Change | None:
     entry = status.lock_if_present(entry_id) if entry_id else None
     if entry is None and wanted.key in spent and not wanted.set_up["recurring"]:
@@ -106,11 +104,13 @@ def _apply(
 
 
 def _merge(entry: JobQueueEntry, fields: set_up.SetUp, others: list[Wanted], dry_run: bool) -> Change | None:
-    notes, actual = set_up.notes(entry), set_up.of_entry(entry)
+    notes = set_up.notes(entry)
+    actual = set_up.of_entry(entry)
     applied = set_up.last_applied(entry)
     # An entry that came by its key in another way, such as an import, counts as edited.
     changed = set_up.differing(applied or fields, fields)
-    edited, apart = set_up.differing(applied or fields, actual), set_up.differing(fields, actual)
+    edited = set_up.differing(applied or fields, actual)
+    apart = set_up.differing(fields, actual)
     taken = tuple(name for name in changed if name not in edited)
     kept = tuple(name for name in changed if name in edited and name in apart)
     if applied is not None and not changed and not notes.get("removed"):
@@ -130,7 +130,7 @@ def _merge(entry: JobQueueEntry, fields: set_up.SetUp, others: list[Wanted], dry
     return Change(str(entry.key), "restore" if notes.get("removed") else "update", taken, kept)
 
 
-def _remove(entry_id: Any, dry_run: bool) -> Change | None:
+def _remove(entry_id: UUID, dry_run: bool) -> Change | None:
     entry = status.lock_if_present(entry_id)
     if entry is None or not (notes := set_up.notes(entry)) or notes.get("removed"):
         return None
@@ -171,7 +171,8 @@ def _create_groups(values: set_up.SetUp, declarations: list[Wanted]) -> None:
     """Create the category and calendar if they are missing. Those that exist are the operator's."""
     described = [group for each in declarations for group in each.groups]
     for name in ("category", "calendar"):
-        model, code = validation.fields_by_name()[name].related_model, values.get(name)
+        model = validation.fields_by_name()[name].related_model
+        code = values.get(name)
         if code and not db.rows(model).filter(pk=code).exists():
             plain = JobQueueCategory(code=code) if name == "category" else None
             if group := next((g for g in described if isinstance(g, model) and g.pk == code), plain):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial, wraps
-from typing import Any
 
 from django.db import transaction
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..conf import Actor
 from ..db import run_notes, transactions
 from ..exceptions import InvalidTransition
 from ..models import tracking
@@ -42,11 +42,11 @@ def available(entry: JobQueueEntry, *, running: bool | None = None) -> list[str]
     return [name for name, allowed in fits.items() if allowed]
 
 
-def _action(change: Change) -> Callable[[JobQueueEntry, Any], None]:
+def _action(change: Change) -> Callable[[JobQueueEntry, Actor], None]:
     """`change` alters the locked row's instance and says whether it did anything."""
 
     @wraps(change)
-    def act(instance: JobQueueEntry, actor: Any) -> None:
+    def act(instance: JobQueueEntry, actor: Actor) -> None:
         permissions.require(actor, permissions.OPERATE)
         with transactions.write():
             entry = status.lock(instance.pk)
@@ -180,7 +180,7 @@ def wake(entry: JobQueueEntry, now: datetime) -> bool:
     return True
 
 
-def stop(instance: JobQueueEntry, actor: Any) -> None:
+def stop(instance: JobQueueEntry, actor: Actor) -> None:
     permissions.require(actor, permissions.OPERATE)
     run = JobQueueLogEntry.objects.open_for(instance.pk).only("pk").first()
     noted = run is not None and _leave_stop_note(run.pk)

@@ -1,7 +1,5 @@
 """Taking over a database that was restored from another environment."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple

@@ -12,7 +12,7 @@ from django.db import Error as DatabaseFailure
 from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
-from ..conf import setting
+from ..conf import Actor, setting
 from ..db import transactions
 from ..exceptions import InvalidTransition
 from ..models import tracking
@@ -130,7 +130,7 @@ def _damage(entry: JobQueueEntry) -> str:
     return "The schedule is invalid."
 
 
-def start_foreground(entry_id: UUID, actor: Any, claimant: lanes.Claimant) -> Run:
+def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> Run:
     """Run Once: open a log row and leave the entry as it is."""
     permissions.require(actor, permissions.OPERATE)
     with transactions.write():

@@ -16,6 +16,7 @@ from django.db import models
 from django.utils.translation import gettext as _
 
 from .. import clock, db, registry
+from ..conf import Actor
 from ..db import transactions
 from ..exceptions import EditConflict, InvalidTransition
 from ..models import tracking
@@ -33,7 +34,7 @@ _records_links: ContextVar[bool] = ContextVar("django_jobqueue.records_links", d
 def save(
     instance: JobQueueEntry,
     *,
-    actor: Any,
+    actor: Actor,
     expect: Mapping[str, Any],
     only: Iterable[str] | None = None,
     allow_unknown: bool = False,
@@ -69,7 +70,7 @@ def as_edited(instance: JobQueueEntry) -> JobQueueEntry:
 
 def _update(
     instance: JobQueueEntry,
-    actor: Any,
+    actor: Actor,
     expect: Mapping[str, Any],
     only: Iterable[str] | None,
     allow_unknown: bool,
@@ -95,12 +96,16 @@ def _update(
 
 
 def _merge(
-    entry: JobQueueEntry, edits: Mapping[str, Any], actor: Any, expect: Mapping[str, Any], allow_unknown: bool
+    entry: JobQueueEntry,
+    edits: Mapping[str, Any],
+    actor: Actor,
+    expect: Mapping[str, Any],
+    allow_unknown: bool,
 ) -> None:
     """Apply the edits, and all that follows from them, to the locked row's instance."""
 
     def changed() -> set[str]:
-        # Typing the time that the queue had planned anyway still pins it.
+        # An Earliest Start that equals the planned one still counts as typed by a person.
         return tracking.changes(entry).keys() | (edits.keys() & {"earliest_start"})
 
     for name, value in edits.items():
@@ -111,7 +116,7 @@ def _merge(
     if actor is not None and not permissions.is_superuser(actor):
         named_owner = not changed().isdisjoint({"user_id", "owner_name"})
         if named_owner or changed() & validation.WHAT_RUNS:
-            permissions.make_actor_owner(entry, actor, named_owner=named_owner)
+            permissions.make_owner(entry, actor.pk, named_owner=named_owner)
     validation.validate(entry, changed(), allow_unknown=allow_unknown)
     edited = changed()
     if "unique_key" in edited and (holder := unique_keys.follow_edit(entry)):
@@ -180,12 +185,12 @@ def prepare_new(entry: JobQueueEntry, *, allow_unknown: bool = False, check_owne
     validation.validate(entry, changed, allow_unknown=allow_unknown, check_owner=check_owner)
 
 
-def create(entry: JobQueueEntry, actor: Any, *, allow_unknown: bool = False) -> None:
+def create(entry: JobQueueEntry, actor: Actor, *, allow_unknown: bool = False) -> None:
     permissions.require(actor, permissions.ADD)
     if actor is not None:
         named = entry.user_id is not None or not {"user", "user_id"}.isdisjoint(tracking.given(entry))
         if not named or not permissions.is_superuser(actor):
-            permissions.make_actor_owner(entry, actor, named_owner=named)
+            permissions.make_owner(entry, actor.pk, named_owner=named)
     entry.pk = entry.pk or JobQueueEntry._meta.pk.get_default()
     prepare_new(entry, allow_unknown=allow_unknown)
     obj = registry.find(entry.object_type, entry.object_id)
@@ -212,7 +217,7 @@ def create(entry: JobQueueEntry, actor: Any, *, allow_unknown: bool = False) -> 
 
 
 def set_prerequisites(
-    entry: JobQueueEntry, wanted: Iterable[UUID], actor: Any, *, is_new: bool = False
+    entry: JobQueueEntry, wanted: Iterable[UUID], actor: Actor, *, is_new: bool = False
 ) -> bool:
     """Replace `run_after`, inside the caller's transaction. Says whether that changed it."""
     present = set(db.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("pk", flat=True))
@@ -223,7 +228,7 @@ def set_prerequisites(
 
 def change_prerequisites(
     entry: JobQueueEntry,
-    actor: Any,
+    actor: Actor,
     *,
     add: Collection[UUID] = (),
     remove: Collection[UUID] = (),
@@ -248,6 +253,6 @@ def note_changed_links(entry_ids: Iterable[UUID]) -> None:
             _record_link_edit(entry_id, None)
 
 
-def _record_link_edit(entry_id: UUID, actor: Any) -> None:
+def _record_link_edit(entry_id: UUID, actor: Actor) -> None:
     db.rows(JobQueueEntry).filter(pk=entry_id).update(revision=models.F("revision") + 1)
     record_event(entry_id, JobQueueEvent.Action.EDIT, actor, "run_after")

@@ -1,7 +1,5 @@
 """New entries that are Ready from the start."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from datetime import datetime

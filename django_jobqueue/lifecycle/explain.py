@@ -1,7 +1,5 @@
 """An entry in words and times: what its schedule will do, why it is not starting, and how it last failed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 

@@ -24,7 +24,7 @@ from . import finish, lanes, missed_runs, planning, receivers, status
 from .claim import Run, RunInfo
 from .finish import Outcome
 
-#: The values of an entry that is free: whenever it is due, it may start.
+#: An entry with these values is called free: no rule of time applies, so it may start whenever it is due.
 _FREE: Values = {
     **dict.fromkeys(WEEKDAY_FIELDS, True),
     **dict.fromkeys(("starting_time", "ending_time", "expiration", "calendar_id")),
@@ -45,7 +45,7 @@ class Position(NamedTuple):
     until: datetime | None
     #: The entry claimed last. Starting there skips the index entries of the rows claimed before it.
     after: tuple[datetime, UUID] | None = None
-    #: Claim only an entry that no rule of time applies to. That needs no second look, so no transaction.
+    #: Claim only a free entry. Python need not check that one, so there is nothing to roll back.
     only_free: bool = True
     #: Whether the claim before came with a success too.
     streak: bool = False

@@ -36,7 +36,7 @@ class Due(NamedTuple):
     delivery_at: datetime | None
     has_lapsed_leases: bool
     #: The database is another environment's.
-    is_foreign: bool
+    is_other_environment: bool
 
 
 def read_due() -> Due:
@@ -68,7 +68,7 @@ def read_due() -> Due:
         transition_at=min((db.time_from_sql(at) for at in changes if at is not None), default=None),
         delivery_at=None if delivery is None else db.time_from_sql(delivery),
         has_lapsed_leases=bool(lapsed),
-        is_foreign=bool(foreign),
+        is_other_environment=bool(foreign),
     )
 
 

@@ -1,7 +1,5 @@
 """What becomes of occurrences that passed while nothing could run them."""
 
-from __future__ import annotations
-
 import logging
 from datetime import datetime, timedelta
 
@@ -89,7 +87,9 @@ def _cutoff(entry: JobQueueEntry, schedule: Schedule, due: Occurrence, now: date
 
 def _before_the_last(keep: int, schedule: Schedule, due: Occurrence, now: datetime) -> datetime:
     """The earliest moment after which at most `keep` occurrences fell due."""
-    total, low, high = schedule.count_between(due, now), due.at, clock.aware(now)
+    total = schedule.count_between(due, now)
+    low = due.at
+    high = clock.aware(now)
     while high - low > timedelta(seconds=1):
         middle = low + (high - low) / 2
         low, high = (low, middle) if total - schedule.count_between(due, middle) <= keep else (middle, high)

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 from uuid import UUID
 
 from django.apps import apps
 from django.contrib.auth import get_user_model
+from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ObjectDoesNotExist
 from django.db import models, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -51,7 +52,7 @@ def receiver_with_proxies(signal: Signal, model: type[models.Model]) -> Callable
 
 
 @receiver_with_proxies(signals.pre_delete, JobQueueEntry)
-def keep_running_entry(instance: JobQueueEntry, **kwargs: Any) -> None:
+def keep_running_entry(instance: JobQueueEntry, **kwargs: object) -> None:
     # The lock keeps a claim from slipping in before the delete commits.
     list(db.locked_rows(JobQueueEntry).filter(pk=instance.pk).values_list("pk"))
     if instance.is_running:
@@ -59,7 +60,7 @@ def keep_running_entry(instance: JobQueueEntry, **kwargs: Any) -> None:
 
 
 @receiver_with_proxies(signals.pre_delete, get_user_model())
-def remember_owner(instance: Any, using: str, **kwargs: Any) -> None:
+def remember_owner(instance: AbstractBaseUser, using: str, **kwargs: object) -> None:
     """`owner_name` may be an earlier name or, after a fixture, blank: that would read as the system."""
     if using == db.alias():
         name = str(instance.get_username() or instance.pk)[:255]
@@ -67,7 +68,7 @@ def remember_owner(instance: Any, using: str, **kwargs: Any) -> None:
 
 
 @receiver_with_proxies(signals.pre_save, JobQueueEntry)
-def complete_fixture(instance: JobQueueEntry, raw: bool, **kwargs: Any) -> None:
+def complete_fixture(instance: JobQueueEntry, raw: bool, **kwargs: object) -> None:
     """A fixture that a person wrote lacks what the queue keeps for itself. A dumped one is left alone."""
     vars(instance)[_FROM_FIXTURE] = raw
     if not raw or instance.scheduled_for is not None:
@@ -114,7 +115,7 @@ def configure_connection(connection: BaseDatabaseWrapper, **kwargs: object) -> N
 
 
 @receiver_with_proxies(signals.post_delete, JobQueueReport)
-def delete_file_with_row(instance: JobQueueReport, using: str, **kwargs: Any) -> None:
+def delete_file_with_row(instance: JobQueueReport, using: str, **kwargs: object) -> None:
     if instance.file:
         transaction.on_commit(partial(_delete_file, str(instance.file.name)), using)
 

@@ -1,7 +1,5 @@
 """Who may act on an entry, and whose rights a run has."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -9,6 +7,7 @@ from django.core.exceptions import PermissionDenied
 from django.utils.translation import gettext as _
 
 from .. import db, registry
+from ..conf import Actor
 from ..models import JobQueueEntry
 
 VIEW = "django_jobqueue.view_jobqueueentry"
@@ -21,13 +20,13 @@ def is_superuser(user: Any) -> bool:
     return bool(user.is_active and getattr(user, "is_superuser", False))
 
 
-def _has(user: Any, permission: str) -> bool:
-    return hasattr(user, "has_perm") and bool(user.has_perm(permission))
+def has(user: Actor, permission: str) -> bool:
+    return user is not None and hasattr(user, "has_perm") and bool(user.has_perm(permission))
 
 
-def require(actor: Any, permission: str) -> None:
+def require(actor: Actor, permission: str) -> None:
     """No actor means that code is acting, and code needs no permission."""
-    if actor is not None and not _has(actor, permission):
+    if actor is not None and not has(actor, permission):
         raise PermissionDenied(
             _("%(user)s lacks the permission %(permission)s.") % {"user": actor, "permission": permission}
         )
@@ -44,7 +43,7 @@ def why_user_may_not_run(user: Any, remembered_name: str, obj: registry.Register
     name = user.get_username()
     if not user.is_active:
         return _("The user “%s” is inactive.") % str(name)
-    if missing := [needed for needed in (obj.permissions if obj else ()) if not _has(user, needed)]:
+    if missing := [needed for needed in (obj.permissions if obj else ()) if not has(user, needed)]:
         values = {"user": name, "permission": ", ".join(missing)}
         return _("%(user)s lacks the permission %(permission)s.") % values
     return ""
@@ -56,7 +55,7 @@ def require_owner_may_run(entry: JobQueueEntry) -> None:
         raise PermissionDenied(reason)
 
 
-def make_actor_owner(entry: JobQueueEntry, actor: Any, *, named_owner: bool) -> None:
-    if named_owner and entry.user_id != actor.pk:
+def make_owner(entry: JobQueueEntry, user_id: Any, *, named_owner: bool) -> None:
+    if named_owner and entry.user_id != user_id:
         raise PermissionDenied(_("Only a superuser can name another owner, or the system."))
-    entry.user_id = actor.pk
+    entry.user_id = user_id

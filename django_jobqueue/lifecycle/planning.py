@@ -1,7 +1,5 @@
 """Putting an entry on its schedule. Nothing here reads or writes the database."""
 
-from __future__ import annotations
-
 import logging
 import random
 from collections.abc import Iterator

@@ -1,9 +1,6 @@
 """`run_after`: entries that must succeed first."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
-from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
@@ -55,11 +52,12 @@ def count_from_last_run(entry: JobQueueEntry) -> None:
         entry.last_cycle_at = run.started_at
 
 
-def resolve(given: Any) -> list[UUID]:
+def resolve(given: object) -> list[UUID]:
     """The IDs for one or several entries, each given as an instance, an ID or the key of a declared one."""
     if given is None:
         return []
-    ids, keys = set(), set()
+    ids = set()
+    keys = set()
     for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
         try:
             ids.add(UUID(str(item.pk if isinstance(item, JobQueueEntry) else item)))
@@ -78,7 +76,8 @@ def take_turn_to_link() -> None:
 
 
 def refuse_circle(entry_id: UUID, prerequisite_id: UUID) -> None:
-    seen, frontier = set(), {prerequisite_id}
+    seen = set()
+    frontier = {prerequisite_id}
     while frontier:
         if entry_id in frontier:
             raise ValidationError({"run_after": _("The entries would wait for each other in a circle.")})

@@ -1,7 +1,5 @@
 """Moving an entry's next start after its schedule, or its calendar, was edited."""
 
-from __future__ import annotations
-
 from collections.abc import Set
 from datetime import datetime, timedelta
 

@@ -1,7 +1,5 @@
 """An object's parameters: stored as JSON, handed to the job as its form's cleaned data."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta

@@ -1,7 +1,5 @@
 """A run's slot in its category and under its `concurrency_key`. Unique columns decide races."""
 
-from __future__ import annotations
-
 import random
 
 from django.db import IntegrityError, transaction
@@ -50,6 +48,6 @@ def _free_slot(category: str, limit: int, taken: list[str | None]) -> str:
     if room <= 0:
         values = {"category": category, "limit": limit}
         raise NoSlot(_("Its category %(category)s is full: it runs at most %(limit)d at once.") % values)
-    # Rivals choose among the same `room` slots, so together they cannot pass the limit, even a lowered one.
+    # Racing workers choose among the same `room` slots, so together they cannot pass even a lowered limit.
     slots = (f"{number}:{category}" for number in range(len(taken) + min(room, 32)))
     return random.choice([slot for slot in slots if slot not in taken][:room])

@@ -1,7 +1,5 @@
 """Locking an entry's row, moving it to a status and writing it."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from uuid import UUID
 

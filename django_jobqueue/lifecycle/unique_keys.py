@@ -1,7 +1,5 @@
 """`unique_key`: one entry holds a key at a time. A unique column decides races."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from datetime import datetime
 from hashlib import sha256

@@ -1,7 +1,5 @@
 """What an entry must satisfy before it is stored."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping
@@ -41,7 +39,7 @@ SCHEDULE = frozenset(
         "on_closed_day",
         "earliest_start",
     }
-)
+)  # fmt: skip
 
 #: Fields that point at other rows.
 REFERENCES = frozenset(

@@ -1,6 +1,4 @@
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from datetime import date
 from functools import lru_cache
 from typing import Any
@@ -90,7 +88,7 @@ def _closed_test(
     return lambda day: day.isoweekday() in weekend or day.isoformat() in closed or day in public
 
 
-def _public_holidays(country: str, region: str) -> Any:
+def _public_holidays(country: str, region: str) -> Container[date]:
     if not country:
         return ()
     try:

@@ -1,7 +1,5 @@
 """Column and index types that differ by database. Migrations name these classes."""
 
-from __future__ import annotations
-
 import os
 import time
 from copy import copy

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -16,6 +14,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db, registry
+from ..conf import Actor
 from ..scheduling import Schedule
 from . import tracking
 from .choices import WAITING, MissedRuns, ObjectType, OnClosedDay, Origin, ReportOutputType, Status
@@ -300,7 +299,7 @@ class JobQueueEntry(tracking.Tracked):
     def save(
         self,
         *,
-        user: Any = None,
+        user: Actor = None,
         expect: Mapping[str, Any] | None = None,
         update_fields: Iterable[str] | None = None,
         force_insert: bool | tuple[ModelBase, ...] = False,
@@ -406,38 +405,38 @@ class JobQueueEntry(tracking.Tracked):
 
         return explain.why_not_starting(self)
 
-    def set_status_to_ready(self, user: Any = None) -> None:
+    def set_status_to_ready(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.set_status_to_ready(self, user)
 
-    def set_on_hold(self, user: Any = None) -> None:
+    def set_on_hold(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.set_on_hold(self, user)
 
-    def restart(self, user: Any = None) -> None:
+    def restart(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.restart(self, user)
 
-    def run_now(self, user: Any = None) -> None:
+    def run_now(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.run_now(self, user)
 
-    def stop(self, user: Any = None) -> None:
+    def stop(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.stop(self, user)
 
-    def wake(self, user: Any = None) -> None:
+    def wake(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.wake(self, user)
 
     def run_once(
-        self, user: Any = None, *, on_progress: Callable[[JobQueueLogEntry], None] | None = None
+        self, user: Actor = None, *, on_progress: Callable[[JobQueueLogEntry], None] | None = None
     ) -> JobQueueLogEntry:
         """Run now, while the caller waits. `on_progress` gets the open log row whenever it changes."""
         from ..runtime.run_once.foreground import run_once

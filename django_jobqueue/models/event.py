@@ -1,6 +1,3 @@
-from __future__ import annotations
-
-from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -8,6 +5,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db
+from ..conf import Actor
 
 
 class JobQueueEvent(models.Model):
@@ -54,7 +52,7 @@ class JobQueueEvent(models.Model):
         return self.get_action_display()
 
 
-def record_event(entry_id: UUID, action: str, actor: Any = None, detail: str = "") -> None:
+def record_event(entry_id: UUID, action: str, actor: Actor = None, detail: str = "") -> None:
     db.rows(JobQueueEvent).create(
         entry_id=entry_id,
         action=action,

@@ -1,4 +1,4 @@
-from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.db import models
@@ -45,6 +45,6 @@ class JobQueueReport(models.Model):
         return self.description
 
 
-def scratch_prefix(entry_id: Any) -> str:
+def scratch_prefix(entry_id: UUID | None) -> str:
     """Names a run's temporary directory, so that it can be found after the job was killed."""
     return f"jobqueue-report-{entry_id}-"

@@ -85,7 +85,8 @@ def before_save(instance: Tracked) -> Values | None:
 
 
 def changes(instance: Tracked) -> Values:
-    own, loaded = instance.__dict__, instance._stored
+    own = instance.__dict__
+    loaded = instance._stored
     return {
         name: own[name]
         for name in column_names(type(instance))

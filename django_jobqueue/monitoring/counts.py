@@ -1,7 +1,5 @@
 """Counts and the longest wait, at a cost that does not grow with the tables."""
 
-from __future__ import annotations
-
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID

@@ -1,7 +1,5 @@
 """Prometheus gauges, read from the database at each scrape. No label's value comes from a user."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import timedelta

@@ -1,7 +1,5 @@
 """Handing one message to a mail server or to Apprise. Both are imported only here, and only when needed."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +15,8 @@ Kind = JobQueueNotification.Kind
 MAIL_TIMEOUT_SECONDS = 20.0
 #: Encoded, this stays below the 25 MB that the large mail providers accept.
 LARGEST_ATTACHMENT = 15 * 2**20
-_SMTP_PERMANENT, _SMTP_TOO_LARGE = 500, 552
+_SMTP_PERMANENT = 500
+_SMTP_TOO_LARGE = 552
 
 _APPRISE_TYPES: dict[str, str] = {
     Kind.FINAL_FAILURE: "failure",

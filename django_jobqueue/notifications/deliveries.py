@@ -1,7 +1,5 @@
 """Claiming what is due for one recipient as a message, and recording what became of it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -52,14 +50,15 @@ def due_destinations(since: datetime) -> list[str]:
 
 
 def claim(destination: str, since: datetime) -> Delivery | None:
-    """`None` if someone else was faster, or if the recipient must be given a rest."""
+    """`None` if someone else was faster, or if the recipient has had too many messages lately."""
     due = _due(since).filter(destination=destination).order_by("pk")
-    now, token = clock.now(), uuid4()
+    now = clock.now()
+    token = uuid4()
     alerts = dict(due.exclude(kind=Kind.REPORT).values_list("pk", "entry")[:_MOST_ROWS])
-    if alerts and (rested_at := _rested_at(destination, now)) > now:
+    if alerts and (next_allowed_at := _next_allowed_at(destination, now)) > now:
         with transactions.write():
             still_due = _rows().filter(pk__in=alerts, deliver_at__lte=clock.stored(now))
-            still_due.update(deliver_at=clock.stored_start(rested_at), claim=None)
+            still_due.update(deliver_at=clock.stored_start(next_allowed_at), claim=None)
         alerts = {}
     wanted = _one_message(destination, alerts, now) if alerts else list(due.values_list("pk", flat=True)[:1])
     is_free = Q(deliver_at__lte=clock.stored(now)) | Q(deliver_at__isnull=False, claim=None) & ~Q(
@@ -74,10 +73,10 @@ def claim(destination: str, since: datetime) -> Delivery | None:
 
 
 def _one_message(destination: str, alerts: Mapping[int, UUID | None], now: datetime) -> Collection[int]:
-    stories = {entry or key for key, entry in alerts.items()}
+    subjects = {entry or key for key, entry in alerts.items()}
     if (
-        len(stories) <= MOST_SEPARATE
-        and len(_sent_lately(destination, now)) + len(stories) <= MESSAGES_PER_HOUR
+        len(subjects) <= MOST_SEPARATE
+        and len(_sent_lately(destination, now)) + len(subjects) <= MESSAGES_PER_HOUR
     ):
         oldest = next(iter(alerts))
         alerts = {key: entry for key, entry in alerts.items() if (entry or key) == (alerts[oldest] or oldest)}
@@ -94,7 +93,7 @@ def _sent_lately(destination: str, now: datetime) -> list[datetime]:
     return [clock.aware(moment) for moment in times.distinct()[:MESSAGES_PER_HOUR] if moment]
 
 
-def _rested_at(destination: str, now: datetime) -> datetime:
+def _next_allowed_at(destination: str, now: datetime) -> datetime:
     sent = _sent_lately(destination, now)
     return sent[0] + _SLOW_PACE if len(sent) == MESSAGES_PER_HOUR else now
 
@@ -107,7 +106,8 @@ def record(delivery: Delivery, error: str, *, undeliverable: bool = False) -> No
         if error:
             failures = max(row.delivery_attempts for row in delivery.rows) + 1
             retry_at = clock.now() + min(timedelta(seconds=2 ** min(failures, 20)), LONGEST_BACKOFF)
-            ours, failed = rows.filter(claim=delivery.claim), {"delivery_error": limits.bounded(error, 500)}
+            ours = rows.filter(claim=delivery.claim)
+            failed = {"delivery_error": limits.bounded(error, 500)}
             if undeliverable:
                 old = ours.filter(created_at__lt=clock.stored(clock.now() - UNDELIVERABLE_AFTER))
                 old.update(deliver_at=None, **failed, **tried)

@@ -1,7 +1,5 @@
 """The late-run alert: starts that are overdue, and runs that take too long."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import islice
@@ -38,7 +36,7 @@ def alert_late_runs() -> None:
         return
     db.rows(JobQueueState).get_or_create(id=1)
     with transactions.write():
-        # Rivals take turns at this row, and each looks again once it is theirs.
+        # One process at a time gets this lock, and then looks again.
         db.locked_rows(JobQueueState).get()
         for run, is_silent in _long_runs():
             if run.open_for and (entry := _entry(run.open_for)):

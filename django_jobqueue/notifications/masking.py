@@ -1,7 +1,5 @@
 """Keeping the secrets in an entry's parameters out of messages."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection
@@ -62,7 +60,8 @@ class Masker:
         for name in _NAMED.finditer(text):
             if _names_a_secret(name[1] or name[2]) and (value := _VALUE.match(text, name.end())):
                 found.append(value)
-        parts, position = [], 0
+        parts = []
+        position = 0
         for start, end in sorted(match.span(match.lastindex or 0) for match in found):
             self._secrets.add(text[start:end])
             if start >= position:
@@ -71,7 +70,7 @@ class Masker:
         return "".join(parts) + text[position:]
 
 
-def _names_a_secret(name: Any) -> bool:
+def _names_a_secret(name: object) -> bool:
     # `KeyError: 'iban'` names an exception.
     is_exception = str(name).endswith(("Error", "Exception"))
     return not is_exception and bool(_SECRET_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", str(name))))

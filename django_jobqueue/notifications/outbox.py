@@ -1,7 +1,5 @@
 """Writing notifications, in the transaction that gives rise to them, and deciding which wait for a digest."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -80,7 +78,7 @@ def mail_report(entry: JobQueueEntry, report: JobQueueReport) -> None:
 
 
 @receiver(post_save, sender=JobQueueEntry)
-def notify_of_outcome(instance: JobQueueEntry, **kwargs: Any) -> None:
+def notify_of_outcome(instance: JobQueueEntry, **kwargs: object) -> None:
     # Every claim and success passes here, so the row before is read without building `previous`.
     before = tracking.before_save(instance)
     if before is None:

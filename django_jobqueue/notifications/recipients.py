@@ -1,7 +1,5 @@
 """Who is told. An Apprise URL holds secrets, so rows name it by a label and a keyed digest."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from typing import Any, NamedTuple
@@ -10,7 +8,7 @@ from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
 from .. import db
-from ..conf import setting
+from ..conf import Actor, setting
 from ..lifecycle import permissions
 from ..models import JobQueueEntry, JobQueueNotification
 
@@ -72,9 +70,9 @@ def _alert_urls() -> dict[Recipient, str]:
 VIEW_ALL = "django_jobqueue.view_jobqueuenotification"
 
 
-def visible_to(user: Any) -> QuerySet[JobQueueNotification]:
+def visible_to(user: Actor) -> QuerySet[JobQueueNotification]:
     """The user's own notifications; with the view permission, everyone's. The newest first."""
     rows = db.rows(JobQueueNotification).order_by("-pk")
     if user is None or not user.is_active:
         return rows.none()
-    return rows if hasattr(user, "has_perm") and user.has_perm(VIEW_ALL) else rows.filter(user=user.pk)
+    return rows if permissions.has(user, VIEW_ALL) else rows.filter(user=user.pk)

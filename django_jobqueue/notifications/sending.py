@@ -1,7 +1,5 @@
 """One round of delivery. Each recipient has a thread of its own, which never writes the queue's rows."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time
@@ -19,7 +17,7 @@ logger = logging.getLogger("django_jobqueue")
 
 #: Socket timeouts do not end a send to a server that answers drop by drop; this does.
 LONGEST_SEND_SECONDS = 120.0
-#: No send starts later than this, so that the round ends before the dispatcher takes it for hung.
+#: No send starts later than this, so that the round ends before the dispatcher kills it as hung.
 _ROUND_SECONDS = 300
 #: Mail servers limit the connections per client.
 _MAILS_AT_ONCE = 8
@@ -38,7 +36,8 @@ def deliver_due() -> None:
 
 class _Round:
     def __init__(self) -> None:
-        self._since, self._ends = clock.now(), time.monotonic() + _ROUND_SECONDS
+        self._since = clock.now()
+        self._ends = time.monotonic() + _ROUND_SECONDS
         self._sending: dict[str, _Sending] = {}
         self._outcomes: SimpleQueue[tuple[deliveries.Delivery, str, bool]] = SimpleQueue()
 
@@ -46,10 +45,10 @@ class _Round:
         self._start_sends()
         while self._sending:
             with suppress(Empty):
-                self._settle(*self._outcomes.get(timeout=_LOOK_SECONDS))
+                self._record(*self._outcomes.get(timeout=_LOOK_SECONDS))
             for sending in list(self._sending.values()):
                 if time.monotonic() > sending.deadline and self._outcomes.empty():
-                    self._settle(sending.delivery, f"No answer within {LONGEST_SEND_SECONDS:g} seconds.")
+                    self._record(sending.delivery, f"No answer within {LONGEST_SEND_SECONDS:g} seconds.")
             self._start_sends()
 
     def _start_sends(self) -> None:
@@ -77,7 +76,7 @@ class _Round:
         finally:
             connections.close_all()  # An email backend may have opened one.
 
-    def _settle(self, delivery: deliveries.Delivery, error: str, undeliverable: bool = False) -> None:
+    def _record(self, delivery: deliveries.Delivery, error: str, undeliverable: bool = False) -> None:
         first = delivery.rows[0]
         if (sending := self._sending.get(first.destination)) and sending.delivery is delivery:
             del self._sending[first.destination]

@@ -143,24 +143,24 @@ def digest(rows: Sequence[JobQueueNotification]) -> Iterator[str]:
     by_entry: dict[Any, list[JobQueueNotification]] = {}
     for row in sorted(rows, key=lambda row: row.kind != Kind.BACKLOG):
         by_entry.setdefault(row.entry_id or -row.pk, []).append(row)
-    stories = sorted(by_entry.values(), key=lambda story: story[-1].kind in (Kind.SUCCESS, Kind.RECOVERED))
-    if len(stories) == 1:
+    groups = sorted(by_entry.values(), key=lambda group: group[-1].kind in (Kind.SUCCESS, Kind.RECOVERED))
+    if len(groups) == 1:
         yield _("%(subject)s (digest of %(count)d)") % {"subject": rows[-1].subject, "count": len(rows)}
     else:
         yield _("Job queue digest: %s") % _tally(rows)
     yield _("Since %(time)s: %(tally)s") % {"time": _when(rows[0].created_at), "tally": _tally(rows)}
     yield from _link("jobqueuenotification_changelist")
-    for story in stories[:_DIGEST_IN_FULL]:
-        yield from ("", story[-1].subject, story[-1].body)
-        if len(story) > 1:
-            yield _("Before that: %s") % _tally(story[:-1])
-        failures = [row for row in story if row.kind == Kind.FINAL_FAILURE]
-        if failures and failures[-1] is not story[-1]:
+    for group in groups[:_DIGEST_IN_FULL]:
+        yield from ("", group[-1].subject, group[-1].body)
+        if len(group) > 1:
+            yield _("Before that: %s") % _tally(group[:-1])
+        failures = [row for row in group if row.kind == Kind.FINAL_FAILURE]
+        if failures and failures[-1] is not group[-1]:
             yield from ("", _("The last failure:"), failures[-1].body)
     yield ""
-    yield from (story[-1].subject for story in stories[_DIGEST_IN_FULL:_DIGEST_LISTED])
-    if len(stories) > _DIGEST_LISTED:
-        yield _("%d more") % (len(stories) - _DIGEST_LISTED)
+    yield from (group[-1].subject for group in groups[_DIGEST_IN_FULL:_DIGEST_LISTED])
+    if len(groups) > _DIGEST_LISTED:
+        yield _("%d more") % (len(groups) - _DIGEST_LISTED)
 
 
 def _tally(rows: Sequence[JobQueueNotification]) -> str:

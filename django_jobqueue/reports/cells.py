@@ -1,6 +1,4 @@
-"""The few types that a cell can have."""
-
-from __future__ import annotations
+"""The few types that a cell can have, and the error for what is no table."""
 
 import json
 import re
@@ -51,3 +49,7 @@ def as_text(cell: Cell) -> str:
 
 def is_number(cell: Cell) -> bool:
     return isinstance(cell, int | float | Decimal) and not isinstance(cell, bool)
+
+
+class ReportError(Exception):
+    """What the report returned cannot be made into its file."""

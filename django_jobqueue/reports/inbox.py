@@ -1,19 +1,16 @@
 """Who may read a report, and how it is handed over."""
 
-from __future__ import annotations
-
-from typing import Any
-
 from django.db.models import Q, QuerySet
 from django.http import FileResponse, Http404
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..conf import Actor
 from ..lifecycle import permissions
 from ..models import JobQueueReport, LogStatus
 
 
-def readable_by(user: Any) -> QuerySet[JobQueueReport]:
+def readable_by(user: Actor) -> QuerySet[JobQueueReport]:
     """The user's own reports; for a superuser, all. A report appears when its run has succeeded."""
     reports = db.rows(JobQueueReport).filter(Q(log_entry=None) | Q(log_entry__status=LogStatus.SUCCESS))
     if user is None or not user.is_active:
@@ -21,7 +18,7 @@ def readable_by(user: Any) -> QuerySet[JobQueueReport]:
     return (reports if permissions.is_superuser(user) else reports.filter(user=user.pk)).order_by("-pk")
 
 
-def download_response(report: JobQueueReport, user: Any = None) -> FileResponse:
+def download_response(report: JobQueueReport, user: Actor = None) -> FileResponse:
     """The file of a report from `readable_by`. It counts as read, unless `user` is not its owner."""
     try:
         file = report.file.storage.open(str(report.file.name), "rb")

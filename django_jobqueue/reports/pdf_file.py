@@ -10,14 +10,17 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from .cells import Cell, as_text, is_number
-from .errors import import_extra
+from ..exceptions import import_extra
+from .cells import Cell, ReportError, as_text, is_number
 from .pdf_type import Typesetter
 from .tables import Table
 
 # Lengths are millimetres, font sizes points.
-_A4_SHORT, _A4_LONG = 210, 297
-_MARGIN, _PADDING, _LINE = 15, 1.5, 4.2
+_A4_SHORT = 210
+_A4_LONG = 297
+_MARGIN = 15
+_PADDING = 1.5
+_LINE = 4.2
 _FONT_SIZE = 8
 #: A column may be squeezed to this width, at which a date with its time still fits.
 _NARROW = 36
@@ -26,7 +29,7 @@ _MOST_HEADING_LINES = 12
 
 
 def write(table: Table, path: Path) -> None:
-    pdf = import_extra("fpdf", "pdf").FPDF()
+    pdf = import_extra("fpdf", "pdf", ReportError).FPDF()
     rows = iter(table)
     sample = list(islice(rows, _SAMPLE_ROWS))
     pages = _Pages(pdf, table, sample)
@@ -39,7 +42,9 @@ def write(table: Table, path: Path) -> None:
 
 class _Pages:
     def __init__(self, pdf: Any, table: Table, sample: list[list[Cell]]) -> None:
-        self._pdf, self._table, self._type = pdf, table, Typesetter(pdf)
+        self._pdf = pdf
+        self._table = table
+        self._type = Typesetter(pdf)
         pdf.set_title(table.title)
         pdf.set_auto_page_break(False)
         # A cell that says "{nb}" is not the number of pages.
@@ -81,7 +86,8 @@ class _Pages:
         ]
 
     def _begin_page(self) -> None:
-        pdf, right = self._pdf, self._size[0] - _MARGIN
+        pdf = self._pdf
+        right = self._size[0] - _MARGIN
         pdf.add_page(format=self._size)
         self._y: float = _MARGIN
         self._type.use(13, bold=True)
@@ -110,7 +116,8 @@ class _Pages:
         cells = self._wrapped(list(map(self._text, row, self._places)))
         to_right = list(map(is_number, row))
         while any(cells):
-            needed, room = max(map(len, cells)), self._lines_below(self._y)
+            needed = max(map(len, cells))
+            room = self._lines_below(self._y)
             # A row moves to the next page whole, unless no page could hold it.
             if room < 1 or room < needed <= self._lines_below(self._top):
                 self._begin_page()

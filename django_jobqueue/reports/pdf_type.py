@@ -1,7 +1,5 @@
 """Setting text in a PDF: a font for every character, shaping where a script needs it, and line breaks."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata
@@ -11,7 +9,8 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from .errors import ReportError, import_extra
+from ..exceptions import import_extra
+from .cells import ReportError
 
 #: Combining marks, and the scripts that join or reorder their letters or run from right to left.
 _NEEDS_SHAPING = re.compile(
@@ -25,7 +24,8 @@ _JOINERS = "\u200c\u200d"
 
 class Typesetter:
     def __init__(self, pdf: Any) -> None:
-        self._pdf, self._installed = pdf, InstalledFonts()
+        self._pdf = pdf
+        self._installed = InstalledFonts()
         self._fallbacks: list[str] = []
         self._widths: dict[str, float] = {}
         self._is_shaping = False
@@ -36,7 +36,8 @@ class Typesetter:
             self._printable = set(map(chr, pdf.fonts["text"].cmap.keys() & pdf.fonts["textB"].cmap.keys()))
         else:
             # PDF readers bring this font themselves; it covers Western Europe.
-            self._family, pdf.core_fonts_encoding = "helvetica", "cp1252"
+            self._family = "helvetica"
+            pdf.core_fonts_encoding = "cp1252"
             self._printable = set(bytes(range(32, 256)).decode("cp1252", "ignore"))
         self._printable.add("\n")
 
@@ -116,7 +117,7 @@ class Typesetter:
         """Shaping is slow, so it is on only for the lines that need it."""
         needed = bool(_NEEDS_SHAPING.search(line))
         if needed != self._is_shaping:
-            import_extra("uharfbuzz", "pdf")
+            import_extra("uharfbuzz", "pdf", ReportError)
             self._pdf.set_text_shaping(needed)
             self._is_shaping = needed
         return needed
@@ -188,7 +189,7 @@ def _plainest_first(path: Path) -> tuple[bool, bool, str]:
 
 
 def _characters_of(path: Path) -> Collection[int]:
-    library = import_extra("fontTools.ttLib", "pdf")
+    library = import_extra("fontTools.ttLib", "pdf", ReportError)
     try:
         with path.open("rb") as file:
             font = library.TTFont(file, fontNumber=0, lazy=True)

@@ -25,7 +25,7 @@ from ..models.choices import ReportOutputType
 from ..models.report import scratch_prefix
 from ..models.report_storage import private_storage
 from . import tables
-from .errors import ReportError
+from .cells import ReportError
 
 _CONTENT_TYPES = {
     ".csv": "text/csv; charset=utf-8",
@@ -38,7 +38,8 @@ def produce(job: Job, returned: Any) -> dict[str, Any] | None:
     """Put what the report returned into the inbox. Returns the run's result."""
     if returned is None:
         return None
-    entry, output_type = job.entry, job.entry.report_output_type
+    entry = job.entry
+    output_type = job.entry.report_output_type
     zone = ZoneInfo(entry.time_zone or settings.TIME_ZONE)
     made_at = clock.now().astimezone(zone)
     stem = f"{_file_name(str(entry))[:100]} {made_at:%Y-%m-%d %H%M}"

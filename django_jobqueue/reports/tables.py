@@ -1,7 +1,5 @@
 """The spellings of a table, brought to one: column names, and a single pass over rows of cells."""
 
-from __future__ import annotations
-
 import dataclasses
 import logging
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -18,7 +16,7 @@ from django.utils.translation import gettext as _
 from .. import db
 from ..job import Job
 from . import cells
-from .errors import ReportError
+from .cells import ReportError
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -27,7 +25,9 @@ _NOTHING: Any = object()
 
 class Table:
     def __init__(self, returned: Any, job: Job, made_at: datetime) -> None:
-        self.title, self.made_at, self.count = str(job.entry), made_at, 0
+        self.title = str(job.entry)
+        self.made_at = made_at
+        self.count = 0
         self._job = job
         columns, self._rows = _columns_and_rows(returned)
         self._keys = list(columns)
@@ -38,7 +38,8 @@ class Table:
         self.columns = [cells.as_text(cells.plain(caption, None)) for caption in captions]
 
     def __iter__(self) -> Iterator[list[cells.Cell]]:
-        zone, width = self.made_at.tzinfo, len(self._keys)
+        zone = self.made_at.tzinfo
+        width = len(self._keys)
         for row in self._rows:
             self.count += 1
             if self.count % 1000 == 0:

@@ -1,7 +1,5 @@
 """A table as an Excel workbook, written row by row."""
 
-from __future__ import annotations
-
 import math
 import re
 from datetime import date, datetime, time, timedelta
@@ -12,8 +10,8 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from .cells import Cell, as_text
-from .errors import ReportError, import_extra
+from ..exceptions import import_extra
+from .cells import Cell, ReportError, as_text
 from .tables import Table
 
 #: Excel's limits. A longer table goes on in further sheets.
@@ -26,7 +24,7 @@ _SAMPLE_ROWS = 200
 
 
 def write(table: Table, path: Path) -> None:
-    xlsxwriter = import_extra("xlsxwriter", "xlsx")
+    xlsxwriter = import_extra("xlsxwriter", "xlsx", ReportError)
     if len(table.columns) > _SHEET_COLUMNS:
         raise ReportError(_("An Excel sheet holds at most 16,384 columns. Choose CSV."))
     rows = iter(table)
@@ -45,7 +43,8 @@ def write(table: Table, path: Path) -> None:
 
 class _Sheets:
     def __init__(self, book: Any, table: Table, sample: list[list[Cell]]) -> None:
-        self._book, self._columns = book, table.columns
+        self._book = book
+        self._columns = table.columns
         # Excel counts a name's 31 characters in UTF-16, and keeps "History" for itself.
         name = re.sub(r"[\[\]:*?/\\'\x00-\x1f\U00010000-\U0010ffff]", " ", table.title)[:25].strip()
         self._name = name if name.lower() not in ("", "history") else "Report"

@@ -1,7 +1,5 @@
 """Messages between a worker and its job process."""
 
-from __future__ import annotations
-
 import pickle
 import socket
 import struct
@@ -19,7 +17,7 @@ class Channel:
         self.unsent = b""
         self._received = bytearray()
 
-    def send(self, message: Any) -> None:
+    def send(self, message: object) -> None:
         payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         self.unsent += _LENGTH.pack(len(payload)) + payload
         self.flush()
@@ -42,7 +40,8 @@ class Channel:
         except OSError:
             data = b""
         self.closed = not data
-        buffer, messages = self._received, []
+        buffer = self._received
+        messages = []
         buffer += data
         while len(buffer) >= _LENGTH.size:
             end = _LENGTH.size + _LENGTH.unpack_from(buffer)[0]

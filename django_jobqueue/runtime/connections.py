@@ -1,7 +1,5 @@
 """Database connections in the queue's own processes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

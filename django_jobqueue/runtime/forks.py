@@ -1,7 +1,5 @@
 """Starting and ending processes without sharing what must not be shared."""
 
-from __future__ import annotations
-
 import ctypes
 import logging
 import os
@@ -51,13 +49,13 @@ def start(main: Callable[[], object]) -> int:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ending)
     try:
         if not (pid := os.fork()):
-            _be_the_child(main, ending)
+            _run_child(main, ending)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return pid
 
 
-def _be_the_child(main: Callable[[], object], ending: set[signal.Signals]) -> NoReturn:
+def _run_child(main: Callable[[], object], ending: set[signal.Signals]) -> NoReturn:
     try:
         signal.set_wakeup_fd(-1)
         for number in ending:
@@ -69,8 +67,8 @@ def _be_the_child(main: Callable[[], object], ending: set[signal.Signals]) -> No
         main()
     except BaseException:
         traceback.print_exc()
-        leave(1)
-    leave(0)
+        exit_now(1)
+    exit_now(0)
 
 
 def _drop_private() -> None:
@@ -81,7 +79,7 @@ def _drop_private() -> None:
     os.close(null)
 
 
-def leave(code: int) -> NoReturn:
+def exit_now(code: int) -> NoReturn:
     """End this process without the exit handlers that it inherited."""
     flush_reports()
     os._exit(code)

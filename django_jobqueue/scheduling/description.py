@@ -53,19 +53,23 @@ def _rule(schedule: "Schedule", kind: Kind) -> str:
 def _every(minutes: int) -> str:
     # The singulars stand apart: in some languages the singular form also serves 21 and 31.
     if minutes % MINUTES_PER_DAY == 0:
-        count, one = minutes // MINUTES_PER_DAY, _("Every day")
+        count = minutes // MINUTES_PER_DAY
+        one = _("Every day")
         many = ngettext("Every %(count)d day", "Every %(count)d days", count)
     elif minutes % 60 == 0:
-        count, one = minutes // 60, _("Every hour")
+        count = minutes // 60
+        one = _("Every hour")
         many = ngettext("Every %(count)d hour", "Every %(count)d hours", count)
     else:
-        count, one = minutes, _("Every minute")
+        count = minutes
+        one = _("Every minute")
         many = ngettext("Every %(count)d minute", "Every %(count)d minutes", count)
     return one if count == 1 else many % {"count": count}
 
 
 def _hours(schedule: "Schedule", kind: Kind) -> str:
-    start, end = schedule.starting_time, schedule.ending_time
+    start = schedule.starting_time
+    end = schedule.ending_time
     if kind is Kind.CRON or (start is None and end is None):
         return ""
     times = {"start": _clock(start), "end": _clock(end)}

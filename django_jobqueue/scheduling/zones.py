@@ -31,11 +31,13 @@ def wall_clock(at: datetime, zone: ZoneInfo) -> datetime:
 def instant(day: date, time_of_day: time, zone: ZoneInfo) -> datetime:
     """A repeated time counts the first time; one that is skipped becomes the end of the gap."""
     local = datetime.combine(day, time_of_day, zone)
-    late, early = local.replace(fold=0).astimezone(UTC), local.replace(fold=1).astimezone(UTC)
+    late = local.replace(fold=0).astimezone(UTC)
+    early = local.replace(fold=1).astimezone(UTC)
     if late <= early:
         return late
     # In a gap the two folds lie on either side of the change, which zoneinfo does not reveal.
-    early, late = early.replace(microsecond=0), late.replace(microsecond=0)
+    early = early.replace(microsecond=0)
+    late = late.replace(microsecond=0)
     new_offset = late.astimezone(zone).utcoffset()
     while late - early > SECOND:
         middle = early + (late - early) // SECOND // 2 * SECOND

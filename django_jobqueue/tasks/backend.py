@@ -17,8 +17,7 @@ from django.utils.text import capfirst
 
 from .. import registry
 from ..job import Job
-from .framework import BaseTaskBackend, InvalidTask, Task, task_backends
-from .known import known_tasks
+from .framework import BaseTaskBackend, InvalidTask, Task, known_tasks, task_backends
 
 _SET_BY_THE_TASK = ("object_type", "object_id", "parameters", "priority", "earliest_start", "recurring")
 

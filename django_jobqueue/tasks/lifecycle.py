@@ -1,7 +1,5 @@
 """A task's way through the queue, with the three signals of `django.tasks`."""
 
-from __future__ import annotations
-
 import json
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """An entry and its log rows, seen as a `TaskResult`."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 import sys
@@ -16,8 +14,8 @@ from .framework import (
     TaskResult,
     TaskResultDoesNotExist,
     TaskResultStatus,
+    known_tasks,
 )
-from .known import known_tasks
 
 _ABORTED = "django_jobqueue.tasks.RunAborted"
 
@@ -63,7 +61,8 @@ def arguments(entry: JobQueueEntry) -> tuple[list[Any], dict[str, Any]] | None:
     """`None` if someone gave the parameters another shape."""
     if not isinstance(entry.parameters, dict) or entry.parameters.keys() - {"args", "kwargs"}:
         return None
-    args, kwargs = entry.parameters.get("args", []), entry.parameters.get("kwargs", {})
+    args = entry.parameters.get("args", [])
+    kwargs = entry.parameters.get("kwargs", {})
     return (args, kwargs) if isinstance(args, list) and isinstance(kwargs, dict) else None
 
 

@@ -1,10 +1,7 @@
 """Times, durations and badges as the console shows them. Loads without the admin."""
 
-from __future__ import annotations
-
 import json
 from datetime import datetime, timedelta
-from typing import Any
 
 from django import template
 from django.utils import formats, timezone
@@ -52,12 +49,12 @@ def grouped(number: int) -> str:
 
 
 @register.filter
-def as_json(value: Any) -> str:
+def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2, default=str)
 
 
 @register.filter
-def badge(label: Any, tone: str) -> SafeString:
+def badge(label: object, tone: str) -> SafeString:
     return format_html('<span class="jq-badge jq-{}">{}</span>', tone, label)
 
 

@@ -1,7 +1,5 @@
 """Building and finding entries in tests."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +20,8 @@ def entry_change(
     A field that only `before` names keeps its value. Without `before`, the entry was just created.
     """
     entry = JobQueueEntry()
-    entry._state.db, entry._state.adding = db.alias(), False
+    entry._state.db = db.alias()
+    entry._state.adding = False
     _assign(entry, before or {})
     previous = tracking.current(entry)
     _assign(entry, after or {})

@@ -1,7 +1,5 @@
 """A run inside a test's transaction, with what a commit and a separate connection would do acted out."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from collections.abc import Callable, Iterator

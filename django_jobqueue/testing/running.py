@@ -1,7 +1,5 @@
 """`run_due`: the dispatcher's and the worker's steps, taken one after another."""
 
-from __future__ import annotations
-
 import logging
 from datetime import timedelta
 from functools import partial
@@ -34,13 +32,13 @@ def run_due(advance: timedelta | float | None = None) -> list[JobQueueLogEntry]:
         logger.error("%s", mismatch)
         return []
     claimant = lanes.Claimant()
-    _settle(claimant)
+    _run_until_idle(claimant)
     while left:
         # Only the jumps count, so that the time which the test itself takes never cuts off the last run.
         jump = min(_until_next_event(claimant), left)
         time_travel.move_forward(jump)
         left -= jump
-        _settle(claimant)
+        _run_until_idle(claimant)
     return list(logs.filter(pk__gt=last_before))
 
 
@@ -53,7 +51,7 @@ def _as_duration(advance: timedelta | float | None) -> timedelta:
     return duration
 
 
-def _settle(claimant: lanes.Claimant) -> None:
+def _run_until_idle(claimant: lanes.Claimant) -> None:
     """Do all that there is to do without moving the time."""
     most = db.rows(JobQueueEntry).filter(status=Status.READY).count() + MOST_EXTRA_RUNS
     for _ in range(most):

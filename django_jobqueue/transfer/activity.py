@@ -1,14 +1,12 @@
 """The `active` flag of a file. An import's hold keeps it, so that the next export says the same."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any
 from uuid import UUID
 
 from django.db.models import Max
 
 from .. import db
+from ..conf import Actor
 from ..models import JobQueueEntry, JobQueueEvent, Status
 from ..models.choices import Origin
 from ..models.event import record_event
@@ -25,7 +23,7 @@ def active_ids(entries: Sequence[JobQueueEntry]) -> set[UUID]:
     return {entry.pk for entry in entries if _runs_by_itself(entry)} | _held_by_import(entries)
 
 
-def remember(entry: JobQueueEntry, actor: Any, *, active: bool, is_new: bool) -> None:
+def remember(entry: JobQueueEntry, actor: Actor, *, active: bool, is_new: bool) -> None:
     """Any other hold than an import's is a person's decision, and counts as inactive."""
     if is_new and active and entry.status == Status.ON_HOLD:
         record_event(entry.pk, Action.SET_ON_HOLD, actor, _WAS_ACTIVE)

@@ -1,7 +1,5 @@
 """One row into one entry, through the same `save()` and actions as every other edit."""
 
-from __future__ import annotations
-
 import json
 from functools import cache
 from typing import Any
@@ -13,6 +11,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
+from ..conf import Actor
 from ..exceptions import InvalidTransition
 from ..lifecycle import edit, permissions, validation
 from ..lifecycle.status import lock
@@ -27,7 +26,7 @@ _AT_REST = (Status.ON_HOLD, Status.FINISHED)
 
 
 class EntryWriter:
-    def __init__(self, batch: Batch, actor: Any, ready: bool) -> None:
+    def __init__(self, batch: Batch, actor: Actor, ready: bool) -> None:
         self.actor = actor
         self.ready = ready
         self.is_trusted = actor is None or permissions.is_superuser(actor)
@@ -42,7 +41,8 @@ class EntryWriter:
         entry = self._existing(row)
         fields |= self._owner(row, entry)
         if entry is None:
-            entry, outcome = self._create(row, fields), Outcome.CREATED
+            entry = self._create(row, fields)
+            outcome = Outcome.CREATED
         else:
             self._update(row, entry, fields)
             outcome = Outcome.UPDATED if row.changed else Outcome.UNCHANGED
@@ -58,7 +58,8 @@ class EntryWriter:
         return outcome
 
     def _existing(self, row: Row) -> JobQueueEntry | None:
-        entries, key = db.rows(JobQueueEntry), row.values.get("key")
+        entries = db.rows(JobQueueEntry)
+        key = row.values.get("key")
         declared = entries.filter(key=key).first() if key else None
         if declared or row.values["id"] not in self.stored_ids:
             return declared
@@ -68,7 +69,7 @@ class EntryWriter:
         name = row.values.get("user")
         if name is None or (entry and name == entry.owner_label and not entry.owner_is_gone):
             return {}
-        if not self.is_trusted:
+        if self.actor is not None and not self.is_trusted:
             if name != self.actor.get_username() and not (entry and name == entry.owner_name):
                 row.note(_("The owner in the file is not taken over: only a superuser can name one."))
             return {}
@@ -172,7 +173,8 @@ def _takes_its_rhythm_from_now(entry: JobQueueEntry) -> bool:
 
 def _cleaned(row: Row) -> dict[str, Any]:
     """By column name and in the stored spelling, so that a value that is the same compares equal."""
-    fields, errors = {}, {}
+    fields = {}
+    errors = {}
     for name, value in row.values.items():
         if name not in ("id", "run_after"):
             field = validation.fields_by_name()["owner_name" if name == "user" else name]
@@ -188,7 +190,7 @@ def _cleaned(row: Row) -> dict[str, Any]:
     return fields
 
 
-def _differs(one: Any, other: Any) -> bool:
+def _differs(one: object, other: object) -> bool:
     """In Python True equals 1, and databases change the order of keys."""
     return json.dumps(one, sort_keys=True) != json.dumps(other, sort_keys=True)
 

@@ -17,6 +17,8 @@ from django.utils.duration import duration_iso_string
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..conf import Actor
+from ..exceptions import import_extra
 from ..lifecycle import permissions
 from ..models import JobQueueEntry
 from . import activity
@@ -32,25 +34,31 @@ CONTENT_TYPES = {
 _PAGE = 500
 _CELL_LENGTH = 32_767
 #: Of a row and of a cell in a workbook's XML, at most.
-_ROW_MARKUP, _CELL_MARKUP = 30, 60
+_ROW_MARKUP = 30
+_CELL_MARKUP = 60
 
 Sections = Mapping[str, Iterator[dict[str, Any]]]
 
 
 def export(
-    file: IO[bytes], format: str = "json", *, entries: QuerySet[JobQueueEntry] | None = None, user: Any = None
+    file: IO[bytes],
+    format: str = "json",
+    *,
+    entries: QuerySet[JobQueueEntry] | None = None,
+    user: Actor = None,
 ) -> list[str]:
     """Returns warnings. With a `user`, categories and calendars need their own view permissions."""
-    if user is not None and not user.has_perm(permissions.CHANGE):
+    if user is not None and not permissions.has(user, permissions.CHANGE):
         permissions.require(user, permissions.VIEW)
-    count, start = 0, file.tell()
+    count = 0
+    start = file.tell()
 
     def section(kind: str) -> Iterator[dict[str, Any]]:
         nonlocal count
         model = MODELS[kind]
         if kind == "entry":
             items = _entries(db.rows(JobQueueEntry) if entries is None else entries)
-        elif user is None or user.has_perm(f"django_jobqueue.view_{model._meta.model_name}"):
+        elif user is None or permissions.has(user, f"django_jobqueue.view_{model._meta.model_name}"):
             # Sorted here, because databases differ in how they sort text.
             found = sorted(db.rows(model), key=lambda item: item.code)
             items = ({name: getattr(item, name) for name in FIELDS[kind]} for item in found)
@@ -147,15 +155,17 @@ def _write_csv(file: IO[bytes], sections: Sections) -> int:
 def _write_workbook(file: IO[bytes], sections: Sections) -> int:
     """Returns about how many bytes it unpacks to."""
     size = 0
-    library = workbook.extra("xlsxwriter")
+    library = import_extra("xlsxwriter", "xlsx", TransferError)
     with (
         tempfile.TemporaryDirectory() as scratch,
         library.Workbook(file, {"constant_memory": True, "tmpdir": scratch}) as book,
     ):
         book.set_properties({"created": datetime(2000, 1, 1)})
-        bold, as_text = book.add_format({"bold": True}), book.add_format({"num_format": "@"})
+        bold = book.add_format({"bold": True})
+        as_text = book.add_format({"num_format": "@"})
         for kind, items in sections.items():
-            sheet, names = book.add_worksheet(SECTIONS[kind]), (*FIELDS[kind], *TABLE_FIELDS)
+            sheet = book.add_worksheet(SECTIONS[kind])
+            names = (*FIELDS[kind], *TABLE_FIELDS)
             # XlsxWriter's own misses an escape that overlaps the one before it.
             sheet._escape_control_characters = lambda value: text.with_xml_escapes(str(value))
             sheet.freeze_panes(1, 0)

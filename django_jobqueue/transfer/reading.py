@@ -1,7 +1,5 @@
 """Telling a file's format by its content, and reading it into rows. Nothing here writes."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
@@ -23,7 +21,8 @@ _FENCE = re.compile(r"\A\s*```\w*[\r\n]+(.*)```\s*\Z", re.DOTALL)
 
 
 def read(file: IO[bytes], *, time_zone: str = "", date_order: str = "", encoding: str = "") -> Batch:
-    batch, dates = Batch(), Dates(time_zone, date_order)
+    batch = Batch()
+    dates = Dates(time_zone, date_order)
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise TransferError(_("The file is larger than 20 MB, which is the limit. Split it."))
@@ -122,7 +121,8 @@ def _vocabularies() -> list[tables.Vocabulary]:
 
 def _read_tables(sheets: Iterable[tuple[str, Iterable[Line]]], batch: Batch, dates: Dates) -> None:
     records: list[Record] = []
-    vocabularies, source = _vocabularies(), None
+    vocabularies = _vocabularies()
+    source = None
     for sheet, content in sheets:
         lines = iter(content)
         if found := tables.find_header(lines, [source] if source else vocabularies):

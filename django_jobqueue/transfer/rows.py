@@ -1,7 +1,5 @@
 """What every source is read into, and what an import reports."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

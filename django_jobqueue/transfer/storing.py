@@ -1,7 +1,5 @@
 """Writing a file's rows: all or nothing, prerequisites first. A dry run does the same and rolls back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -14,6 +12,7 @@ from django.db import DataError, IntegrityError, transaction
 from django.utils.translation import gettext as _
 
 from .. import db
+from ..conf import Actor
 from ..db import transactions
 from ..exceptions import InvalidTransition
 from ..lifecycle import permissions, validation
@@ -23,7 +22,12 @@ from .sources.own_format import MODELS
 
 
 def store(
-    batch: Batch, *, user: Any = None, ready: bool = False, dry_run: bool = False, skip_invalid: bool = False
+    batch: Batch,
+    *,
+    user: Actor = None,
+    ready: bool = False,
+    dry_run: bool = False,
+    skip_invalid: bool = False,
 ) -> Batch:
     """Fills in each row's outcome. `user` is the actor, and gains no right by importing."""
     for needed in (permissions.ADD, permissions.CHANGE, *([permissions.OPERATE] if ready else [])):
@@ -106,9 +110,10 @@ def _attempt(row: Row, write: Callable[[], Outcome]) -> None:
         row.refuse("", str(error))
 
 
-def _write_setup(row: Row, actor: Any) -> Outcome:
+def _write_setup(row: Row, actor: Actor) -> Outcome:
     """A category or a calendar."""
-    model, fields = MODELS[row.kind], dict(row.values)
+    model = MODELS[row.kind]
+    fields = dict(row.values)
     for name, value in fields.items():
         try:
             fields[name] = validation.clean_value(model._meta.get_field(name), value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from django.contrib import admin, messages
 from django.contrib.admin.templatetags.admin_urls import add_preserved_filters
@@ -15,6 +16,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from ... import declarations
+from ...conf import Actor
 from ...exceptions import InvalidTransition
 from ...lifecycle import explain
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status
@@ -35,7 +37,7 @@ def caption(action: str) -> StrOrPromise:
     return JobQueueEvent.Action(action).label
 
 
-def _act(entry: JobQueueEntry, action: str, user: Any) -> None:
+def _act(entry: JobQueueEntry, action: str, user: Actor) -> None:
     getattr(entry, action)(user=user)
     # `wake()` is made for webhooks, and never refuses. A person should hear that it did nothing.
     if action == "wake" and entry.status not in (Status.READY, Status.IN_PROCESS):
@@ -56,7 +58,7 @@ def back_to_card(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: J
 
 
 def action_view(
-    model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: Any, action: str
+    model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID, action: str
 ) -> HttpResponse:
     if action not in BUTTONS:
         raise Http404
@@ -86,7 +88,7 @@ def _run_once(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQ
     return HttpResponseRedirect(admin_url(model_admin.admin_site, JobQueueLogEntry, "change", run.pk))
 
 
-def reset_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: Any) -> HttpResponse:
+def reset_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID) -> HttpResponse:
     entry = model_admin.viewable(request, str(entry_id))
     if not model_admin.has_change_permission(request, entry):
         raise PermissionDenied
@@ -114,7 +116,8 @@ def selection(
 def _act_on_many(
     model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry], action: str
 ) -> None:
-    done, refused = 0, defaultdict(list)
+    done = 0
+    refused = defaultdict(list)
     for entry in selection(model_admin, request, queryset):
         try:
             if not model_admin.has_operate_permission(request, entry):

@@ -24,7 +24,7 @@ from ..fields import in_words
 from ..frame import admin_url, may_view
 from .actions import BUTTONS, caption
 from .form import EntryForm
-from .state import state_of
+from .listing import state_of
 
 if TYPE_CHECKING:
     from .model_admin import JobQueueEntryAdmin
@@ -94,7 +94,9 @@ def field_group(fieldset: Any, form: EntryForm) -> dict[str, Any]:
     columns: dict[str, Any] = {
         field.name: field for field in JobQueueEntry._meta.get_fields() if field.concrete
     }
-    lines, in_use, has_errors = [], 0, False
+    lines = []
+    in_use = 0
+    has_errors = False
     for line in fieldset:
         cells = []
         for item in line:
@@ -193,7 +195,7 @@ def preview_of(entry: JobQueueEntry) -> Preview:
     return Preview(words, tuple(map(clock.aware, runs)), planned=planned)
 
 
-def preview_of_form(form: Any) -> Preview:
+def preview_of_form(form: EntryForm) -> Preview:
     """Only the schedule's own fields can stand in its way."""
     wrong = [name for name in form.errors if name in _FIELDS]
     if wrong:

@@ -1,20 +1,24 @@
-"""The list's filters, and the counts above it."""
+"""How the list shows entries: its filters, its counts and each entry's state."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any, NamedTuple
 
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from ... import db
-from ...models import JobQueueCategory, Status
+from ... import clock, db, registry
+from ...lifecycle import explain
+from ...models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
 from ...models.entry import EntryQuerySet
+from ...templatetags.jobqueue_console import relative
 from ..base import ConsoleAdmin
 from ..paging import BoundedChangeList, capped_counts
-from .state import TONES
 
 _MOST_CATEGORY_COUNTS = 20
 
@@ -24,7 +28,7 @@ class StatusFilter(admin.SimpleListFilter):
     parameter_name = "status"
     in_menu = False
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+    def lookups(self, request: HttpRequest, model_admin: object) -> Iterable[tuple[Any, Any]]:
         return Status.choices
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
@@ -36,7 +40,7 @@ class CategoryFilter(admin.SimpleListFilter):
     title = _("Category")
     parameter_name = "category"
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+    def lookups(self, request: HttpRequest, model_admin: object) -> Iterable[tuple[Any, Any]]:
         return [(code, code) for code in db.rows(JobQueueCategory).values_list("code", flat=True)]
 
     def has_output(self) -> bool:
@@ -71,3 +75,63 @@ def counts(model_admin: ConsoleAdmin, request: HttpRequest, changelist: BoundedC
             {"category": category, **link("category", category.code, category)} for category in categories
         ],
     }
+
+
+TONES: dict[str, str] = {
+    Status.ERROR: "bad",
+    Status.IN_PROCESS: "busy",
+    Status.READY: "good",
+    Status.ON_HOLD: "idle",
+    Status.ON_HOLD_INACTIVE: "idle",
+    Status.FINISHED: "done",
+}
+_OVERDUE = timedelta(minutes=1)
+
+
+class State(NamedTuple):
+    label: str
+    tone: str
+    detail: str
+
+
+def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
+    """A retry must never look like giving up."""
+    label = str(entry.get_status_display())
+    tone = TONES[entry.status]
+    details = []
+    # An attempt that is planned or under way is made even if the maximum was lowered since.
+    numbers = {"attempt": entry.attempts, "most": max(entry.max_attempts, entry.attempts + 1)}
+    start = clock.aware(entry.earliest_start)
+    now = clock.now()
+    if entry.status == Status.READY and entry.attempts:
+        label = gettext("Ready to retry")
+        tone = "warn"
+        wait = relative(start) if start and start > now else gettext("as soon as possible")
+        details.append(
+            gettext("attempt %(attempt)d of %(most)d, retrying %(when)s") % {**numbers, "when": wait}
+        )
+    elif entry.status == Status.READY and start and now - explain.waiting_since(entry) > _OVERDUE:
+        tone = "warn"
+        details.append(gettext("was due %s") % relative(start))
+    elif entry.status == Status.IN_PROCESS and entry.attempts:
+        details.append(
+            gettext("attempt %(attempt)d of %(most)d") % {**numbers, "attempt": entry.attempts + 1}
+        )
+    elif entry.status == Status.ERROR:
+        # After an early final failure only the log row has the true attempt.
+        made = last_run.attempt if last_run and last_run.trigger != "run_once" else entry.attempts
+        details.append(ngettext("gave up after %d attempt", "gave up after %d attempts", made) % made)
+    elif entry.expired:
+        details.append(gettext("expired"))
+    if last_run and last_run.open_for and last_run.stop_requested:
+        details.append(gettext("stopping"))
+    elif entry.hold_requested:
+        details.append(gettext("goes on hold after this run"))
+    elif last_run and last_run.open_for and entry.status != Status.IN_PROCESS:
+        details.append(gettext("running in the foreground"))
+    if entry.status == Status.READY and entry.category and entry.category.on_hold:
+        tone = "warn"
+        details.append(gettext("category on hold"))
+    if entry.status != Status.FINISHED and not registry.find(entry.object_type, entry.object_id):
+        details.append(gettext("object not registered"))
+    return State(label, tone, " · ".join(details))

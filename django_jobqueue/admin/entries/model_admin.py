@@ -1,7 +1,6 @@
 """The entries' `ModelAdmin`: every hook that Django calls, and the routes to the other pages."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from contextlib import suppress
 from types import MethodType
 from typing import Any
@@ -12,7 +11,7 @@ from django.contrib.admin import widgets
 from django.contrib.admin.actions import delete_selected as django_delete_selected
 from django.core.exceptions import ValidationError
 from django.db import models
-from django.db.models import Q, QuerySet, prefetch_related_objects
+from django.db.models import Model, Q, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern
@@ -29,7 +28,7 @@ from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from ...templatetags import jobqueue_console as show
 from .. import fields
 from ..base import READ, View
-from ..edit_form import EditingAdmin
+from ..edit_form import EditForm, EditingAdmin
 from ..frame import admin_url, may_view
 from ..overview.page import overview_view
 from ..paging import MOST_COUNTED
@@ -37,8 +36,7 @@ from ..transfer.pages import export_view, import_view
 from . import actions, card, listing, pages
 from .card import preview_of, preview_of_form
 from .form import EntryForm
-from .listing import CategoryFilter, StatusFilter
-from .state import state_of
+from .listing import CategoryFilter, StatusFilter, state_of
 
 _MOST_STANDING_ENTRIES = 2000
 _BULK_ACTIONS = [actions.in_bulk(name) for name in actions.BUTTONS if name != "run_once"]
@@ -81,7 +79,9 @@ class JobQueueEntryAdmin(EditingAdmin):
         ]
         return [*own, *super().get_urls()]
 
-    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+    def history_view(
+        self, request: HttpRequest, object_id: str, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
         return pages.events_view(self, request, object_id)
 
     # Permissions
@@ -97,7 +97,9 @@ class JobQueueEntryAdmin(EditingAdmin):
 
     # The list
 
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
         tools = {
             "may_import": self.has_import_permission(request),
             "may_export": self.has_export_permission(request),
@@ -108,7 +110,9 @@ class JobQueueEntryAdmin(EditingAdmin):
             context.update(listing.counts(self, request, context["cl"]))
         return response
 
-    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[JobQueueEntry], search_term: str
+    ) -> tuple[QuerySet[JobQueueEntry], bool]:
         with suppress(ValueError):
             return queryset.filter(pk=UUID(search_term.strip())), False
         if request.resolver_match and request.resolver_match.url_name == "autocomplete":
@@ -118,7 +122,7 @@ class JobQueueEntryAdmin(EditingAdmin):
             )
         return super().get_search_results(request, queryset, search_term)
 
-    def newest_rows(self, request: HttpRequest, size: int) -> Any:
+    def newest_rows(self, request: HttpRequest, size: int) -> Q | None:
         """Recurring and failed entries are old, and still what people look for."""
         with suppress(ValueError):
             UUID(request.GET.get("q", "").strip())
@@ -174,7 +178,8 @@ class JobQueueEntryAdmin(EditingAdmin):
         if run is None:
             return None
         if run.open_for:
-            first, second = show.progress_bar(run), show.progress_text(run) or show.span(run.duration)
+            first = show.progress_bar(run)
+            second = show.progress_text(run) or show.span(run.duration)
         else:
             first = format_html(
                 '<span class="jq-dot jq-{}">{}</span>', show.run_tone(run), show.run_label(run)
@@ -204,7 +209,7 @@ class JobQueueEntryAdmin(EditingAdmin):
             fieldsets.append((title, {**options, "fields": lines}))
         return fieldsets
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+    def get_readonly_fields(self, request: HttpRequest, obj: Model | None = None) -> list[str]:
         return [*super().get_readonly_fields(request, obj), "object_caption", "owner"]
 
     @admin.display(description=_("User ID"))
@@ -225,7 +230,8 @@ class JobQueueEntryAdmin(EditingAdmin):
             field.widget.is_required = True
             return field
         if db_field.name == "user":
-            site, users = self.admin_site, db_field.related_model
+            site = self.admin_site
+            users = db_field.related_model
             if site.is_registered(users) and site.get_model_admin(users).get_search_fields(request):
                 return db_field.formfield(widget=widgets.AutocompleteSelect(db_field, site))
             return db_field.formfield(widget=widgets.ForeignKeyRawIdWidget(db_field.remote_field, site))
@@ -250,7 +256,8 @@ class JobQueueEntryAdmin(EditingAdmin):
                 initial[field.name] = value
         return initial | asked
 
-    def write(self, request: HttpRequest, obj: Any, form: Any) -> None:
+    def write(self, request: HttpRequest, obj: JobQueueEntry, form: EditForm) -> None:
+        assert isinstance(form, EntryForm)
         owner = obj.user_id
         if form.adding:
             obj.save(user=request.user)
@@ -284,7 +291,7 @@ class JobQueueEntryAdmin(EditingAdmin):
     # Deleting, without reading an entry's history
 
     @admin.action(description=django_delete_selected.short_description, permissions=["delete"])  # type: ignore[attr-defined]
-    def delete_selected(self, request: HttpRequest, queryset: QuerySet[JobQueueEntry]) -> Any:
+    def delete_selected(self, request: HttpRequest, queryset: QuerySet[JobQueueEntry]) -> HttpResponse | None:
         if not (entries := actions.selection(self, request, queryset)):
             return None
         chosen = self.get_queryset(request).filter(pk__in=[entry.pk for entry in entries])
@@ -297,14 +304,18 @@ class JobQueueEntryAdmin(EditingAdmin):
             self.message_user(request, str(error), messages.ERROR)
             return None
 
-    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+    def delete_view(
+        self, request: HttpRequest, object_id: str, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
         try:
             return super().delete_view(request, object_id, extra_context)
         except InvalidTransition as error:
             self.message_user(request, str(error), messages.ERROR)
             return HttpResponseRedirect(self.url("changelist"))
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+    def get_deleted_objects(
+        self, objs: Sequence[JobQueueEntry] | QuerySet[JobQueueEntry], request: HttpRequest
+    ) -> Any:
         entries = {entry.pk: entry for entry in objs}
         running = (
             JobQueueLogEntry.objects.open().filter(open_for__in=entries).values_list("open_for", flat=True)

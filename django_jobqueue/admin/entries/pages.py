@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
@@ -24,13 +25,13 @@ from ..paging import CappedPaginator
 from . import card
 from .actions import back_to_card
 from .card import preview_of, preview_of_form
-from .options_form import Options
+from .form import Options
 
 if TYPE_CHECKING:
     from .model_admin import JobQueueEntryAdmin
 
 
-def status_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: Any) -> HttpResponse:
+def status_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID) -> HttpResponse:
     entry = model_admin.viewable(request, str(entry_id))
     return model_admin.page(
         request,
@@ -40,7 +41,9 @@ def status_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id:
     )
 
 
-def preview_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: Any = None) -> HttpResponse:
+def preview_view(
+    model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID | None = None
+) -> HttpResponse:
     entry = model_admin.viewable(request, str(entry_id)) if entry_id else None
     if not (
         model_admin.has_change_permission(request, entry)
@@ -65,14 +68,15 @@ def _subpage(
     )
 
 
-def error_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: Any) -> HttpResponse:
+def error_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID) -> HttpResponse:
     entry = model_admin.viewable(request, str(entry_id))
     return _subpage(model_admin, request, entry, "error", _("Show Error"), run=explain.last_failure(entry))
 
 
-def record_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: Any) -> HttpResponse:
+def record_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID) -> HttpResponse:
     entry = model_admin.viewable(request, str(entry_id))
-    record, note = entry.record, ""
+    record = entry.record
+    note = ""
     if record is not None and _may_open(model_admin, request, record):
         return HttpResponseRedirect(admin_url(model_admin.admin_site, type(record), "change", record.pk))
     if entry.record_type:
@@ -85,23 +89,22 @@ def record_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id:
 
 
 def _may_open(model_admin: JobQueueEntryAdmin, request: HttpRequest, record: models.Model) -> bool:
-    site, model = model_admin.admin_site, type(record)
+    site = model_admin.admin_site
+    model = type(record)
     return (
         may_view(site, request, model, record)
         and site.get_model_admin(model).get_queryset(request).filter(pk=record.pk).exists()
     )
 
 
-def request_page_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: Any) -> HttpResponse:
+def request_page_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID) -> HttpResponse:
     entry = model_admin.viewable(request, str(entry_id))
     obj = registry.find(entry.object_type, entry.object_id)
     if obj is None or obj.form is None:
         raise Http404
-    editable, stored, salt = (
-        model_admin.has_change_permission(request, entry),
-        entry.parameters,
-        str(entry.pk),
-    )
+    editable = model_admin.has_change_permission(request, entry)
+    stored = entry.parameters
+    salt = str(entry.pk)
     if request.method == "POST" and not editable:
         raise PermissionDenied
     shown = stored

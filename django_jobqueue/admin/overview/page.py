@@ -1,7 +1,5 @@
 """One page that tells whether all is well."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
@@ -81,7 +79,8 @@ def _axis(moments: list[tuple[float, datetime]], pattern: str) -> list[tuple[str
 
 
 def _chart(buckets: list[statistics.Bucket], step: timedelta) -> dict[str, Any]:
-    tallest, bars = max(bucket.runs for bucket in buckets), []
+    tallest = max(bucket.runs for bucket in buckets)
+    bars = []
     for slot, bucket in enumerate(buckets):
         title = gettext("From %(time)s. Runs: %(runs)s, failed: %(failures)s") % {
             "time": strip_tags(show.when(bucket.start)),

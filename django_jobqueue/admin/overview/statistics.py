@@ -1,7 +1,5 @@
 """The overview's figures. Each reads a bounded number of rows, and says when that made it inexact."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -54,7 +52,8 @@ def bucket_starts(step: timedelta, count: int) -> list[datetime]:
 
 def buckets(starts: list[datetime], step: timedelta) -> list[Bucket]:
     """One statement, by hand: the ORM would take longer to write its many parts than they take to run."""
-    table, cap = JobQueueLogEntry._meta.db_table, MOST_PER_BUCKET + 1
+    table = JobQueueLogEntry._meta.db_table
+    cap = MOST_PER_BUCKET + 1
     within = f"FROM {table} WHERE started_at >= %s AND started_at < %s"
     parts = [
         f"(SELECT COUNT(*) FROM (SELECT 1 AS one {within} ORDER BY started_at LIMIT {cap}) counted)",

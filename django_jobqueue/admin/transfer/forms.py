@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from functools import cached_property
@@ -68,7 +66,8 @@ class ImportForm(forms.Form):
     def __init__(self, *args: Any, user: Any) -> None:
         super().__init__(*args)
         self._signer = signing.Signer(salt=f"django_jobqueue.import:{user.pk}")
-        self.content, self.file_name = b"", ""
+        self.content = b""
+        self.file_name = ""
         if not user.has_perm(permissions.OPERATE):
             self.fields["ready"].disabled = True
             self.fields["ready"].help_text = _("This needs the permission to operate entries.")
@@ -82,7 +81,8 @@ class ImportForm(forms.Form):
 
     def clean_file(self) -> None:
         if upload := self.cleaned_data["file"]:
-            self.content, self.file_name = upload.read(MAX_BYTES + 1), upload.name
+            self.content = upload.read(MAX_BYTES + 1)
+            self.file_name = upload.name
             return
         try:
             self.file_name, packed = self._signer.unsign_object(self.data.get("kept_file", ""))

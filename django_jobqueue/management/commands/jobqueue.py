@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import io
 import os
 import sys
@@ -16,7 +14,8 @@ from ...lifecycle import validation
 from ..subcommands import entries, exit_codes, queue, runs, transfer
 from ..subcommands.terminal import TerminalCommand, printable
 
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 SUBCOMMANDS = {

@@ -194,7 +194,9 @@ class _Printer:
     """Prints what is new about a run."""
 
     def __init__(self, command: TerminalCommand, *, as_json: bool, status: str | None) -> None:
-        self._command, self._as_json, self._status = command, as_json, status
+        self._command = command
+        self._as_json = as_json
+        self._status = status
         #: The open runs, with the output that was printed.
         self.open: dict[int, str] = {}
 

@@ -62,7 +62,7 @@ class TerminalCommand(BaseCommand):
         """Write a text for people, in a rich style such as "red" if colour is on."""
         self.console.print(printable(text), style=style, soft_wrap=True)
 
-    def print_json(self, data: Any, *, one_line: bool = False) -> None:
+    def print_json(self, data: object, *, one_line: bool = False) -> None:
         self.stdout.write(json.dumps(data, cls=DjangoJSONEncoder, indent=None if one_line else 2))
         self.stdout.flush()
 

@@ -1,7 +1,5 @@
 """Export and import."""
 
-from __future__ import annotations
-
 import codecs
 import shutil
 import sys
@@ -12,6 +10,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from django.core.management import CommandError
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from ... import db, transfer
@@ -65,7 +64,7 @@ EXPORT = Subcommand(
 )
 
 
-def _chosen(options: Options) -> Any:
+def _chosen(options: Options) -> QuerySet[JobQueueEntry]:
     entries = db.rows(JobQueueEntry)
     for code in options["category"] or ():
         if not db.rows(JobQueueCategory).filter(pk=code).exists():

@@ -38,22 +38,24 @@ _LINE_DELAY_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class ClusterPipes:
-    """The cluster's ends of the pipes to and from the dispatcher. A lifeline only ever closes."""
+    """The cluster's ends of the pipes to and from the dispatcher, and what else it inherits."""
 
     tickets: int
     events: int
-    cluster_lifeline: int
-    dispatcher_lifeline: int
-    #: Its deadline is the end of the grace, once a shutdown has begun.
+    #: Nothing is written to these two. The first closes when the cluster is retired, which tells its
+    #: processes to exit. The second closes when the dispatcher has gone.
+    cluster_exit_pipe: int
+    dispatcher_exit_pipe: int
+    #: Once a shutdown has begun, its deadline is when running jobs must have ended.
     memory: JobMemory
     claimant: lanes.Claimant
     size: int
     prints_runs: bool
 
 
-def is_cut(lifeline: int, seconds: float | None = 0) -> bool:
+def is_closed(exit_pipe: int, seconds: float | None = 0) -> bool:
     poller = select.poll()
-    poller.register(lifeline, select.POLLIN)
+    poller.register(exit_pipe, select.POLLIN)
     return bool(poller.poll(None if seconds is None else seconds * 1000))
 
 
@@ -105,23 +107,27 @@ class TicketBroker(Broker):  # type: ignore[misc]
 
     def dequeue(self) -> list[tuple[None, str]]:
         if not (tickets := os.read(self._tickets, 64)):
-            forks.leave(0)
+            forks.exit_now(0)
         return [(None, self._ticket)] * len(tickets)
 
 
 class ClusterWorker(Worker):
-    """A worker of this cluster. It keeps its turn while there is work, and tells the dispatcher."""
+    """A worker of this cluster. It goes on while there is work, and tells the dispatcher."""
 
     current: ClusterWorker
 
     def __init__(self, pipes: ClusterPipes) -> None:
         super().__init__(replace(pipes.claimant, holder=processes.identity()))
-        self._pipes, self._events = pipes, Events(pipes.events)
-        self._in_turn, self._retired, self._announced = threading.Lock(), False, False
-        self._orphan_deadline, self._flushed_at = NEVER, 0.0
+        self._pipes = pipes
+        self._events = Events(pipes.events)
+        self._in_turn = threading.Lock()
+        self._retired = False
+        self._announced = False
+        self._orphan_deadline = NEVER
+        self._flushed_at = 0.0
         # Forked first: the thread below makes forking less safe, and the first job starts sooner.
         self._ready_job()
-        _when_cut(pipes.cluster_lifeline, self._retire)
+        _when_closed(pipes.cluster_exit_pipe, self._retire)
 
     def answer(self) -> None:
         with self._in_turn:
@@ -133,7 +139,7 @@ class ClusterWorker(Worker):
         return not self._retired and self._pipes.memory.deadline == NEVER
 
     def shutdown_deadline(self) -> float:
-        if self._retired and self._orphan_deadline == NEVER and is_cut(self._pipes.dispatcher_lifeline):
+        if self._retired and self._orphan_deadline == NEVER and is_closed(self._pipes.dispatcher_exit_pipe):
             self._orphan_deadline = time.monotonic() + setting("SHUTDOWN_GRACE_SECONDS")
         return min(self._pipes.memory.deadline, self._orphan_deadline)
 
@@ -157,15 +163,15 @@ class ClusterWorker(Worker):
         self._retired = True
         with self._in_turn:
             self.close()
-            forks.leave(0)
+            forks.exit_now(0)
 
 
 def take_ticket() -> None:
     ClusterWorker.current.answer()
 
 
-def _when_cut(lifeline: int, then: Callable[[], object]) -> None:
-    threading.Thread(target=lambda: is_cut(lifeline, None) and then(), daemon=True).start()
+def _when_closed(exit_pipe: int, then: Callable[[], object]) -> None:
+    threading.Thread(target=lambda: is_closed(exit_pipe, None) and then(), daemon=True).start()
 
 
 class OwnSentinel(Sentinel):  # type: ignore[misc]
@@ -178,20 +184,23 @@ class OwnSentinel(Sentinel):  # type: ignore[misc]
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
     def spawn_pusher(self) -> Any:
-        return self.spawn_process(self._tethered, pusher, self.task_queue, self.event_out, self.broker)
+        return self.spawn_process(
+            self._run_until_retired, pusher, self.task_queue, self.event_out, self.broker
+        )
 
     def spawn_monitor(self) -> Any:
-        return self.spawn_process(self._tethered, monitor, self.result_queue, self.broker)
+        return self.spawn_process(self._run_until_retired, monitor, self.result_queue, self.broker)
 
-    def _tethered(self, target: Callable[..., None], *args: Any) -> None:
-        _when_cut(self._pipes.cluster_lifeline, lambda: forks.leave(0))
+    def _run_until_retired(self, target: Callable[..., None], *args: Any) -> None:
+        _when_closed(self._pipes.cluster_exit_pipe, lambda: forks.exit_now(0))
         target(*args)
 
     def guard(self) -> None:
-        members, events = [*self.pool, self.monitor, self.pusher], Events(self._pipes.events)
+        members = [*self.pool, self.monitor, self.pusher]
+        events = Events(self._pipes.events)
         for member in members:
             events.send("member", str(member.pid))
-        while not is_cut(self._pipes.cluster_lifeline, 0.5):
+        while not is_closed(self._pipes.cluster_exit_pipe, 0.5):
             if not all(member.is_alive() for member in members):
                 events.send("broken")
                 break
@@ -205,13 +214,14 @@ def run(pipes: ClusterPipes) -> None:
     # Longer than MySQL waits for a lock.
     db.backend().limit_silence(60)
     logging.getLogger("django-q").setLevel(logging.WARNING)
-    Conf.WORKERS, Conf.QUEUE_LIMIT = pipes.size, 0
+    Conf.WORKERS = pipes.size
+    Conf.QUEUE_LIMIT = 0
     Conf.RECYCLE = Conf.MAX_RSS = Conf.CPU_AFFINITY = 0
 
-    def move_in(**kwargs: Any) -> None:
+    def start_worker(**kwargs: object) -> None:
         ClusterWorker.current = ClusterWorker(pipes)
 
-    post_spawn.connect(move_in, weak=False)
+    post_spawn.connect(start_worker, weak=False)
     # django-q2 briefly restores SIGTERM's default, under which a signal to the group would kill it.
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     sentinel = OwnSentinel(pipes)

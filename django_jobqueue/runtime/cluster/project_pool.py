@@ -1,7 +1,5 @@
 """`--workers 0`: tickets for the project's own django-q2 clusters."""
 
-from __future__ import annotations
-
 import logging
 import time
 
@@ -28,8 +26,9 @@ class ProjectPool:
 
     def __init__(self, claimant: lanes.Claimant) -> None:
         self.descriptors: list[int] = []
-        self.fruitless = 0
-        self._runner_id, self._failing = str(claimant.runner_id), False
+        self.empty_turns = 0
+        self._runner_id = str(claimant.runner_id)
+        self._failing = False
         self._tried_at = self._sent_at = 0.0
         self._backlog_left = 0
         logging.getLogger("django-q").setLevel(logging.WARNING)
@@ -51,13 +50,15 @@ class ProjectPool:
             moved = backlog != self._backlog_left
             if backlog < self.BACKLOG or (moved and now - self._sent_at > _BACKLOG_PACE_SECONDS):
                 async_task(_TASK, self._runner_id, q_options={**_OPTIONS, "broker": broker})
-                self._sent_at, self._backlog_left = now, backlog + 1
+                self._sent_at = now
+                self._backlog_left = backlog + 1
         except Exception as error:
             if transactions.is_busy(error):
                 return
             if not self._failing:
                 logger.error("The django-q2 broker takes no tickets: %s", error)
-            self._failing, self._tried_at = True, time.monotonic() + 1
+            self._failing = True
+            self._tried_at = time.monotonic() + 1
         else:
             self._failing = False
 

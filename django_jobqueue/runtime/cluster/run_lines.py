@@ -1,7 +1,5 @@
 """The one line that `run_jobqueue` prints for each run."""
 
-from __future__ import annotations
-
 from django.utils import timezone
 
 from ... import clock

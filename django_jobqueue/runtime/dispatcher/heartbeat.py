@@ -1,7 +1,5 @@
 """The dispatcher's contact with the database: its heartbeat, and what an outage means for recovery."""
 
-from __future__ import annotations
-
 import logging
 import time
 from contextlib import suppress
@@ -28,8 +26,10 @@ class NotMigrated(Exception):
 
 class Heartbeat:
     def __init__(self, claimant: lanes.Claimant, workers: int, *, brief: bool) -> None:
-        """A `brief` dispatcher will not stay for a whole lease."""
-        self._claimant, self._workers, self._brief = claimant, workers, brief
+        """A `brief` dispatcher, as under `--burst`, may exit before a whole lease has passed."""
+        self._claimant = claimant
+        self._workers = workers
+        self._brief = brief
         self._started_at = clock.stored_now()
         self._beaten_at = -float("inf")
         self._registered = False
@@ -55,7 +55,9 @@ class Heartbeat:
                 raise
 
     def _register(self) -> None:
-        connection, runners, claimant = db.connection(), db.rows(JobQueueRunner), self._claimant
+        connection = db.connection()
+        runners = db.rows(JobQueueRunner)
+        claimant = self._claimant
         if JobQueueRunner._meta.db_table not in connection.introspection.table_names():
             raise NotMigrated("The job queue's tables are missing. Run: manage.py migrate")
         runners.filter(heartbeat__lt=db.DatabaseClock() - _REMEMBERED.total_seconds()).delete()
@@ -76,7 +78,7 @@ class Heartbeat:
             logger.warning("No such category, so far: %s.", ", ".join(sorted(unknown)))
         self._registered = True
 
-    def sign_off(self) -> None:
+    def record_stop(self) -> None:
         if self._registered and not self._away:
             with suppress(Error), db.backend().lock_timeout(2000):
                 own = db.rows(JobQueueRunner).filter(pk=self._claimant.runner_id)  # type: ignore[misc]
@@ -90,12 +92,14 @@ class Heartbeat:
         silent = now - self._last_contact > max(setting("LEASE_SECONDS") / 2, 2.5)
         if self._contact_since is None or silent:
             self._contact_since = now
-        self._away, self._last_contact = False, now
+        self._away = False
+        self._last_contact = now
 
     def note_outage(self, error: Exception) -> None:
         if not self._away:
             logger.error("The database is away; waiting for it: %s", str(error).strip())
-        self._away, self._contact_since = True, None
+        self._away = True
+        self._contact_since = None
         transactions.disconnect()
 
     def lost_runs(self) -> tuple[int, ...]:

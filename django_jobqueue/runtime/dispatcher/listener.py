@@ -1,7 +1,5 @@
 """PostgreSQL's LISTEN, which only shortens the wait: polling finds the same work."""
 
-from __future__ import annotations
-
 import time
 from contextlib import suppress
 

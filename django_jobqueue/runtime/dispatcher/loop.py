@@ -1,6 +1,4 @@
-"""The `run_jobqueue` process: it sleeps until something is due, then hands it to a worker or a duty."""
-
-from __future__ import annotations
+"""The `run_jobqueue` process: it sleeps until something is due, then starts a worker or maintenance."""
 
 import logging
 import os
@@ -33,9 +31,10 @@ logger = logging.getLogger("django_jobqueue")
 
 MAINTENANCE_SECONDS = 2.0
 #: A burst ends after this many turns in a row found nothing that they could claim.
-BURST_FRUITLESS_TURNS = 4
+BURST_EMPTY_TURNS = 4
 #: `/live` fails once the dispatcher has been stuck this long; far later if it waits for the database.
-STUCK_SECONDS, STUCK_IN_DATABASE_SECONDS = 30, 600
+STUCK_SECONDS = 30
+STUCK_IN_DATABASE_SECONDS = 600
 #: `/ready` fails once the database has not answered for this long.
 READY_SECONDS = 8
 
@@ -50,15 +49,20 @@ class Dispatcher:
         print_line: Callable[[str], None] | None,
         probe_socket: socket.socket | None = None,
     ) -> None:
-        self._claimant, self._workers, self._burst, self._print_line = claimant, workers, burst, print_line
+        self._claimant = claimant
+        self._workers = workers
+        self._burst = burst
+        self._print_line = print_line
         self._heartbeat = Heartbeat(claimant, workers, brief=burst)
-        self._maintenance, self._listener = MaintenanceProcesses(), Listener()
+        self._maintenance = MaintenanceProcesses()
+        self._listener = Listener()
         self._pool: Pool | None = None
-        self._shutdown, self._deadlines = Shutdown(self._stop_by), ProbeDeadlines()
+        self._shutdown = Shutdown(self._stop_by)
+        self._deadlines = ProbeDeadlines()
         self._probes = ProbeServer(probe_socket, self._deadlines) if probe_socket else None
         self._look_at = self._maintenance_at = self._ticket_at = 0.0
         self._work_is_due = self._maintenance_is_due = True
-        self._warned_foreign = False
+        self._warned_of_environment = False
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -69,7 +73,7 @@ class Dispatcher:
             if self._probes:
                 stack.callback(self._probes.close)
             stack.callback(transactions.disconnect)
-            stack.callback(self._heartbeat.sign_off)
+            stack.callback(self._heartbeat.record_stop)
             stack.callback(self._listener.close)
             stack.callback(self._maintenance.close)
             pool = self._pool = (
@@ -88,7 +92,7 @@ class Dispatcher:
     def _is_done(self, pool: Pool) -> bool:
         if self._shutdown.has_begun:
             return pool.is_idle() or self._shutdown.is_overdue()
-        nothing_due = not self._work_is_due or pool.fruitless >= BURST_FRUITLESS_TURNS
+        nothing_due = not self._work_is_due or pool.empty_turns >= BURST_EMPTY_TURNS
         return (
             self._burst
             and nothing_due
@@ -98,19 +102,22 @@ class Dispatcher:
         )
 
     def _step(self, pool: Pool) -> None:
-        woken, turn_changed, maintenance_ended = self._listener.heard(), pool.poll(), self._maintenance.reap()
+        woken = self._listener.heard()
+        turn_changed = pool.poll()
+        maintenance_ended = self._maintenance.reap()
         now = time.monotonic()
         if woken and self._workers and pool.is_idle() and not (self._burst or self._shutdown.has_begun):
             # The worker looks for itself; looking here first would only delay the start.
             pool.send_ticket()
         if woken or turn_changed or maintenance_ended:
-            self._look_at, self._work_is_due = 0, True
-            # Soon, not now: news can come thousands of times a second.
+            self._look_at = 0
+            self._work_is_due = True
+            # Not at once, because this can happen thousands of times a second.
             self._maintenance_at = min(
                 self._maintenance_at, now + (0 if self._burst or maintenance_ended else 0.2)
             )
         if woken or maintenance_ended:
-            pool.fruitless = 0
+            pool.empty_turns = 0
         self._deadlines.live_until = now + STUCK_IN_DATABASE_SECONDS
         if self._probes:
             self._probes.keep_running()
@@ -164,15 +171,15 @@ class Dispatcher:
         wait = _seconds_until(min(heads, default=None))
         self._work_is_due = wait <= 0
         if not self._work_is_due:
-            pool.fruitless = 0
+            pool.empty_turns = 0
             self._look_at = now + min(poll, wait + time.monotonic() - now)
             return
         # What is due but cannot be claimed, such as a row that someone has locked, must not make us spin.
-        rested_at = self._ticket_at + (
-            min(0.01 * 2 ** min(pool.fruitless, 12), poll) if pool.fruitless else 0
+        not_before = self._ticket_at + (
+            min(0.01 * 2 ** min(pool.empty_turns, 12), poll) if pool.empty_turns else 0
         )
-        if now < rested_at:
-            self._look_at = rested_at
+        if now < not_before:
+            self._look_at = not_before
             return
         self._ticket_at = now
         pool.send_ticket()
@@ -184,12 +191,12 @@ class Dispatcher:
         self._heartbeat.note_contact()
         self._be_ready()
         self._maintenance_is_due = False
-        if due.is_foreign:
-            if not self._warned_foreign:
+        if due.is_other_environment:
+            if not self._warned_of_environment:
                 logger.error("%s", JobQueueState.current().environment_mismatch())
-            self._warned_foreign = True
+            self._warned_of_environment = True
             return
-        self._warned_foreign = False
+        self._warned_of_environment = False
         if due.has_lapsed_leases and (lost := self._heartbeat.lost_runs()):
             self._maintenance_is_due |= self._maintenance.start(
                 "recovery", partial(maintenance.recover_runs, lost), lost

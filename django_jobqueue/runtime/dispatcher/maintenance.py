@@ -1,6 +1,4 @@
-"""Work that must not delay dispatch. Each duty runs in a short-lived process of its own."""
-
-from __future__ import annotations
+"""Work that must not delay dispatch. Each task runs in a short-lived process of its own."""
 
 import logging
 import os
@@ -17,7 +15,7 @@ from .. import connections, forks
 
 logger = logging.getLogger("django_jobqueue")
 
-#: A duty that hangs, perhaps in a receiver or a mail server, is killed after this long and tried again.
+#: A task that hangs, perhaps in a receiver or a mail server, is killed after this long and tried again.
 LONGEST_SECONDS = 600
 _LONGEST_PAUSE = 30.0
 
@@ -32,7 +30,7 @@ def repair_and_prune() -> None:
     retention.prune()
 
 
-#: MaintenanceProcesses that run when a dispatcher starts, and then every so many seconds.
+#: Tasks that run when a dispatcher starts, and then every so many seconds.
 ROUNDS: dict[Callable[[], None], float] = {alert_and_refuse: 60, repair_and_prune: 3600}
 
 
@@ -41,7 +39,7 @@ class _Task:
     pid: int | None = None
     started_at: float = -float("inf")
     reason: Hashable = None
-    #: Grows while the duty leaves its reason unchanged, as when someone holds a lock on the row.
+    #: Grows while the task leaves its reason unchanged, as when someone holds a lock on the row.
     pause: float = 0
 
 
@@ -50,17 +48,19 @@ class MaintenanceProcesses:
         self._tasks: dict[str, _Task] = {}
 
     def start(self, name: str, work: Callable[[], object], reason: Hashable) -> bool:
-        """Start the duty unless it is running or resting. Says whether progress can be expected soon."""
-        task, now = self._tasks.setdefault(name, _Task()), time.monotonic()
+        """Start the task unless it is running or backing off. Says whether progress can be expected soon."""
+        task = self._tasks.setdefault(name, _Task())
+        now = time.monotonic()
         repeated = reason == task.reason
         if task.pid is None and (not repeated or now - task.started_at >= task.pause):
             task.pause = min(task.pause * 2, _LONGEST_PAUSE) if repeated else 0.25
-            task.reason, task.started_at = reason, now
+            task.reason = reason
+            task.started_at = now
             try:
                 task.pid = forks.start(lambda: _perform(name, work))
             except OSError as error:
                 # A job may have used up the machine's memory or processes for the moment.
-                logger.error("The dispatcher's %s duty could not start: %s", name, error)
+                logger.error("The maintenance task %s could not start: %s", name, error)
         return task.pid is not None or task.pause <= 1
 
     def start_rounds(self) -> None:
@@ -69,13 +69,14 @@ class MaintenanceProcesses:
                 self.start(work.__name__, work, time.monotonic())
 
     def reap(self) -> bool:
-        """Says whether a duty has ended."""
+        """Says whether a task has ended."""
         ended = False
         for name, task in self._tasks.items():
             if task.pid and forks.has_ended(task.pid):
-                task.pid, ended = None, True
+                task.pid = None
+                ended = True
             elif task.pid and time.monotonic() - task.started_at > LONGEST_SECONDS:
-                logger.error("The dispatcher's %s duty hangs, and is killed.", name)
+                logger.error("The maintenance task %s hangs, and is killed.", name)
                 forks.kill(task.pid)
         return ended
 
@@ -101,7 +102,7 @@ def _perform(name: str, work: Callable[[], object]) -> None:
     try:
         work()
     except transactions.TRANSIENT as error:
-        logger.warning("The dispatcher's %s duty must wait for the database: %s", name, error)
+        logger.warning("The maintenance task %s must wait for the database: %s", name, error)
     except Exception:
-        logger.exception("The dispatcher's %s duty failed.", name)
+        logger.exception("The maintenance task %s failed.", name)
     transactions.disconnect()

@@ -1,14 +1,12 @@
-"""Where the dispatcher's tickets go: to a cluster of its own, or to the project's."""
+"""`run_jobqueue`'s own workers: counting the busy ones, and replacing a cluster that is broken."""
 
-from __future__ import annotations
-
+import gc
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
-from typing import Protocol
 
 import psutil
 
@@ -16,32 +14,12 @@ from ...conf import setting
 from ...lifecycle import lanes
 from .. import forks
 from ..cluster import members
-from ..cluster.handle import ClusterHandle
+from ..cluster.project_pool import ProjectPool
 from ..shared_memory import JobMemory
 
 
 class ClusterFailed(Exception):
     pass
-
-
-class Pool(Protocol):
-    descriptors: list[int]
-    #: Turns in a row that found nothing to claim.
-    fruitless: int
-
-    def poll(self) -> bool:
-        """Look after the workers. Says whether it is worth looking for work now."""
-
-    def has_room(self) -> bool: ...
-
-    def is_idle(self) -> bool: ...
-
-    def send_ticket(self) -> None: ...
-
-    def stop_by(self, deadline: float) -> None:
-        """Start nothing more, and end running jobs by then. Safe in a signal handler."""
-
-    def close(self) -> None: ...
 
 
 logger = logging.getLogger("django_jobqueue")
@@ -54,18 +32,72 @@ START_SECONDS = 15.0
 FAILED_STARTS = 5
 
 
+class ClusterHandle:
+    """One django-q2 cluster, from its start until none of its processes is left."""
+
+    def __init__(self, pipes: Callable[..., members.ClusterPipes]) -> None:
+        """`pipes` lacks only this cluster's own pipes."""
+        self.started_at = time.monotonic()
+        self.retired_at = 0.0
+        self.answered = False
+        self.members: list[psutil.Process] = []
+        far_tickets, self._tickets = os.pipe()
+        far_exit_pipe, self._exit_pipe = os.pipe()
+        forks.private(self._tickets)
+        forks.private(self._exit_pipe)
+        # A collection in a child would touch, and so copy, every page that it shares with this process.
+        gc.freeze()
+        self.sentinel = forks.start(
+            lambda: members.run(pipes(tickets=far_tickets, cluster_exit_pipe=far_exit_pipe))
+        )
+        os.close(far_tickets)
+        os.close(far_exit_pipe)
+
+    def add_member(self, pid: int) -> None:
+        with suppress(psutil.NoSuchProcess):
+            self.members.append(psutil.Process(pid))
+
+    def send_ticket(self) -> None:
+        with suppress(BrokenPipeError):
+            os.write(self._tickets, b"t")
+
+    def retire(self) -> None:
+        """Its processes exit, each worker once its present job has ended."""
+        if not self.retired_at:
+            self.retired_at = time.monotonic()
+            forks.close(self._exit_pipe)
+            forks.close(self._tickets)
+
+    def is_gone(self) -> bool:
+        return forks.has_ended(self.sentinel) and not any(
+            member.is_running() and forks.state(member.pid) != "dead" for member in self.members
+        )
+
+    def kill(self, spare: Collection[int] = ()) -> None:
+        for member in self.members:
+            if member.pid not in spare:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        if not any(member.pid in spare for member in self.members) and not forks.has_ended(self.sentinel):
+            forks.kill(self.sentinel)
+
+
 class OwnPool:
     """Keeps one healthy cluster. The workers of a replaced one finish their jobs first."""
 
     def __init__(self, size: int, claimant: lanes.Claimant, print_line: Callable[[str], None] | None) -> None:
-        self.fruitless = self._failed_starts = 0
-        self._size, self._claimant, self._print_line = size, claimant, print_line
+        #: Turns in a row that found nothing to claim.
+        self.empty_turns = 0
+        self._failed_starts = 0
+        self._size = size
+        self._claimant = claimant
+        self._print_line = print_line
         self._memory = JobMemory()
         self._events, self._far_events = os.pipe()
-        self._far_lifeline, self._lifeline = os.pipe()
+        self._far_exit_pipe, self._exit_pipe = os.pipe()
         os.set_blocking(forks.private(self._events), False)
         os.set_blocking(self._far_events, False)
-        forks.private(self._lifeline)
+        forks.private(self._exit_pipe)
         self.descriptors = [self._events]
         self._unread = b""
         #: Workers in a turn, each with the time since which it has been frozen.
@@ -74,7 +106,8 @@ class OwnPool:
         self._ticket_sent_at: float | None = None
         self._claiming: int | None = None
         self._retired: list[ClusterHandle] = []
-        self._stopping, self._inspected_at = False, 0.0
+        self._stopping = False
+        self._inspected_at = 0.0
         self._cluster = self._start()
 
     def has_room(self) -> bool:
@@ -88,10 +121,14 @@ class OwnPool:
         self._cluster.send_ticket()
 
     def stop_by(self, deadline: float) -> None:
-        self._stopping, self._memory.deadline = True, deadline
+        """Start nothing more, and end running jobs by then. Safe in a signal handler."""
+        self._stopping = True
+        self._memory.deadline = deadline
 
     def poll(self) -> bool:
-        news, now = self._read_events(), time.monotonic()
+        """Look after the workers. Says whether it is worth looking for work now."""
+        news = self._read_events()
+        now = time.monotonic()
         if now - self._inspected_at > 0.5:
             self._inspected_at = now
             news |= self._inspect(now)
@@ -99,7 +136,7 @@ class OwnPool:
 
     def close(self) -> None:
         self._retire()
-        forks.close(self._lifeline)
+        forks.close(self._exit_pipe)
         patience = time.monotonic() + (0 if self._busy else ANSWER_SECONDS)
         while self._retired and time.monotonic() < patience:
             self._read_events()
@@ -110,7 +147,7 @@ class OwnPool:
             with suppress(ChildProcessError):
                 os.waitpid(old.sentinel, 0)
         self._read_events()
-        for descriptor in (self._events, self._far_events, self._far_lifeline):
+        for descriptor in (self._events, self._far_events, self._far_exit_pipe):
             forks.close(descriptor)
         self._memory.close()
 
@@ -119,7 +156,7 @@ class OwnPool:
             partial(
                 members.ClusterPipes,
                 events=self._far_events,
-                dispatcher_lifeline=self._far_lifeline,
+                dispatcher_exit_pipe=self._far_exit_pipe,
                 memory=self._memory,
                 claimant=self._claimant,
                 size=self._size,
@@ -153,26 +190,28 @@ class OwnPool:
                 if kind == "line":
                     printed.append(text)
                 else:
-                    news |= self._hear(int(pid), kind, text)
+                    news |= self._handle_event(int(pid), kind, text)
             if printed and self._print_line:
                 self._print_line("\n".join(printed))
         return news
 
-    def _hear(self, pid: int, kind: str, text: str) -> bool:
+    def _handle_event(self, pid: int, kind: str, text: str) -> bool:
         if kind == "member":
             for each in (self._cluster, *self._retired):
                 if each.sentinel == pid:
                     each.add_member(int(text))
             return False
         if kind == "busy":
-            self._busy[pid], self._claiming = None, pid
-            self._ticket_sent_at, self._cluster.answered = None, True
+            self._busy[pid] = None
+            self._claiming = pid
+            self._ticket_sent_at = None
+            self._cluster.answered = True
             return False
         if kind == "broken" and pid == self._cluster.sentinel:
             self._replace("one of its processes died")
         if kind == "idle":
             self._busy.pop(pid, None)
-            self.fruitless = 0 if text else self.fruitless + 1
+            self.empty_turns = 0 if text else self.empty_turns + 1
         if self._claiming == pid:
             self._claiming = None
         return True
@@ -205,3 +244,6 @@ class OwnPool:
                 self._retired.remove(old)
             elif now - old.retired_at > ANSWER_SECONDS:
                 old.kill(spare=self._busy.keys() | self._frozen)
+
+
+Pool = OwnPool | ProjectPool

@@ -1,7 +1,5 @@
 """`--health-port`. A process of its own answers, so that a database which hangs cannot hang `/live`."""
 
-from __future__ import annotations
-
 import os
 import socket
 import time
@@ -25,7 +23,8 @@ class ProbeDeadlines(SharedNumbers):
 
 class ProbeServer:
     def __init__(self, listener: socket.socket, deadlines: ProbeDeadlines) -> None:
-        self._listener, self._deadlines = listener, deadlines
+        self._listener = listener
+        self._deadlines = deadlines
         self._pid = 0
         forks.private(listener.fileno())
 
@@ -60,7 +59,7 @@ class _Server(ThreadingHTTPServer):
     def service_actions(self) -> None:
         # Only Linux kills this process together with its parent.
         if os.getppid() != self._dispatcher:
-            forks.leave(0)
+            forks.exit_now(0)
 
     def handle_error(self, request: object, client_address: object) -> None:
         """A client that hangs up is no news."""
@@ -80,7 +79,8 @@ class _Request(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0].rstrip("/")
         if path not in self.server.probes:
-            status, text = 404, "Ask for /live or /ready."
+            status = 404
+            text = "Ask for /live or /ready."
         else:
             status, text = (200, path[1:]) if self.server.probes[path]() else (503, f"not {path[1:]}")
         self.send_response_only(status)

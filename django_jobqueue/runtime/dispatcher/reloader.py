@@ -4,8 +4,6 @@ Django's reloader only lists the files: its own loop would run the dispatcher in
 jobs finish.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import signal

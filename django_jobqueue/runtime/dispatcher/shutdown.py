@@ -1,7 +1,5 @@
 """The dispatcher's signals: SIGTERM and Ctrl-C begin a shutdown that always ends."""
 
-from __future__ import annotations
-
 import os
 import signal
 import time
@@ -13,7 +11,7 @@ from ...conf import setting
 from .. import forks
 from ..shared_memory import NEVER
 
-#: After the grace, workers get this long to record their outcomes.
+#: After `SHUTDOWN_GRACE_SECONDS`, workers get this long to record their outcomes.
 RECORDING_SECONDS = 5
 
 
@@ -61,11 +59,12 @@ class Shutdown:
             forks.close(notify)
 
     def _begin(self, number: int, frame: FrameType | None) -> None:
-        now, grace = time.monotonic(), setting("SHUTDOWN_GRACE_SECONDS")
+        now = time.monotonic()
+        grace = setting("SHUTDOWN_GRACE_SECONDS")
         if not self.has_begun:
             self.grace_ends = now + grace
         elif number == signal.SIGINT and now > self.grace_ends - grace + 0.5:
-            # A second Ctrl-C ends the grace; one that a wrapper merely passed on comes sooner than this.
+            # A second Ctrl-C ends the jobs now. One within half a second is a wrapper's copy of the first.
             self.grace_ends = min(self.grace_ends, now)
         self._on_deadline(self.grace_ends)
         signal.signal(signal.SIGALRM, _run_out_of_time)

@@ -7,7 +7,6 @@ import sys
 import traceback
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from typing import Any
 
 from asgiref.sync import async_to_sync
 from django.core.exceptions import ValidationError
@@ -91,14 +90,14 @@ def _call(obj: registry.RegisteredObject, job: Job) -> Outcome:
 
 
 @lru_cache(maxsize=1)
-def _with_middleware(paths: tuple[str, ...]) -> Callable[[Job], Any]:
-    handler: Callable[[Job], Any] = _run_object
+def _with_middleware(paths: tuple[str, ...]) -> Callable[[Job], object]:
+    handler: Callable[[Job], object] = _run_object
     for path in reversed(paths):
         handler = import_string(path)(handler)
     return handler
 
 
-def _run_object(job: Job) -> Any:
+def _run_object(job: Job) -> object:
     obj = validation.registered_object(job.entry)
     try:
         if obj.function is None:
@@ -118,7 +117,7 @@ def _run_object(job: Job) -> Any:
     return result
 
 
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
+async def _awaited(awaitable: Awaitable[object]) -> object:
     return await awaitable
 
 

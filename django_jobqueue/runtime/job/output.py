@@ -1,7 +1,5 @@
 """A job's output: everything that it logs or writes, kept within bounds."""
 
-from __future__ import annotations
-
 import io
 import logging
 import os

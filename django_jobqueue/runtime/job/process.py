@@ -44,11 +44,11 @@ class Report(NamedTuple):
 
     outcome: Outcome
     #: Whether the process should be replaced.
-    spent: bool
+    must_end: bool
 
     def as_plain_data(self) -> list[Any]:
         """Pickling a class costs an import on both sides."""
-        return [vars(self.outcome), self.spent]
+        return [vars(self.outcome), self.must_end]
 
     @classmethod
     def of_plain_data(cls, data: list[Any]) -> Report:
@@ -57,14 +57,16 @@ class Report(NamedTuple):
 
 class JobProcess:
     def __init__(self, connection: socket.socket, output: int, memory: JobMemory) -> None:
-        self._channel, self._memory, self._pid = Channel(connection), memory, os.getpid()
+        self._channel = Channel(connection)
+        self._memory = memory
+        self._pid = os.getpid()
         self._sending = threading.Lock()
         self._interruptible = self._interrupted = False
         self._capture = Capture(output)
         self._directory = os.getcwd()
 
     def serve(self) -> None:
-        self._settle_in()
+        self._set_up()
         while not self._channel.closed:
             for values, info in self._channel.receive():
                 report = self._run(tracking.from_row(JobQueueEntry, values, db.alias()), RunInfo(*info))
@@ -80,7 +82,7 @@ class JobProcess:
     def stop_requested(self) -> bool:
         return bool(self._memory.stop)
 
-    def _settle_in(self) -> None:
+    def _set_up(self) -> None:
         _set_up_connections()
         forks.be_first_out_of_memory()
         faulthandler.enable(2)
@@ -103,11 +105,12 @@ class JobProcess:
             outcome, error = call.perform(entry, info, self)
             self._interruptible = False
         except StopRequested as late:
-            outcome, error = Outcome(cause=Cause.STOPPED), late
+            outcome = Outcome(cause=Cause.STOPPED)
+            error = late
         if os.getpid() != self._pid:
             os._exit(1 if outcome.cause else 0)
         self._capture.end()
-        left_open = self._tidy_up()
+        left_open = self._reset()
         if self._interrupted:
             outcome = Outcome(cause=Cause.STOPPED, call_stack=outcome.call_stack)
         elif left_open and not outcome.cause:
@@ -115,12 +118,12 @@ class JobProcess:
             outcome = Outcome(cause=Cause.EXCEPTION, message=message)
         if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
             finish.log_failure(entry, info.attempt, outcome, error)
-        spent = left_open or _is_too_large()
-        if spent or self._memory.stop:
+        must_end = left_open or _is_too_large()
+        if must_end or self._memory.stop:
             forks.flush_reports()
-        return Report(outcome, spent)
+        return Report(outcome, must_end)
 
-    def _tidy_up(self) -> bool:
+    def _reset(self) -> bool:
         """Undo what the next job must not inherit. Says whether a transaction was left open."""
         left_open = _reset_connections()
         timezone.deactivate()
@@ -131,12 +134,14 @@ class JobProcess:
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         if self._interruptible and self._memory.stop and not self._sending.locked():
-            self._interruptible, self._interrupted = False, True
+            self._interruptible = False
+            self._interrupted = True
             raise StopRequested
 
     def _note_signal(self, number: int, frame: FrameType | None) -> None:
         """The worker decides: it may be a shutdown that was sent to every process."""
-        self._memory.signal_number, self._memory.signalled_at = number, time.monotonic()
+        self._memory.signal_number = number
+        self._memory.signalled_at = time.monotonic()
 
 
 def _default_signals() -> None:

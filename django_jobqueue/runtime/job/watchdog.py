@@ -21,7 +21,7 @@ from .. import forks
 from ..channel import Channel
 from ..shared_memory import JobMemory
 
-_GLANCE_SECONDS = 0.5
+_CHECK_SECONDS = 0.5
 
 
 class Death(NamedTuple):
@@ -72,7 +72,7 @@ def _watch(job: int, worker: int, control: socket.socket, memory: JobMemory) -> 
         deadline = memory.deadline
         if (left := deadline - time.monotonic()) <= 0:
             return Death(None, deadline)
-        for key, _ in selector.select(min(left, _GLANCE_SECONDS)):
+        for key, _ in selector.select(min(left, _CHECK_SECONDS)):
             if key.fd != child_ended:
                 return Death(None)
             os.read(child_ended, 4096)

@@ -6,12 +6,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from django.db import Error
 from django.utils.translation import gettext as _
 
 from ... import db
+from ...conf import Actor
 from ...db import transactions
 from ...exceptions import InvalidTransition
 from ...lifecycle import claim, lanes
@@ -23,7 +23,7 @@ from .. import forks
 OnProgress = Callable[[JobQueueLogEntry], None]
 
 
-def run_once(entry: JobQueueEntry, actor: Any, on_progress: OnProgress | None = None) -> JobQueueLogEntry:
+def run_once(entry: JobQueueEntry, actor: Actor, on_progress: OnProgress | None = None) -> JobQueueLogEntry:
     run, leased_after = start(entry, actor)
     _supervise(run, leased_after, on_progress)
     if current := db.rows(JobQueueEntry).filter(pk=entry.pk).first():
@@ -31,7 +31,7 @@ def run_once(entry: JobQueueEntry, actor: Any, on_progress: OnProgress | None = 
     return log_row(run)
 
 
-def start_run_once(entry: JobQueueEntry, actor: Any) -> JobQueueLogEntry:
+def start_run_once(entry: JobQueueEntry, actor: Actor) -> JobQueueLogEntry:
     """Like `run_once`, but a thread supervises, and the open log row is returned for a page to watch."""
     run, leased_after = start(entry, actor)
 
@@ -45,7 +45,7 @@ def start_run_once(entry: JobQueueEntry, actor: Any) -> JobQueueLogEntry:
     return log_row(run)
 
 
-def start(entry: JobQueueEntry, actor: Any) -> tuple[Run, float]:
+def start(entry: JobQueueEntry, actor: Actor) -> tuple[Run, float]:
     """Opens the run. The second value is a monotonic time from before its lease was granted."""
     if not forks.can_run_jobs():
         raise InvalidTransition(forks.UNSUPPORTED)

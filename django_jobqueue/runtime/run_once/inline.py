@@ -1,7 +1,5 @@
 """A run whose job is called in this very process: for `jobqueue run --inline`, and under `run_due()`."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import pickle

@@ -51,7 +51,8 @@ class Claimer:
         self, run: Run, outcome: Outcome, *, and_claim: bool
     ) -> tuple[JobQueueEntry | None, Run | None]:
         """Returns the entry as the outcome left it, and the next run if one came with the same commit."""
-        held, self._express_claim = self._express_claim, None
+        held = self._express_claim
+        self._express_claim = None
         if held and not outcome.cause:
             goes_on = and_claim and time.monotonic() - self._lanes_read_at < SAME_LANE_SECONDS
             self.leased_after = time.monotonic()
@@ -103,7 +104,7 @@ class Claimer:
             finished, self._express_claim = express.finish_and_claim(self.claimant, ended, position)
         except Exception:
             # The general way does it again, and knows what to do about outages, receivers and broken rows.
-            logger.debug("The one-statement path gave way.", exc_info=True)
+            logger.debug("The one-statement path failed; the general one takes over.", exc_info=True)
             self.in_doubt = True
             transactions.disconnect()
             return None, None

@@ -1,7 +1,5 @@
 """A worker's handle on its watchdog and job process."""
 
-from __future__ import annotations
-
 import os
 import select
 import signal
@@ -19,7 +17,7 @@ from ..job.process import INTERRUPT, JobProcess
 from ..job.watchdog import Death
 from ..shared_memory import JobMemory
 
-#: Starts the watchdog, given the far ends (control, channel, output) and the memory. Returns its process ID.
+#: Starts the watchdog, given the far ends (control, channel, output) and shared memory. Returns its PID.
 Launch = Callable[[socket.socket, socket.socket, int, JobMemory], int]
 
 _KILL_PATIENCE = 3.0
@@ -45,7 +43,8 @@ class JobHandle:
         control, far_control = socket.socketpair()
         channel, far_channel = socket.socketpair()
         self._output, far_output = os.pipe()
-        self._control, self._channel = Channel(control), Channel(channel)
+        self._control = Channel(control)
+        self._channel = Channel(channel)
         self._poller = select.poll()
         for descriptor in (control.fileno(), channel.fileno(), self._output):
             os.set_blocking(forks.private(descriptor), False)
@@ -59,9 +58,10 @@ class JobHandle:
             self.wait(0)
         return self.death is None and not self._channel.closed and not self.memory.signalled_at
 
-    def begin(self, request: Any, deadline: float) -> None:
+    def begin(self, request: object, deadline: float) -> None:
         self.output = OutputBuffer()
-        self.memory.stop, self.memory.deadline = 0, deadline
+        self.memory.stop = 0
+        self.memory.deadline = deadline
         self._channel.send(request)
 
     def wait(self, seconds: float) -> list[Any]:
@@ -74,11 +74,11 @@ class JobHandle:
             if descriptor == self._output:
                 self.read_output()
             elif descriptor == self._control.socket.fileno():
-                self._hear_watchdog()
+                self._read_from_watchdog()
             else:
-                messages += self._hear_job()
+                messages += self._read_from_job()
         while self.death and not self._channel.closed and _is_readable(self._channel.socket):
-            messages += self._hear_job()
+            messages += self._read_from_job()
         return messages
 
     def read_output(self) -> None:
@@ -96,7 +96,8 @@ class JobHandle:
         """Returns, with the job's last messages, once it and all its descendants are dead."""
         with suppress(OSError):
             self._control.socket.shutdown(socket.SHUT_WR)
-        messages, patience = [], time.monotonic() + _KILL_PATIENCE
+        messages = []
+        patience = time.monotonic() + _KILL_PATIENCE
         while self.death is None:
             messages += self.wait(0.1)
             if self.death is None and time.monotonic() > patience:
@@ -104,7 +105,7 @@ class JobHandle:
         return messages
 
     def close(self) -> None:
-        """Let an idle job process leave by itself, then make sure."""
+        """Let an idle job process exit by itself, and kill it if it does not."""
         with suppress(OSError):
             self._channel.socket.shutdown(socket.SHUT_WR)
         patience = time.monotonic() + _KILL_PATIENCE
@@ -118,20 +119,20 @@ class JobHandle:
         forks.close(self._output)
         self.memory.close()
 
-    def _hear_job(self) -> list[Any]:
+    def _read_from_job(self) -> list[Any]:
         messages = self._channel.receive()
         if self._channel.closed:
             self._poller.unregister(self._channel.socket)
         return messages
 
-    def _hear_watchdog(self) -> None:
+    def _read_from_watchdog(self) -> None:
         for message in self._control.receive():
             if isinstance(message, Death):
                 self.death = message
             else:
                 self._job_pid = message
         if self._control.closed and self.death is None:
-            # The watchdog itself was killed, so the rest falls to the worker.
+            # The watchdog itself was killed, so the worker kills the job's processes.
             if self._job_pid:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._job_pid, signal.SIGKILL)

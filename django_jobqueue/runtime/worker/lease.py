@@ -1,7 +1,5 @@
 """A run's open log row while the job runs: renewing its lease, showing progress, hearing of a Stop."""
 
-from __future__ import annotations
-
 import time
 
 from django.db import Error
@@ -27,10 +25,12 @@ class Lease:
         self.stop_requested = False
         #: Someone else closed the row.
         self.revoked = False
-        self._log_id, self._length = log_id, float(setting("LEASE_SECONDS"))
+        self._log_id = log_id
+        self._length = float(setting("LEASE_SECONDS"))
         self._renewed = self._checked = self._output_shown_at = granted_after
         self._progress_shown: Progress | None = None
-        self._output_shown, self._shows_output = 0, True
+        self._output_shown = 0
+        self._shows_output = True
         self._unwritten: Progress | None = None
         # On SQLite a job may keep everyone from writing, so a run lasts while its worker lives.
         self._endless = db.backend().has_one_writer
@@ -67,12 +67,15 @@ class Lease:
                 transactions.disconnect()
                 if not transactions.is_transient(error):
                     # What cannot be stored must not hold up the next renewal.
-                    self._progress_shown, self._unwritten, self._shows_output = progress, None, False
+                    self._progress_shown = progress
+                    self._unwritten = None
+                    self._shows_output = False
                 return False
             printed = False
         self._progress_shown = progress
         if printed:
-            self._output_shown, self._output_shown_at = output.size, now
+            self._output_shown = output.size
+            self._output_shown_at = now
         return progressed or printed
 
     def renew(self, columns: Values) -> None:

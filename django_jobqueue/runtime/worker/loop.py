@@ -1,7 +1,5 @@
 """What a django-q2 worker does with a ticket: claim, run and record, for as long as there is work."""
 
-from __future__ import annotations
-
 import logging
 import os
 import time
@@ -48,7 +46,7 @@ class Worker:
         """An outcome was recorded."""
 
     def take_turn(self, seconds: float = NEVER) -> bool:
-        """Says whether it got anything done."""
+        """A turn lasts from a ticket until nothing can be claimed. Says whether it got anything done."""
         self._turn_ends = time.monotonic() + seconds
         worked = False
         try:
@@ -68,7 +66,8 @@ class Worker:
         return worked
 
     def close(self) -> None:
-        job, self._job = self._job, None
+        job = self._job
+        self._job = None
         if job:
             job.close()
 

@@ -50,8 +50,10 @@ class Supervisor:
         shutdown_deadline: Callable[[], float] = lambda: NEVER,
         on_tick: Callable[[bool], None] = lambda changed: None,
     ) -> None:
-        self._job, self._run = job, run
-        self._shutdown_deadline, self._on_tick = shutdown_deadline, on_tick
+        self._job = job
+        self._run = run
+        self._shutdown_deadline = shutdown_deadline
+        self._on_tick = on_tick
         self._lease = Lease(run.info.log_id, leased_after)
         self._ending: Ending | None = None
         self._progress: Progress | None = None
@@ -68,7 +70,8 @@ class Supervisor:
             raise
 
     def _watch(self) -> Outcome:
-        job, lease = self._job, self._lease
+        job = self._job
+        lease = self._lease
         if not lease.is_fresh(time.monotonic()):
             transactions.retry_while_unavailable(lambda: lease.renew({}), "renew a lease")
         if lease.revoked:
@@ -82,13 +85,13 @@ class Supervisor:
             self._on_tick(lease.update(self._progress, job.output))
             self._escalate(time.monotonic())
         job.memory.deadline = NEVER
-        if self._report and (self._report.spent or self._ending):
+        if self._report and (self._report.must_end or self._ending):
             job.kill()
         job.read_output()
         return self._outcome()
 
     def abort(self, message: str) -> Outcome:
-        """The caller has lost interest."""
+        """Kill the job, because the caller was interrupted."""
         self._ending = Ending(Cause.STOPPED, message, 0)
         self._take(self._job.kill())
         return self._outcome()
@@ -101,7 +104,7 @@ class Supervisor:
                 self._report = Report.of_plain_data(message)
 
     def _deadline(self) -> float:
-        """The watchdog's backstop, for when this process hangs."""
+        """When the watchdog kills the job, in case this process hangs."""
         ending = self._ending.kill_at + 1 if self._ending else NEVER
         return min(self._lease.deadline, self._timeout_at + UNWIND_SECONDS + 1.5, ending)
 
@@ -109,7 +112,8 @@ class Supervisor:
         memory = self._job.memory
         ending = self._reason_to_end(now)
         if ending and (self._ending is None or ending.kill_at < self._ending.kill_at):
-            self._ending, memory.stop = ending, 1
+            self._ending = ending
+            memory.stop = 1
         memory.deadline = self._deadline()
         if self._ending is None:
             return
@@ -120,7 +124,7 @@ class Supervisor:
             self._job.interrupt()
 
     def _reason_to_end(self, now: float) -> Ending | None:
-        def gently(cause: Cause, message: str) -> Ending:
+        def with_notice(cause: Cause, message: str) -> Ending:
             interrupt_at = now + NOTICE_SECONDS[cause]
             return Ending(cause, message, interrupt_at + UNWIND_SECONDS, interrupt_at)
 
@@ -128,9 +132,9 @@ class Supervisor:
         if self._lease.revoked:
             return Ending(Cause.LOST, _LEASE_ENDED, now)
         if self._lease.stop_requested:
-            return gently(Cause.STOPPED, "The run was stopped.")
+            return with_notice(Cause.STOPPED, "The run was stopped.")
         if now >= self._timeout_at:
-            return gently(Cause.TIMEOUT, self._timeout_message())
+            return with_notice(Cause.TIMEOUT, self._timeout_message())
         if (grace_ends := self._shutdown_deadline()) != NEVER:
             return Ending(Cause.SHUTDOWN, "The runner shut down before the job ended.", grace_ends)
         if memory.signalled_at and now > memory.signalled_at + SIGNAL_PATIENCE:
@@ -141,7 +145,8 @@ class Supervisor:
         return f"The job ran longer than its timeout of {self._run.entry.job_timeout}."
 
     def _outcome(self) -> Outcome:
-        ending, reported = self._ending, self._report and self._report.outcome
+        ending = self._ending
+        reported = self._report and self._report.outcome
         if reported and (reported.cause != Cause.STOPPED or ending is None):
             outcome = reported
         elif ending:
@@ -150,7 +155,8 @@ class Supervisor:
             outcome.requeue = ending.cause == Cause.SHUTDOWN and (bool(reported) or self._is_atomic())
         else:
             outcome = self._after(self._job.death or Death(None))
-        outcome.output, outcome.progress = self._job.output.text(), self._progress
+        outcome.output = self._job.output.text()
+        outcome.progress = self._progress
         return outcome
 
     def _after(self, death: Death) -> Outcome:

@@ -70,9 +70,11 @@ def parse(formula: str, letters: tuple[str, ...] = ENGLISH) -> tuple[tuple[int, 
 
 
 def _tokens(text: str, letters: tuple[str, ...]) -> Iterator[Token]:
-    active, index = letters, 0
+    active = letters
+    index = 0
     while index < len(text):
-        char, width = text[index], 1
+        char = text[index]
+        width = 1
         if char in "<>":
             active = ENGLISH if char == "<" else letters
         elif char in "+-":
@@ -86,7 +88,8 @@ def _tokens(text: str, letters: tuple[str, ...]) -> Iterator[Token]:
                 cause = _('"%(character)s" is not allowed; use numbers, + and -, and %(letters)s.')
                 raise error_at(text, index + 1, cause % {"character": char, "letters": ", ".join(active)})
             word = max(found, key=len)  # WD, not W and then D
-            english, width = ENGLISH[active.index(word)], len(word)
+            english = ENGLISH[active.index(word)]
+            width = len(word)
             yield Token("current" if english == "C" else "unit", english, index + 1)
         index += width
     yield Token("end", "", len(text) + 1)

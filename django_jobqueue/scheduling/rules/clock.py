@@ -31,16 +31,20 @@ class ClockTimes(Rule):
         return self.first(self._later_than(last, after))
 
     def count_between(self, last: Occurrence, until: datetime) -> int:
-        zone, floor, count = self.window.zone, self._later_than(last, last.at), 0
+        zone = self.window.zone
+        floor = self._later_than(last, last.at)
+        count = 0
         for day in self._days(floor):
             start = instant(day, self.times[0], zone)
             if instant(day, time.min, zone) > until:
                 break
             end = instant(day, self.times[-1], zone)
             if floor <= start and end <= until and not self._clocks_change(day):
-                count, floor = count + len(self.times), end + TICK
+                count = count + len(self.times)
+                floor = end + TICK
             elif runs := [at for at in self._all_on(day) if floor <= at <= until]:
-                count, floor = count + len(runs), runs[-1] + TICK
+                count = count + len(runs)
+                floor = runs[-1] + TICK
         return count
 
     def _days(self, floor: datetime) -> Iterator[date]:

@@ -64,7 +64,8 @@ class Interval(Repeating):
         return start - (start - floor) // self.step * self.step  # rounded up
 
     def count_between(self, last: Occurrence, until: datetime) -> int:
-        floor, count = self._later_than(last, last.at), 0
+        floor = self._later_than(last, last.at)
+        count = 0
         for start, end in self._stretches(last.at):
             if start > until:
                 break

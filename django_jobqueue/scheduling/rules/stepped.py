@@ -54,7 +54,8 @@ class Stepped(Rule):
         return next(self._walk(day, self._time_of_day(planned.anchor), self._not_before(now)), None)
 
     def first_in_rhythm(self, planned: Occurrence, now: datetime) -> Occurrence | None:
-        kept, fresh = self.carry_over(planned, now), self.first(now)
+        kept = self.carry_over(planned, now)
+        fresh = self.first(now)
         # A daily run that is moved from tomorrow morning to the evening starts this evening.
         if kept and fresh and self.starting_time is not None and fresh.at < kept.at:
             return fresh if self._step(fresh.anchor.date()) == planned.anchor.date() else kept
@@ -120,7 +121,8 @@ class WholeDays(Stepped):
     days: frozenset[int]
 
     def _first(self, now: datetime) -> Occurrence | None:
-        zone, floor = self.window.zone, self._not_before(now)
+        zone = self.window.zone
+        floor = self._not_before(now)
         if self.starting_time is None:
             # Not self.window, which also opens on days that a run can be moved to.
             start = Window(zone, self._is_ticked, closes=self.window.closes).next_start(floor)

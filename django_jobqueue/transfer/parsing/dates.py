@@ -20,9 +20,9 @@ DATE_ORDERS = ("dmy", "mdy")
 
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
+    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october",
+    "november", "december",
+)  # fmt: skip
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _NAMED = (
@@ -52,7 +52,8 @@ class Dates:
     order: str = ""
 
     def __post_init__(self) -> None:
-        self._order_was_given, self.time_zone = bool(self.order), zone_name(self.time_zone)
+        self._order_was_given = bool(self.order)
+        self.time_zone = zone_name(self.time_zone)
         if self.time_zone and find_zone(self.time_zone) is None:
             message = _("“%s” is not a known time zone. Use an IANA name such as Europe/Berlin.")
             raise TransferError(message % shown(self.time_zone))
@@ -99,9 +100,11 @@ class Dates:
         if re.fullmatch(r"[3-7]\d{4}([.,]\d+)?", spelled):
             return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(spelled.replace(",", ".")) * 86400))
         day, rest = self._split(re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "", spelled))
-        rest, zone = rest.lstrip("t, "), None
+        rest = rest.lstrip("t, ")
+        zone = None
         if ":" in rest[:3] and (offset := _OFFSET.search(rest)):
-            rest, zone = rest[: offset.start()], time.fromisoformat(f"00:00{offset[2] or 'Z'}").tzinfo
+            rest = rest[: offset.start()]
+            zone = time.fromisoformat(f"00:00{offset[2] or 'Z'}").tzinfo
         with suppress(BadValue):
             return datetime.combine(day, values.time_of_day(rest) if rest else time.min, zone)
         raise ValueError
@@ -118,8 +121,11 @@ class Dates:
         raise ValueError
 
     def _year_last(self, match: re.Match[str]) -> date:
-        first, second, year = int(match[1]), int(match[3]), int(match[4])
-        dotted, short_year = match[2] == ".", len(match[4]) == 2
+        first = int(match[1])
+        second = int(match[3])
+        year = int(match[4])
+        dotted = match[2] == "."
+        short_year = len(match[4]) == 2
         order = "dmy" if dotted and not self._order_was_given else self.order
         unclear = not order and first != second and max(first, second) <= 12
         if unclear or (short_year and not dotted and not self._order_was_given):

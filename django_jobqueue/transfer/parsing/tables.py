@@ -79,7 +79,8 @@ class Vocabulary:
             yield record
 
     def _checked(self, place: str, headings: list[str]) -> list[str]:
-        names, seen = self.names(headings), set()
+        names = self.names(headings)
+        seen = set()
         for name, heading in zip(names, headings, strict=True):
             if name and name in seen:
                 message = _("%(place)s: the column “%(name)s” comes twice.")
@@ -92,7 +93,8 @@ def _record(place: str, names: list[str], headings: list[str], cells: Sequence[A
     record = Record(place, {}, {})
     for index, (name, heading, cell) in enumerate(zip_longest(names, headings, cells), 1):
         if name:
-            record.cells[name], record.headings[name] = cell, heading
+            record.cells[name] = cell
+            record.headings[name] = heading
         elif not values.is_blank(cell):
             record.unknown.append(shown(heading or _("column %d") % index))
     return record

@@ -7,12 +7,11 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from importlib import import_module
 from typing import Any
 
 from django.utils.translation import gettext as _
 
-from ...exceptions import missing_extra
+from ...exceptions import import_extra
 from ..rows import MAX_BYTES, TransferError, check_row_count, shown
 from .tables import HEADER_SEARCH, MAX_COLUMNS, Line
 from .text import without_xml_escapes
@@ -23,16 +22,9 @@ _MAX_SHEETS = 20
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
-def extra(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise TransferError(missing_extra("xlsx")) from None
-
-
 def sheets(data: bytes) -> list[tuple[str, list[Line]]]:
-    extra("defusedxml")  # openpyxl uses it if it is there
-    extra("openpyxl")
+    import_extra("defusedxml", "xlsx", TransferError)  # openpyxl uses it if it is there
+    import_extra("openpyxl", "xlsx", TransferError)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
@@ -50,7 +42,8 @@ def _too_large() -> TransferError:
 
 def _unpacked(data: bytes) -> io.BytesIO:
     """An uncompressed copy, so that no later read depends on the sizes that the archive claims."""
-    copy, left = io.BytesIO(), MAX_BYTES
+    copy = io.BytesIO()
+    left = MAX_BYTES
     with zipfile.ZipFile(io.BytesIO(data)) as packed, zipfile.ZipFile(copy, "w") as plain:
         if "[Content_Types].xml" not in packed.namelist():
             raise TransferError(
@@ -79,7 +72,7 @@ def _open(file: io.BytesIO) -> Any:
     from openpyxl.reader.excel import ExcelReader
     from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
-    iterparse = extra("defusedxml.ElementTree").iterparse
+    iterparse = import_extra("defusedxml.ElementTree", "xlsx", TransferError).iterparse
 
     class Reader(ExcelReader):
         def read_strings(self) -> None:

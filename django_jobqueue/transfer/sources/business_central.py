@@ -1,7 +1,5 @@
 """Business Central's Job Queue Entries: API v2.0, "Open in Excel", and configuration packages."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import time, timedelta
@@ -55,9 +53,9 @@ _COLUMNS = {
 VOCABULARY = Vocabulary(_COLUMNS, [{"object_id"}])
 
 _SCHEDULE = (
-    *("recurring", "minutes_between_runs", *WEEKDAY_FIELDS, "starting_time", "ending_time"),
-    *("next_run_date_formula", "max_attempts", "rerun_delay"),
-)
+    "recurring", "minutes_between_runs", *WEEKDAY_FIELDS, "starting_time", "ending_time",
+    "next_run_date_formula", "max_attempts", "rerun_delay",
+)  # fmt: skip
 _TYPES = {"Codeunit": "codeunit", "Report": "report", "5": "codeunit", "3": "report"}
 _ACTIVE = {
     **dict.fromkeys(("Ready", "In Process", "Waiting", "On Hold with Inactivity Timeout"), True),

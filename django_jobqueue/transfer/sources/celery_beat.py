@@ -1,7 +1,5 @@
 """django-celery-beat's periodic tasks, from `dumpdata django_celery_beat`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import partial
@@ -90,7 +88,8 @@ def _read_schedule(row: Row, kind: str, task: dict[str, Any], dates: Dates, sche
     if once and row.read("total_run_count", values.whole_number, task.get("total_run_count") or 0):
         row.active = False
         row.note(_("This one-off task has already run."))
-    start, expiration = row.values["earliest_start"], row.values["expiration"]
+    start = row.values["earliest_start"]
+    expiration = row.values["expiration"]
     last_run = row.read("last_run_at", dates.moment, task.get("last_run_at"))
     # Beat counts a task that never ran from its last edit.
     since = last_run or (row.read("date_changed", dates.moment, task.get("date_changed")) if once else None)

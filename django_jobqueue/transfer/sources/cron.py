@@ -22,7 +22,10 @@ class Field(NamedTuple):
 
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-MINUTE, HOUR, DAY, MONTH = Field(0, 59), Field(0, 23), Field(1, 31), Field(1, 12, _MONTHS)
+MINUTE = Field(0, 59)
+HOUR = Field(0, 23)
+DAY = Field(1, 31)
+MONTH = Field(1, 12, _MONTHS)
 WEEKDAY = Field(0, 6, ("sun", "mon", "tue", "wed", "thu", "fri", "sat"))
 #: Cron, unlike Celery, also knows Sunday as 7.
 _WEEKDAY_TO_7 = WEEKDAY._replace(high=7)
@@ -59,7 +62,8 @@ def _expand(field: Field, term: str) -> list[int]:
         raise _no_exact_form(term)
     numbers = field.all
     if match[1]:
-        first, last = _number(field, match[1]), _number(field, match[2] or match[1])
+        first = _number(field, match[1])
+        last = _number(field, match[2] or match[1])
         numbers = (numbers * 2)[first - field.low :][: (last - first) % len(numbers) + 1]
     return numbers[:: int(match[3] or 1)]
 
@@ -101,10 +105,8 @@ def from_celery(numbers: Mapping[str, set[int]]) -> str:
                 "Celery needs both day %(day)s and weekday %(weekday)s to match. Cron cannot say that."
             )
             raise BadValue(message % {"day": day, "weekday": weekday})
-        day, weekday = (
-            "*",
-            ",".join(f"{one}#{week}" for one in sorted(numbers["day_of_week"]) for week in weeks),
-        )
+        day = "*"
+        weekday = ",".join(f"{one}#{week}" for one in sorted(numbers["day_of_week"]) for week in weeks)
     return f"{minute} {hour} {day} {month} {weekday}"
 
 
@@ -119,7 +121,8 @@ def from_croniter(expression: str) -> str:
         _spell(field, _croniter_numbers(field, parts[index]))
         for index, field in ((0, MINUTE), (1, HOUR), (3, MONTH))
     )
-    day, weekday = _croniter_days(parts[2]), _croniter_weekdays(parts[4])
+    day = _croniter_days(parts[2])
+    weekday = _croniter_weekdays(parts[4])
     # Beside a second day field, what croniter makes of these depends on how they are spelled.
     if "*" not in (day, weekday) and (
         re.search("[#L]", weekday) or day in ("1-31", "1-31,L") or weekday == "0-6"
@@ -135,7 +138,8 @@ def _croniter_numbers(field: Field, spelled: str) -> set[int]:
         term = re.sub(r"^(\w+)/", rf"\1-{top}/", re.sub(r"^\*/", f"{field.low}-{top}/", term))
         found = _expand(field, term)
         if match := re.match(r"(\w+)-(\w+)", term):
-            first, last = _number(field, match[1]), _number(field, match[2])
+            first = _number(field, match[1])
+            last = _number(field, match[2])
             # croniter takes 5-5 for the whole cycle, and its versions step over a wrap differently.
             if first == last or (first > last and ("/" in term or first > top)):
                 raise _no_exact_form(term)

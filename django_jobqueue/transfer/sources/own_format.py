@@ -1,7 +1,5 @@
 """Our own export: which fields it holds, and reading them back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
@@ -26,25 +24,17 @@ SECTIONS = {"entry": "entries", "category": "categories", "calendar": "calendars
 #: Spelled out, because a change here is a change of the format.
 FIELDS = {
     "entry": (
-        *("id", "object_type", "object_id", "description", "active", "parameter_string", "parameters"),
-        *("record_type", "record_id", "user", "category", "priority", "earliest_start", "expiration"),
-        *("recurring", "minutes_between_runs", *WEEKDAY_FIELDS, "starting_time", "ending_time"),
-        *("next_run_date_formula", "cron", "time_zone", "calendar", "on_closed_day", "missed_runs"),
-        *("start_within", "inactivity_timeout_minutes", "max_attempts", "rerun_delay", "retry_backoff"),
-        *("stop_on_final_failure", "job_timeout", "expected_duration", "notify_on_success"),
-        *(
-            "report_output_type",
-            "email_to",
-            "concurrency_key",
-            "unique_key",
-            "unique_for",
-            "run_after",
-            "key",
-        ),
+        "id", "object_type", "object_id", "description", "active", "parameter_string", "parameters",
+        "record_type", "record_id", "user", "category", "priority", "earliest_start", "expiration",
+        "recurring", "minutes_between_runs", *WEEKDAY_FIELDS, "starting_time", "ending_time",
+        "next_run_date_formula", "cron", "time_zone", "calendar", "on_closed_day", "missed_runs",
+        "start_within", "inactivity_timeout_minutes", "max_attempts", "rerun_delay", "retry_backoff",
+        "stop_on_final_failure", "job_timeout", "expected_duration", "notify_on_success",
+        "report_output_type", "email_to", "concurrency_key", "unique_key", "unique_for", "run_after", "key",
     ),
     "category": ("code", "description", "max_concurrency", "on_hold", "keep_days"),
     "calendar": ("code", "description", "country", "region", "weekend_days", "closed_days"),
-}
+}  # fmt: skip
 ALL_FIELDS = tuple(dict.fromkeys(name for names in FIELDS.values() for name in names))
 #: In a table every row says what it is, so that rows can be sorted, filtered and copied.
 TABLE_FIELDS = ("kind", "format_version")
@@ -97,7 +87,8 @@ def read(records: list[Record], batch: Batch, dates: Dates) -> None:
 
 
 def _row(record: Record, dates: Dates) -> Row:
-    row, cells = record.row(), dict(record.cells)
+    row = record.row()
+    cells = dict(record.cells)
     if row.problems:
         return row
     if not values.is_blank(version := cells.pop("format_version", None)):

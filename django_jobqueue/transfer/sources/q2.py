@@ -1,7 +1,5 @@
 """django-q2's schedules, from `dumpdata django_q.schedule`."""
 
-from __future__ import annotations
-
 import ast
 from datetime import timedelta
 from functools import partial
