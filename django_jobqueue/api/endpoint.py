@@ -50,6 +50,8 @@ class Endpoint(viewsets.GenericViewSet[Any]):
     schema = _Schema()
     lookup_value_converter = "str"
 
+    #: For the schema: the actions that answer with another serializer than they read with.
+    response_serializers: Mapping[str, type[object]] = {}
     #: The permission that reading needs; `None` where each user has rows of their own.
     view_permission: str | None
     #: The permission of each action that is more than reading.

@@ -174,6 +174,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
 
     queryset = JobQueueEntry.objects.none()
     filterset_class = EntryFilters
+    response_serializers = {"preview": JobQueuePreviewSerializer}
     view_permission = permissions.VIEW
     action_permissions = {
         "create": permissions.ADD,

@@ -13,7 +13,6 @@ from rest_framework import serializers
 
 from ..monitoring.health import THRESHOLDS
 from . import filters
-from .entries import JobQueuePreviewSerializer
 from .fields import TimeOfDayField
 
 __all__ = ["AutoSchema", "SpectacularSchema", "document"]
@@ -86,7 +85,7 @@ class AutoSchema(SpectacularSchema):
             return {(200, "*/*"): OpenApiTypes.BINARY}
         if action == "destroy":
             return {204: None}
-        serializer = JobQueuePreviewSerializer if action == "preview" else self.view.get_serializer_class()
+        serializer = self.view.response_serializers.get(action) or self.view.get_serializer_class()
         codes = (
             (200, 503) if subject == "HealthView" else {"create": (201,), "run_once": (200, 202)}.get(action)
         )
