@@ -1,15 +1,37 @@
+import json
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from io import StringIO
+from threading import Barrier
 
 import pytest
+import time_machine
+from django.conf import settings
 from django.contrib.auth.models import Permission
+from django.core.management import CommandError, call_command
+from django.db import connection, connections
+from django.db.models.signals import post_save
 
-from tests.support import evidence
+from django_jobqueue.db import sqlite
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
+from tests.support import evidence, servers
 from tests.support.commands import Command
+from tests.support.driver import START, Queue
+from tests.support.testapp.models import Note
 
 # A shell's background job ignores SIGINT, and so would every process that a test sends Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-_SLOW = ("example/", "soak/test_soak", "packaging/", "console/test_browser", "beyond/test_stories", "faults/")
+_SLOW = (
+    "project/example/",
+    "soak/test_soak",
+    "project/packaging/",
+    "admin/test_browser",
+    "scenarios/",
+    "compatibility/",
+    "db/",
+    "runtime/",
+)
 
 
 @pytest.hookimpl(trylast=True)
@@ -21,6 +43,12 @@ def pytest_collection_modifyitems(items):
         return next((place for place, start in enumerate(_SLOW) if path.startswith(start)), len(_SLOW))
 
     items.sort(key=rank)
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("only_on"):
+        if connection.vendor not in marker.args:
+            pytest.skip(f"Only on {' and '.join(marker.args)}.")
 
 
 @pytest.fixture(autouse=True)
@@ -71,3 +99,127 @@ def make_user(db, django_user_model):
         return user
 
     return make
+
+
+@pytest.fixture
+def queue(transactional_db, monkeypatch):
+    # By a clock that stands still, the pause for other writers would come before every commit.
+    monkeypatch.setattr(sqlite, "PAUSE_SECONDS", 0)
+    with time_machine.travel(START, tick=False) as traveller:
+        yield Queue(traveller)
+
+
+@pytest.fixture
+def listen():
+    """Connects a `post_save` receiver for entries until the test ends."""
+    connected = []
+
+    def connect(function):
+        def receiver(instance, **kwargs):
+            function(instance)
+
+        connected.append(receiver)
+        post_save.connect(receiver, JobQueueEntry)
+
+    yield connect
+    for receiver in connected:
+        post_save.disconnect(receiver, JobQueueEntry)
+
+
+@pytest.fixture
+def saves(listen):
+    """The instance of each `post_save`."""
+    seen = []
+    listen(seen.append)
+    return seen
+
+
+@pytest.fixture
+def race(transactional_db):
+    """Calls the functions at the same moment, each on a connection of its own. Returns results or errors."""
+
+    def run(*functions):
+        together = Barrier(len(functions))
+
+        def contend(function):
+            try:
+                connections["default"].ensure_connection()
+                together.wait(60)
+                return function()
+            except Exception as error:
+                return error
+            finally:
+                connections.close_all()
+
+        with ThreadPoolExecutor(len(functions)) as pool:
+            return list(pool.map(contend, functions))
+
+    return run
+
+
+@pytest.fixture
+def with_shop():
+    """The settings of a process that has the shop app."""
+    return {"INSTALLED_APPS": [*settings.INSTALLED_APPS, "tests.support.shop"]}
+
+
+@pytest.fixture
+def jobqueue_json(db):
+    """Calls a subcommand in this process, and returns its JSON."""
+
+    def call(*arguments):
+        call_command("jobqueue", *arguments, "--json", stdout=(out := StringIO()))
+        return json.loads(out.getvalue())
+
+    return call
+
+
+class Result:
+    def __init__(self, arguments):
+        out, self.code, self.error = StringIO(), 0, ""
+        try:
+            call_command("jobqueue", *map(str, arguments), stdout=out, stderr=StringIO())
+        except CommandError as error:
+            self.code, self.error = error.returncode, str(error)
+        self.text = out.getvalue()
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+
+@pytest.fixture
+def jobqueue(db):
+    return lambda *arguments: Result(arguments)
+
+
+@pytest.fixture(scope="module")
+def _throwaway_server():
+    with {"postgresql": servers.PostgreSQL, "mysql": servers.MariaDB}[connection.vendor]() as server:
+        server.is_migrated = False
+        yield server
+
+
+@pytest.fixture
+def server(transactional_db, _throwaway_server):
+    """A database server to break. The test and its commands use it instead of the shared one.
+
+    Name it before `runner`, so that the runners end first.
+    """
+    usual = dict(connection.settings_dict)
+    connection.close()
+    connection.settings_dict.update(_throwaway_server.database())
+    try:
+        if not _throwaway_server.is_migrated:
+            call_command("migrate", run_syncdb=True, verbosity=0)
+            _throwaway_server.is_migrated = True
+        yield _throwaway_server
+        connection.close()
+        if _throwaway_server.process:
+            _throwaway_server.thaw()
+        _throwaway_server.start()
+        for model in (JobQueueLogEntry, JobQueueEntry, JobQueueCategory, Note):
+            model.objects.all().delete()
+    finally:
+        connection.close()
+        connection.settings_dict.update(usual)

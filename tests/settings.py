@@ -60,7 +60,7 @@ INSTALLED_APPS = [
     "django_jobqueue",
     "django_q",
     "example_project.closing",
-    "tests.testapp",
+    "tests.support.testapp",
 ]
 
 MIDDLEWARE = [

@@ -3,8 +3,7 @@ from itertools import product
 import pytest
 
 from django_jobqueue.models import JobQueueEntry
-
-from .rows import make_entry
+from tests.support.rows import make_entry
 
 BAD_VALUES = [
     ("prority", "1", "Did you mean “priority”"),

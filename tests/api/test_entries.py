@@ -5,9 +5,8 @@ from django.db import connection
 
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
 from tests.support import evidence
+from tests.support.rows import make_entry, make_run
 from tests.support.waiting import wait_for
-
-from .rows import make_entry, make_run
 
 
 def test_every_settable_field_is_written_and_read_back(api, root):

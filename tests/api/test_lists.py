@@ -5,8 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueReport
-
-from .rows import ago, make_entry, make_notification, make_report, make_run
+from tests.support.rows import ago, make_entry, make_notification, make_report, make_run
 
 
 def walk(api, url):

@@ -6,8 +6,7 @@ from django.urls import reverse
 
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory
 from django_jobqueue.urls import urlpatterns
-
-from .rows import make_entry, make_notification, make_report, make_run
+from tests.support.rows import make_entry, make_notification, make_report, make_run
 
 VIEWS = [f"view_jobqueue{name}" for name in ("entry", "logentry", "category", "calendar", "notification")]
 READERS = {"viewer", "operator"}

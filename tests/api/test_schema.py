@@ -24,8 +24,7 @@ from django_jobqueue.api.openapi import document
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory
 from django_jobqueue.urls import urlpatterns
 from tests.support.commands import ROOT
-
-from .rows import make_entry, make_notification, make_report, make_run
+from tests.support.rows import make_entry, make_notification, make_report, make_run
 
 #: Per operation and mode. Raise it for a deeper search.
 EXAMPLES = int(os.environ.get("JOBQUEUE_TEST_EXAMPLES", 5))

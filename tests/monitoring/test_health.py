@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from django_jobqueue import db
 from django_jobqueue.models import JobQueueCategory, JobQueueRunner, JobQueueState
 from django_jobqueue.monitoring import counts, health
-from tests.api.rows import ago, make_entry, make_notification, make_run
 from tests.support.commands import ROOT
+from tests.support.rows import ago, make_entry, make_notification, make_run
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.api.urls")]
 

@@ -12,7 +12,7 @@ from rest_framework.test import APIClient
 
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.monitoring import counts, retention
-from tests.api.rows import ago, make_entry, make_run
+from tests.support.rows import ago, make_entry, make_run
 
 ROWS = int(os.environ.get("JOBQUEUE_TEST_ROWS", 8000))
 

@@ -12,7 +12,7 @@ from django_jobqueue.models import (
     JobQueueState,
 )
 from django_jobqueue.monitoring import retention
-from tests.api.rows import ago, make_entry, make_notification, make_report, make_run
+from tests.support.rows import ago, make_entry, make_notification, make_report, make_run
 
 pytestmark = pytest.mark.django_db
 

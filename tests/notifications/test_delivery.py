@@ -16,9 +16,9 @@ from django_jobqueue.models import JobQueueNotification, JobQueueState
 from django_jobqueue.notifications import channels, deliveries, outbox, recipients, sending, wording
 from django_jobqueue.testing import run_due
 from tests.support import evidence
+from tests.support.testapp.objects.basic import always_fails, noop
+from tests.support.testapp.objects.outbox import balances, given, given_report
 from tests.support.waiting import wait_for, wait_for_status
-from tests.testapp.objects.basic import always_fails, noop
-from tests.testapp.objects.outbox import balances, given, given_report
 
 rows = JobQueueNotification.objects
 

@@ -17,7 +17,7 @@ from django_jobqueue.models import (
     JobQueueState,
 )
 from django_jobqueue.testing import run_due
-from tests.testapp.objects.basic import always_fails, noop
+from tests.support.testapp.objects.basic import always_fails, noop
 
 pytestmark = pytest.mark.usefixtures("alerts")
 

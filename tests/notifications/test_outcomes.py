@@ -12,8 +12,8 @@ from django_jobqueue.lifecycle import claim, lanes
 from django_jobqueue.models import JobQueueEntry, JobQueueNotification
 from django_jobqueue.notifications.outbox import notify_of_outcome
 from django_jobqueue.testing import entry_change, run_due
-from tests.testapp.objects.basic import always_fails, noop
-from tests.testapp.objects.outbox import bank_import, log_in
+from tests.support.testapp.objects.basic import always_fails, noop
+from tests.support.testapp.objects.outbox import bank_import, log_in
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from django_jobqueue import enqueue
 from django_jobqueue.testing import run_due
-from tests.testapp.objects import outbox
+from tests.support.testapp.objects import outbox
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ import pytest
 
 from django_jobqueue import enqueue
 from tests.support import evidence
-from tests.testapp.models import Note
-from tests.testapp.objects import outbox
+from tests.support.testapp.models import Note
+from tests.support.testapp.objects import outbox
 
 ROWS = 500_000
 

@@ -146,7 +146,7 @@ def test_the_file_goes_with_its_row(run_report, django_capture_on_commit_callbac
 
 
 def test_a_run_that_fails_after_storing_leaves_nothing(run_report, settings, tmp_path, mailoutbox):
-    settings.JOBQUEUE = {"MIDDLEWARE": ["tests.testapp.objects.outbox.failing_afterwards"]}
+    settings.JOBQUEUE = {"MIDDLEWARE": ["tests.support.testapp.objects.outbox.failing_afterwards"]}
     assert run_report(TABLE, email_to="finance@example.com").status == "error"
     assert not JobQueueReport.objects.exists()
     assert not JobQueueNotification.objects.filter(kind="report").exists()

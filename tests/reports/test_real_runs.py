@@ -7,9 +7,9 @@ from django_jobqueue.models import JobQueueEntry, JobQueueReport
 from django_jobqueue.reports import tables
 from tests.reports.readers import csv_rows
 from tests.support import evidence
+from tests.support.testapp.models import Note
+from tests.support.testapp.objects import outbox
 from tests.support.waiting import wait_for, wait_for_status
-from tests.testapp.models import Note
-from tests.testapp.objects import outbox
 
 
 def test_memory_does_not_grow_with_the_rows(burst):

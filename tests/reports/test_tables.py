@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy
 
 from django_jobqueue.models import JobQueueReport
 from tests.reports.readers import content, csv_rows
-from tests.testapp.models import Note
+from tests.support.testapp.models import Note
 
 Pair = namedtuple("Pair", "a b")
 Record = make_dataclass("Record", ["a", "b"])

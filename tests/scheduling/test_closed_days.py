@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from .helpers import WORKDAYS, assert_runs, at, one_off, schedule
+from tests.scheduling.helpers import WORKDAYS, assert_runs, at, one_off, schedule
 
 
 def is_closed(day):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from .helpers import assert_runs, at, schedule
+from tests.scheduling.helpers import assert_runs, at, schedule
 
 AT_HALF_PAST_TWO = [
     schedule(start="02:30"),

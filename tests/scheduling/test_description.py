@@ -1,7 +1,7 @@
 import pytest
 from django.utils import translation
 
-from .helpers import WORKDAYS, one_off, schedule
+from tests.scheduling.helpers import WORKDAYS, one_off, schedule
 
 
 @pytest.mark.parametrize(

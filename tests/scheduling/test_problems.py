@@ -3,8 +3,7 @@ from datetime import UTC, datetime, time
 import pytest
 
 from django_jobqueue.scheduling import Schedule
-
-from .helpers import at, one_off, schedule
+from tests.scheduling.helpers import at, one_off, schedule
 
 
 @pytest.mark.parametrize(

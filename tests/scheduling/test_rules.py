@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from django_jobqueue.scheduling import Occurrence
-
-from .helpers import BERLIN, WORKDAYS, assert_runs, at, one_off, schedule, times
+from tests.scheduling.helpers import BERLIN, WORKDAYS, assert_runs, at, one_off, schedule, times
 
 MONDAY = "01-04 09:00"
 

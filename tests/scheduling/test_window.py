@@ -1,6 +1,6 @@
 import pytest
 
-from .helpers import WORKDAYS, at, one_off, schedule
+from tests.scheduling.helpers import WORKDAYS, at, one_off, schedule
 
 OFFICE = schedule(minutes=30, start="08:00", end="18:00", days=WORKDAYS)
 NIGHT = schedule(minutes=30, start="22:00", end="02:00", days=WORKDAYS)

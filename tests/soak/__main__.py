@@ -14,9 +14,8 @@ from pathlib import Path
 import django
 import pytest
 
+from tests.soak.checker import Checker
 from tests.support.servers import PostgreSQL
-
-from .checker import Checker
 
 SHOWN_PER_RULE = 5
 
@@ -46,7 +45,7 @@ def soak(options, directory):
             SOAK_WITHOUT_FENCING="1" * options.without_fencing,
         )
         django.setup()
-        from .driver import Soak
+        from tests.soak.driver import Soak
 
         return Soak(options, server, directory).run()
 

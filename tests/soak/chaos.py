@@ -13,7 +13,7 @@ from itertools import count
 
 import psutil
 
-from .journal import note
+from tests.soak.journal import note
 
 #: Below and above the lease.
 FREEZE_SECONDS = (0.5, 6)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from .workload import CATEGORY_LIMITS, LINES_PER_POSTING, RUNNERS, WORKERS
+from tests.soak.workload import CATEGORY_LIMITS, LINES_PER_POSTING, RUNNERS, WORKERS
 
 
 @dataclass(kw_only=True)

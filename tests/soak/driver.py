@@ -8,13 +8,12 @@ from django.core.management import call_command
 from django.db import connection
 
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
-
-from . import journal, workload
-from .app.models import LedgerLine, Verdict
-from .chaos import Chaos
-from .checker import Evidence
-from .feeder import Feeder
-from .fleet import Fleet
+from tests.soak import journal, workload
+from tests.soak.app.models import LedgerLine, Verdict
+from tests.soak.chaos import Chaos
+from tests.soak.checker import Evidence
+from tests.soak.feeder import Feeder
+from tests.soak.fleet import Fleet
 
 BATCH = 20
 #: Jobs that may wait. More would only hide a stuck one behind the others.

@@ -10,9 +10,8 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 
 from django_jobqueue import enqueue, enqueue_many
 from django_jobqueue.models import JobQueueEntry
-
-from .app import jobs
-from .journal import note
+from tests.soak.app import jobs
+from tests.soak.journal import note
 
 
 class Feeder(threading.Thread):

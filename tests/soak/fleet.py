@@ -8,10 +8,9 @@ from contextlib import suppress
 
 import psutil
 
+from tests.soak.journal import note
+from tests.soak.workload import RUNNERS, WORKERS
 from tests.support.commands import ROOT
-
-from .journal import note
-from .workload import RUNNERS, WORKERS
 
 
 class Runner:

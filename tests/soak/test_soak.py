@@ -6,13 +6,12 @@ import subprocess
 import sys
 
 import pytest
-from django.conf import settings
 
 from tests.support.commands import ROOT
 from tests.support.servers import program
 
 pytestmark = [
-    pytest.mark.skipif("postgresql" not in settings.DATABASES["default"]["ENGINE"], reason="PostgreSQL only"),
+    pytest.mark.only_on("postgresql"),
     pytest.mark.timeout(400),
 ]
 

@@ -7,8 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse_lazy
 
 from django_jobqueue.models import JobQueueEntry
-
-from .helpers import exported, make_entry, own
+from tests.transfer.helpers import exported, make_entry, own
 
 IMPORT = reverse_lazy("admin:django_jobqueue_jobqueueentry_import")
 EXPORT = reverse_lazy("admin:django_jobqueue_jobqueueentry_export")

@@ -3,8 +3,7 @@ from datetime import UTC, datetime, time, timedelta
 import pytest
 
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry
-
-from .helpers import load, notes, only_entry, problems, workbook
+from tests.transfer.helpers import load, notes, only_entry, problems, workbook
 
 pytestmark = pytest.mark.django_db
 ID = "0b7f3a52-4c1d-4e0a-9b63-5d2f8e1a7c40"

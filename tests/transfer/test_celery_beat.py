@@ -13,8 +13,7 @@ from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.scheduling.cron import parse_cron
 from django_jobqueue.transfer.rows import BadValue
 from django_jobqueue.transfer.sources import cron
-
-from .helpers import load, notes, problems
+from tests.transfer.helpers import load, notes, problems
 
 pytestmark = pytest.mark.django_db
 START = datetime(2027, 1, 4, 10, 17, tzinfo=UTC)

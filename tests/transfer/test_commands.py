@@ -5,8 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry
-
-from .helpers import empty_the_database, exported, make_entry
+from tests.transfer.helpers import empty_the_database, exported, make_entry
 
 pytestmark = pytest.mark.django_db
 

@@ -17,8 +17,7 @@ from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.scheduling import Schedule
 from django_jobqueue.transfer.rows import BadValue
 from django_jobqueue.transfer.sources import cron
-
-from .helpers import load, notes, only_entry, problems
+from tests.transfer.helpers import load, notes, only_entry, problems
 
 pytestmark = pytest.mark.django_db
 BERLIN = ZoneInfo("Europe/Berlin")

@@ -14,8 +14,7 @@ import xlsxwriter
 from django_jobqueue import transfer
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.transfer.rows import MAX_BYTES
-
-from .helpers import load, notes, own, problems, workbook
+from tests.transfer.helpers import load, notes, own, problems, workbook
 
 HEADER = "object_id,description,recurring,minutes_between_runs,earliest_start"
 ROW = "50100,Prüfen,true,1440,2090-01-23T08:00:00Z"
@@ -275,8 +274,7 @@ class TestSizeLimit:
 @pytest.mark.django_db
 def test_no_value_of_any_field_crashes_an_import():
     from django_jobqueue.transfer.sources.own_format import FIELDS
-
-    from .test_business_central import API
+    from tests.transfer.test_business_central import API
 
     odd = [
         None,

@@ -12,8 +12,7 @@ from django_jobqueue import transfer
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
 from django_jobqueue.transfer.parsing import text
 from django_jobqueue.transfer.sources import own_format
-
-from .helpers import empty_the_database, exported, load, make_entry, only_entry, own, problems
+from tests.transfer.helpers import empty_the_database, exported, load, make_entry, only_entry, own, problems
 
 pytestmark = pytest.mark.django_db
 FORMATS = ["json", "csv", "xlsx"]

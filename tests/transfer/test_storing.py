@@ -5,8 +5,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 
 from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
-
-from .helpers import exported, load, make_entry, notes, only_entry, own, problems
+from tests.transfer.helpers import exported, load, make_entry, notes, only_entry, own, problems
 
 pytestmark = pytest.mark.django_db
 A, B, C = (f"00000000-0000-4000-8000-00000000000{letter}" for letter in "abc")

@@ -10,11 +10,10 @@ from django.dispatch import receiver
 from django_jobqueue import StopRequested, codeunit
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.signals import job_failed_finally
-
-from ..journal import note
-from ..workload import LINES_PER_POSTING, Plan
-from . import sabotage
-from .models import LedgerLine, Verdict
+from tests.soak.app import sabotage
+from tests.soak.app.models import LedgerLine, Verdict
+from tests.soak.journal import note
+from tests.soak.workload import LINES_PER_POSTING, Plan
 
 #: A running job says this often that it is still there.
 TICK_SECONDS = 0.05

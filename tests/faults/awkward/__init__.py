@@ -1,1 +1,0 @@
-"""A project as they really are: see `tests.faults.test_awkward_project`."""

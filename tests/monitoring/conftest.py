@@ -1,3 +1,0 @@
-from tests.cli.conftest import jobqueue
-
-__all__ = ["jobqueue"]

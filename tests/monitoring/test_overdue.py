@@ -1,0 +1,47 @@
+"""A wait counts from when the entry could first have started, wherever it is shown."""
+
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.utils import timezone
+
+from django_jobqueue import enqueue, notifications
+from django_jobqueue.models import JobQueueNotification
+from django_jobqueue.monitoring import health
+
+pytestmark = pytest.mark.django_db
+
+NOOP = ("codeunit", "noop")
+DAY = timedelta(days=1)
+
+
+def is_overdue():
+    notifications.alert_late_runs()
+    report = health.check()
+    return "overdue" in [finding.code for finding in report.problems], JobQueueNotification.objects.exists()
+
+
+def test_an_earliest_start_in_the_past_is_overdue_only_after_a_wait():
+    with time_machine.travel(timezone.now(), tick=False) as traveller:
+        enqueue(NOOP, earliest_start=timezone.now() - DAY)
+        assert (is_overdue(), health.check().oldest_overdue.seconds) == ((False, False), 0)
+        traveller.shift(timedelta(minutes=16))
+        assert (is_overdue(), health.check().oldest_overdue.seconds) == ((True, True), 960)
+
+
+def test_such_an_entry_does_not_hide_one_behind_it_that_is_overdue():
+    with time_machine.travel(timezone.now(), tick=False) as traveller:
+        late = enqueue(NOOP)
+        traveller.shift(timedelta(minutes=20))
+        enqueue(NOOP, earliest_start=timezone.now() - DAY)
+        oldest = health.check().oldest_overdue
+        assert (oldest.id, oldest.seconds, is_overdue()) == (late.pk, 1200, (True, True))
+
+
+def test_the_list_agrees(admin_client):
+    with time_machine.travel(timezone.now(), tick=False) as traveller:
+        enqueue(NOOP, earliest_start=timezone.now() - DAY)
+        assert "was due" not in admin_client.get("/admin/django_jobqueue/jobqueueentry/").text
+        traveller.shift(timedelta(minutes=2))
+        assert "was due" in admin_client.get("/admin/django_jobqueue/jobqueueentry/").text

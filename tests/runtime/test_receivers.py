@@ -1,0 +1,133 @@
+"""A broken receiver is logged. It undoes nothing, silences no other receiver, and stops nothing."""
+
+import sys
+from contextlib import suppress
+
+import pytest
+from django.db import Error, close_old_connections, connection, transaction
+from django.db.models.signals import post_save
+
+from django_jobqueue.lifecycle.finish import Outcome
+from django_jobqueue.models import JobQueueEntry
+from django_jobqueue.signals import job_failed_finally
+from tests.support import evidence
+from tests.support.faults import final_failures, order, state
+from tests.support.staging import claim, claimer, recover
+from tests.support.testapp.models import Note
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def execute(sql):
+    with connection.cursor() as cursor:
+        cursor.execute(sql)
+
+
+def write_and_raise():
+    Note.objects.create(text="undone")
+    transaction.on_commit(lambda: evidence.note("undone"))
+    raise RuntimeError("The receiver is broken.")
+
+
+def swallow_an_integrity_error():
+    with suppress(Error):
+        Note.objects.create(text=None)
+
+
+def leave_a_block_open():
+    transaction.atomic().__enter__()
+    Note.objects.create(text="undone")
+
+
+CONTAINED = {
+    "raises": write_and_raise,
+    "exits": lambda: sys.exit(1),
+    "runs bad SQL": lambda: execute("SELECT * FROM nowhere"),
+    "swallows an integrity error": swallow_an_integrity_error,
+    "asks for a rollback": lambda: transaction.set_rollback(True),
+    "commits": transaction.commit,
+    "commits in SQL": lambda: execute("COMMIT"),
+    "rolls back in SQL": lambda: execute("ROLLBACK"),
+    "leaves a block open": leave_a_block_open,
+    "raises after the commit": lambda: transaction.on_commit(lambda: 1 / 0),
+}
+KEEP_IT_FROM_COMMITTING = {
+    "closes the connection": lambda: connection.close(),
+    "closes old connections": close_old_connections,
+    "violates a deferred constraint": lambda: Note.objects.create(text="undone", parent_id=10**9),
+}
+
+
+@pytest.fixture
+def listen():
+    connected = []
+
+    def connect(function, signal=post_save):
+        connected.append((signal, function))
+        signal.connect(function, sender=JobQueueEntry)
+
+    yield connect
+    for signal, function in connected:
+        signal.disconnect(function, sender=JobQueueEntry)
+
+
+def go_through_every_outcome(entry):
+    worker = claimer()
+    worker.record(claim(worker), Outcome(cause="exception", message="It failed."), and_claim=False)
+    recover(claim(worker))
+    worker.record(claim(worker), Outcome(), and_claim=False)
+    assert state(entry) == ("finished", 0, ["exception", "lost", ""])
+    assert not connection.in_atomic_block
+
+
+def errors(caplog, text):
+    found = [record for record in caplog.records if text in record.getMessage()]
+    assert {(record.name, record.levelname, bool(record.exc_info)) for record in found} == {
+        ("django_jobqueue", "ERROR", True)
+    }
+    return found
+
+
+@pytest.mark.parametrize("fault", CONTAINED)
+def test_the_change_and_the_other_receivers_go_through(listen, caplog, fault):
+    entry = order("nothing", max_attempts=3)
+
+    def sound(instance, **kwargs):
+        Note.objects.create(text=instance.status)
+        transaction.on_commit(lambda: evidence.note("heard", status=instance.status))
+
+    listen(lambda **kwargs: CONTAINED[fault]())
+    listen(sound)
+    go_through_every_outcome(entry)
+    expected = ["in_process", "error", "ready"] * 2 + ["in_process", "finished"]
+    assert list(Note.objects.order_by("pk").values_list("text", flat=True)) == expected
+    assert [note["status"] for note in evidence.notes("heard")] == expected
+    assert (len(errors(caplog, "receiver")), evidence.notes("undone")) == (len(expected), [])
+
+
+@pytest.mark.parametrize("fault", KEEP_IT_FROM_COMMITTING)
+def test_as_a_last_resort_the_change_is_written_without_them(listen, caplog, fault):
+    entry = order("nothing", max_attempts=3)
+    listen(lambda **kwargs: KEEP_IT_FROM_COMMITTING[fault]())
+    go_through_every_outcome(entry)
+    assert not Note.objects.exists()
+    # MySQL defers nothing, so there the receiver simply fails.
+    at_once = connection.vendor == "mysql" and "deferred" in fault
+    assert len(errors(caplog, "receiver" if at_once else "written without them")) >= 6
+
+
+def test_the_final_failure_signal_survives_broken_receivers_of_both_kinds(listen, caplog):
+    entry, heard = order("nothing"), []
+    listen(lambda **kwargs: transaction.on_commit(lambda: 1 / 0))
+    listen(lambda **kwargs: 1 / 0, job_failed_finally)
+    listen(lambda log_entry, **kwargs: heard.append(log_entry.cause), job_failed_finally)
+    recover(claim())
+    assert (heard, final_failures(entry)) == (["lost"], 1)
+    assert len(errors(caplog, "The job_failed_finally receiver")) == 1
+
+
+def test_a_real_worker_goes_on_after_a_receiver_kept_it_from_committing(burst):
+    entries = [order("nothing", description="dangle"), order("nothing")]
+    output = burst("--workers", 1).output
+    assert [state(entry) for entry in entries] == [("finished", 0, [""])] * 2
+    assert "IntegrityError" in output
