@@ -99,7 +99,7 @@ def enqueue() -> Rows:
 
 
 def idle(seconds: int = 60) -> Rows:
-    """A whole minute, so that the dispatcher's once-a-minute duty is in it."""
+    """A whole minute, so that the dispatcher's once-a-minute maintenance is in it."""
     with rig(OURS) as on, on.workers(BENCH_COUNT_STATEMENTS="1"):
         time.sleep(4)
         statements, cpu = len(on.stamps()), on.total(lambda process: sum(process.cpu_times()[:4]))

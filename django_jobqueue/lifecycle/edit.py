@@ -237,7 +237,6 @@ def change_prerequisites(
     """One edit by `actor`, inside the caller's transaction. For a new entry it is part of the creation."""
     if (add or remove) and not is_new:
         _record_link_edit(entry.pk, actor)
-        entry.refresh_from_db(db.alias(), ["revision"])
     token = _records_links.set(True)
     try:
         entry.run_after.remove(*remove)  # type: ignore[arg-type]

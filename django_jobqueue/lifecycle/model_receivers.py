@@ -90,18 +90,18 @@ def complete_fixture(instance: JobQueueEntry, raw: bool, **kwargs: object) -> No
 def follow_links(
     instance: JobQueueEntry, action: str, reverse: bool, pk_set: set[UUID] | None, **kwargs: object
 ) -> None:
-    if action in ("post_remove", "post_clear"):
-        db.wake_dispatchers()
-    if not action.startswith("pre_"):
+    if action.startswith("post_"):
+        instance.refresh_from_db(db.alias(), ["revision"])
+        if action != "post_add":
+            db.wake_dispatchers()
         return
     if action == "pre_add":
         links = [(other, instance.pk) if reverse else (instance.pk, other) for other in pk_set or ()]
     else:
         links = prerequisites.links_of(instance.pk, pk_set, reverse=reverse)
     # `loaddata` sets the links after the row, whose revision already counts them.
-    if links and not vars(instance).get(_FROM_FIXTURE):
+    if not vars(instance).get(_FROM_FIXTURE):
         edit.note_changed_links({waiting for waiting, _needed in links})
-        instance.refresh_from_db(db.alias(), ["revision"])
     if links and action == "pre_add":
         prerequisites.take_turn_to_link()
         for waiting, needed in links:

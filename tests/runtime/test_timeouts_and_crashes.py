@@ -80,11 +80,11 @@ def test_sys_exit_is_a_success_only_with_zero(burst):
     assert three.error_message == "The job exited with code 3."
 
 
-def test_a_job_dies_with_its_keeper(runner):
+def test_a_job_dies_with_its_watchdog(runner):
     entry = order("hang_once", max_attempts=2)
     runner()
     line = line_of(entry)
-    line.keeper.kill()
+    line.watchdog.kill()
     wait_for_status(entry, "finished")
     assert (state(entry)[2], is_dead(line.job)) == (["crash", ""], True)
 
@@ -95,7 +95,7 @@ def test_an_idle_job_process_that_dies_costs_no_attempt(runner):
     wait_for_status(first, "finished")
     line = line_of(first)
     line.job.kill()
-    wait_for(lambda: is_dead(line.keeper))
+    wait_for(lambda: is_dead(line.watchdog))
     assert state(wait_for_status(order("nothing"), "finished"))[2] == [""]
 
 

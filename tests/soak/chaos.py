@@ -1,6 +1,6 @@
 """The faults. The seed decides their order, their targets' places and their lengths.
 
-A frozen keeper cannot kill its job, so its worker must be able to: nothing else happens while one is frozen.
+A frozen watchdog cannot kill its job, so its worker must be able to: no other fault comes meanwhile.
 """
 
 import random
@@ -41,12 +41,12 @@ class Chaos:
         #: Each with how often it comes in a round. The first round has one of each.
         self.faults = {
             "kill job": (8, partial(self._kill, "job")),
-            "kill keeper": (3, partial(self._kill, "keeper")),
+            "kill watchdog": (3, partial(self._kill, "watchdog")),
             "kill worker": (6, partial(self._kill, "worker")),
             "kill sentinel": (1, partial(self._kill, "sentinel")),
             "kill helper": (2, partial(self._kill, "helper")),
             "freeze job": (3, partial(self._freeze, "job")),
-            "freeze keeper": (1, self._freeze_keeper),
+            "freeze watchdog": (1, self._freeze_watchdog),
             "freeze worker": (4, partial(self._freeze, "worker")),
             "freeze helper": (1, partial(self._freeze, "helper")),
             "freeze dispatcher": (1, partial(self._freeze, "dispatcher")),
@@ -88,7 +88,7 @@ class Chaos:
             earlier[0] = min(earlier[0], time.monotonic() + 1)
         elif cut_off and start["attempt"] == 1:
             with suppress(psutil.Error, ValueError):
-                _keeper, worker = psutil.Process(start["pid"]).parents()[:2]
+                _watchdog, worker = psutil.Process(start["pid"]).parents()[:2]
                 if worker.environ().get("SOAK_RUNNER") == start["runner"]:
                     worker.suspend()
                     self._cut_off[start["job"]] = [time.monotonic() + LONGEST_CUT_OFF, [worker]]
@@ -127,16 +127,16 @@ class Chaos:
         self._frozen.append([until, victims])
         return bool(victims)
 
-    def _freeze_keeper(self, chance):
+    def _freeze_watchdog(self, chance):
         seconds = chance.uniform(0.5, 3)
-        victims = self._pick("keeper", chance, lambda keeper: _can_act(psutil.Process(keeper.ppid())))
+        victims = self._pick("watchdog", chance, lambda watchdog: _can_act(psutil.Process(watchdog.ppid())))
         _send(victims, signal.SIGSTOP)
         time.sleep(seconds)
         _send(victims, signal.SIGCONT)
         return bool(victims)
 
     def _freeze_machine(self, chance):
-        """The jobs freeze first and thaw last: their keepers are promised a moment in which to act."""
+        """The jobs freeze first and thaw last: their watchdogs are promised a moment in which to act."""
         roles, seconds = chance.choice(self._fleet.runners).processes(), chance.uniform(*FREEZE_SECONDS)
         jobs = roles.pop("job", [])
         others = [process for processes in roles.values() for process in processes]

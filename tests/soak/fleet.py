@@ -28,7 +28,7 @@ class Runner:
             )
 
     def processes(self):
-        """By role, which follows from the place in the tree. A helper is a pusher, a monitor or a duty."""
+        """By role, which follows from the process tree. A helper is a pusher, a monitor or maintenance."""
         children = defaultdict(list)
         with suppress(psutil.Error):
             for process in self.dispatcher.children(recursive=True):
@@ -36,7 +36,7 @@ class Runner:
                     if process.status() != psutil.STATUS_ZOMBIE:
                         children[process.ppid()].append(process)
         found, level = defaultdict(list, dispatcher=[self.dispatcher]), [self.dispatcher]
-        for role in ("sentinel", "worker", "keeper", "job"):
+        for role in ("sentinel", "worker", "watchdog", "job"):
             level = [child for parent in level for child in children[parent.pid]]
             for process in level:
                 is_helper = role in ("sentinel", "worker") and not children[process.pid]

@@ -78,7 +78,7 @@ def probe(port, path, host="127.0.0.1"):
 
 class Line(NamedTuple):
     job: psutil.Process
-    keeper: psutil.Process
+    watchdog: psutil.Process
     worker: psutil.Process
     sentinel: psutil.Process
 
