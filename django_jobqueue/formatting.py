@@ -1,6 +1,7 @@
 """Times and durations as people read and type them."""
 
 import re
+from collections import defaultdict
 from datetime import datetime, timedelta
 
 from django.utils import dateparse, formats, timezone
@@ -75,25 +76,27 @@ def rough_duration(duration: timedelta) -> str:
     return " ".join(filter(None, parts[first : first + 2]))
 
 
-def parse_duration(text: str, *, fractions: bool) -> timedelta | None:
+def parse_duration(text: str, *, in_form: bool) -> timedelta | None:
     """Reads "1 h 30 min", "01:30:00" and "PT1H30M". `None` for the rest, such as "30" or "1:30".
 
-    Without `fractions` it refuses "1,500 s", whose comma a file may use either way. Raises `OverflowError`.
+    A form takes the viewer's own units and fractions. A file must mean the same to everyone, and its
+    "1,500 s" could go either way; it may write days as .NET does, "1.05:00:00". Raises `OverflowError`.
     """
     text = text.strip().lower()
     if len(text) > _LONGEST_TEXT:
         return None
-    if match := re.fullmatch(_CLOCK, text):
+    if (match := re.fullmatch(_CLOCK, text)) and not (in_form and re.match(r"\d+\.", text)):
         return timedelta(days=int(match[1] or 0)) + (dateparse.parse_duration(match[2]) or timedelta())
     if re.fullmatch(r"p.*\d.*", text):
         return dateparse.parse_duration(text.upper())
     if re.sub(_AMOUNT, "", text):
         return None
     units = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
-    units |= {name.lower().rstrip("."): unit for unit, name in _unit_names().items()}
-    amounts: dict[str, float] = {}
+    if in_form:
+        units |= {name.lower().rstrip("."): unit for unit, name in _unit_names().items()}
+    amounts: dict[str, float] = defaultdict(float)
     for number, word in re.findall(_AMOUNT, text):
-        if word not in units or units[word] in amounts or not (fractions or number.isdigit()):
+        if word not in units or (not in_form and (units[word] in amounts or not number.isdigit())):
             return None
-        amounts[units[word]] = float(number.replace(",", "."))
+        amounts[units[word]] += float(number.replace(",", "."))
     return timedelta(**amounts) if amounts else None

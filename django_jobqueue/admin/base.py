@@ -36,7 +36,6 @@ class ConsoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
     empty_value_display = '<span class="jq-nothing">-</span>'
-    has_overview = False
     #: Whether the list reloads by itself.
     live_list = False
     #: The list's parameters that an index serves. Any other narrows a large table to its newest rows.

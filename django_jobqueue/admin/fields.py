@@ -29,7 +29,7 @@ class DurationField(forms.DurationField):
         if not isinstance(value, str) or not value.strip():
             return value if isinstance(value, timedelta) else None
         try:
-            duration = formatting.parse_duration(value, fractions=True)
+            duration = formatting.parse_duration(value, in_form=True)
         except OverflowError:
             raise ValidationError(_("This duration is too long.")) from None
         if duration is None:

@@ -77,7 +77,7 @@ class Frame:
             {model: own.unread(self.request) for model, own in admins.items() if hasattr(own, "unread")}, 99
         )
         tabs = []
-        if getattr(admins.get(models.JobQueueEntry), "has_overview", False):
+        if hasattr(admins.get(models.JobQueueEntry), "overview_view"):
             url = admin_url(self.site, models.JobQueueEntry, "overview")
             tabs.append(Tab(_("Overview"), url, self.request.path == url))
         elsewhere = any(tab.current for tab in tabs)

@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet, prefetch_related_objects
 from django.utils.http import parse_etags
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from rest_framework import mixins, serializers, status
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -61,7 +62,7 @@ class JobQueueEntrySerializer(ModelSerializer):
     run_after = serializers.ListField(
         source="prerequisite_ids", child=serializers.UUIDField(), required=False, max_length=1000
     )
-    owner_name = serializers.CharField(source="owner_label", read_only=True)
+    owner_name = serializers.CharField(source="owner_label", label=gettext_lazy("Owner"), read_only=True)
     object_number = serializers.IntegerField(read_only=True)
     owner_is_gone = serializers.BooleanField(read_only=True)
     is_running = serializers.BooleanField(source="has_open_run", read_only=True)
@@ -229,6 +230,8 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         values = self.valid_input(entry)
         needed = values.pop("prerequisite_ids", None)
         with transactions.write():
+            if needed:
+                prerequisites.take_turn_to_link()
             self._check_if_match(lock(entry.pk))
             for name, value in values.items():
                 setattr(entry, name, value)

@@ -23,6 +23,19 @@ from rest_framework.utils.encoders import JSONEncoder
 from .. import limits
 from ..exceptions import EditConflict, InvalidTransition, missing_extra
 
+logger = logging.getLogger("django_jobqueue")
+
+
+_STATUSES = (
+    (EditConflict, status.HTTP_412_PRECONDITION_FAILED),
+    (InvalidTransition, status.HTTP_409_CONFLICT),
+    (django.PermissionDenied, status.HTTP_403_FORBIDDEN),
+    (Http404, status.HTTP_404_NOT_FOUND),
+    (django.RequestDataTooBig, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE),
+    (django.TooManyFieldsSent, status.HTTP_400_BAD_REQUEST),
+    (django.TooManyFilesSent, status.HTTP_400_BAD_REQUEST),
+    (MultiPartParserError, status.HTTP_400_BAD_REQUEST),
+)
 #: Room for the largest parameters, with every character escaped.
 _LARGEST_BODY = 8 * limits.JSON_BYTES
 
@@ -77,9 +90,6 @@ def whole_number(request: Request, name: str, default: int, *, least: int, most:
     return int(parameter(request, name, serializers.IntegerField(min_value=least, max_value=most), default))
 
 
-logger = logging.getLogger("django_jobqueue")
-
-
 class NotInstalled(exceptions.APIException):
     status_code = status.HTTP_501_NOT_IMPLEMENTED
 
@@ -107,15 +117,3 @@ def respond(error: Exception, context: Any) -> Response | None:
         if isinstance(error, kind):
             return Response({"detail": str(error)}, code)
     return None
-
-
-_STATUSES = (
-    (EditConflict, status.HTTP_412_PRECONDITION_FAILED),
-    (InvalidTransition, status.HTTP_409_CONFLICT),
-    (django.PermissionDenied, status.HTTP_403_FORBIDDEN),
-    (Http404, status.HTTP_404_NOT_FOUND),
-    (django.RequestDataTooBig, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE),
-    (django.TooManyFieldsSent, status.HTTP_400_BAD_REQUEST),
-    (django.TooManyFilesSent, status.HTTP_400_BAD_REQUEST),
-    (MultiPartParserError, status.HTTP_400_BAD_REQUEST),
-)

@@ -100,7 +100,7 @@ class AutoSchema(SpectacularSchema):
             return schema
         # Named here: two enums called `status` would otherwise need a setting in every project.
         of_run = field.field_name == "status" and "success" in field.choices
-        name = f"JobQueue{'Run' * of_run}{str(field.field_name).title().replace('_', '')}"
+        name = "JobQueueRunStatus" if of_run else f"JobQueue{str(field.field_name).title().replace('_', '')}"
         values = {
             "type": "string",
             "enum": [*field.choices, ""] if field.field_name == "cause" else [*field.choices],

@@ -81,25 +81,27 @@ class SQLite(Backend):
         """Takes the write lock at the start, whatever `transaction_mode` says, and waits without limit."""
         connection = self.connection
         with ExitStack() as stack:
-            if not connection.in_atomic_block:
-                connection.ensure_connection()
-            usual_mode = connection.transaction_mode
-            connection.transaction_mode = "IMMEDIATE"
-            try:
-                while not self._try_to_begin(stack):
-                    time.sleep(0.01)
-            finally:
-                connection.transaction_mode = usual_mode
+            if connection.in_atomic_block:
+                stack.enter_context(transaction.atomic(connection.alias))
+            else:
+                self._begin_immediate(stack)
             yield
 
-    def _try_to_begin(self, stack: ExitStack) -> bool:
+    def _begin_immediate(self, stack: ExitStack) -> None:
+        connection = self.connection
+        connection.ensure_connection()
+        usual_mode = connection.transaction_mode
+        connection.transaction_mode = "IMMEDIATE"
         try:
-            stack.enter_context(transaction.atomic(self.connection.alias))
-        except OperationalError as error:
-            if not is_busy(error):
-                raise
-            return False
-        return True
+            while True:
+                try:
+                    return stack.enter_context(transaction.atomic(connection.alias))
+                except OperationalError as error:
+                    if not is_busy(error):
+                        raise
+                    time.sleep(0.01)
+        finally:
+            connection.transaction_mode = usual_mode
 
     @contextmanager
     def lock_timeout(self, milliseconds: int = 50) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Transactions: the one place that retries them, and the one that touches Django's private state of them.
+"""Repeating a transaction that failed, and all use of Django's private state of transactions.
 
 `write` begins one. `commit` repeats one that could not commit. `retry_while_unavailable` repeats any work,
 usually a `commit`, for as long as the database is away.

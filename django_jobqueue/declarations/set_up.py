@@ -19,7 +19,7 @@ from .. import clock, db
 from ..conf import Actor
 from ..db import transactions
 from ..exceptions import InvalidTransition
-from ..lifecycle import edit, permissions, status, validation
+from ..lifecycle import edit, permissions, prerequisites, status, validation
 from ..models import JobQueueEntry, tracking
 
 SetUp = dict[str, Any]
@@ -68,6 +68,7 @@ def differences(entry: JobQueueEntry) -> dict[str, tuple[Any, Any]]:
 def reset(instance: JobQueueEntry, actor: Actor) -> None:
     permissions.require(actor, permissions.CHANGE)
     with transactions.write():
+        prerequisites.take_turn_to_link()
         entry = status.lock(instance.pk)
         declared = last_applied(entry)
         if declared is None or notes(entry).get("removed"):

@@ -235,23 +235,26 @@ def change_prerequisites(
     is_new: bool = False,
 ) -> None:
     """One edit by `actor`, inside the caller's transaction. For a new entry it is part of the creation."""
-    if (add or remove) and not is_new:
-        _record_link_edit(entry.pk, actor)
     token = _records_links.set(True)
     try:
         entry.run_after.remove(*remove)  # type: ignore[arg-type]
         entry.run_after.add(*add)  # type: ignore[arg-type]
     finally:
         _records_links.reset(token)
+    if (add or remove) and not is_new:
+        _record_link_edit(entry.pk, actor, entry)
 
 
-def note_changed_links(entry_ids: Iterable[UUID]) -> None:
+def note_changed_links(instance: JobQueueEntry, entry_ids: Iterable[UUID]) -> None:
     """Record what code does through `run_after` or `dependents` itself, as an edit of each waiting entry."""
     if not _records_links.get():
         for entry_id in sorted(entry_ids):
-            _record_link_edit(entry_id, None)
+            _record_link_edit(entry_id, None, instance)
 
 
-def _record_link_edit(entry_id: UUID, actor: Actor) -> None:
+def _record_link_edit(entry_id: UUID, actor: Actor, instance: JobQueueEntry) -> None:
+    if instance.pk == entry_id:
+        # Counted, not read back: a stale instance must not take on other people's revisions.
+        tracking.set_stored(instance, "revision", instance.revision + 1)
     db.rows(JobQueueEntry).filter(pk=entry_id).update(revision=models.F("revision") + 1)
     record_event(entry_id, JobQueueEvent.Action.EDIT, actor, "run_after")

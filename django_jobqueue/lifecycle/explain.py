@@ -193,7 +193,7 @@ def next_start(entry: JobQueueEntry) -> datetime | None:
 
 
 def waiting_since(entry: JobQueueEntry, *holds_ended: datetime | None) -> datetime:
-    """Since when a Ready entry is overdue. One that was given an Earliest Start in the past is not yet."""
+    """From when a Ready entry counts as overdue: never from before it was Ready, or from during a hold."""
     moments = (entry.earliest_start, entry.last_ready_state, *holds_ended)
     return max((clock.aware(moment) for moment in moments if moment), default=clock.now())
 
@@ -201,7 +201,7 @@ def waiting_since(entry: JobQueueEntry, *holds_ended: datetime | None) -> dateti
 def last_failure(entry: JobQueueEntry) -> JobQueueLogEntry | None:
     """The run that Show Error shows. While the entry has an `error_message`, it is the run behind that.
 
-    Run Once and Stop leave the message alone. Without one they count too, a stop only if nothing failed.
+    Run Once and Stop set no message. So without one, it is the last failed run, or else the last stopped one.
     """
     runs = JobQueueLogEntry.objects.of_entry(entry.pk)
     for size in _RUNS_SEARCHED:

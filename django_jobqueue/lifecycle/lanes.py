@@ -67,7 +67,7 @@ class Lane(NamedTuple):
     highest_priority: int
 
 
-def open_sql() -> tuple[str, list[object]]:
+def may_run_sql() -> tuple[str, list[object]]:
     """SQL that is true unless the queue is paused or the database is another environment's."""
     return (
         f"""NOT EXISTS (
@@ -118,19 +118,19 @@ def highest_priority_sql(condition: str) -> str:
         ORDER BY e.status DESC, e.priority DESC LIMIT 1)"""
 
 
-def _levels_sql(is_open: str) -> str:
+def _levels_sql(may_run: str) -> str:
     """The priorities that Ready entries have, as the table `levels`."""
     if not db.backend().seeks_outer_ranges:
         # Each possible priority is tried with "=".
         return f"""
             scale (priority) AS (
-                SELECT 100 FROM (SELECT 1) one WHERE {is_open}
+                SELECT 100 FROM (SELECT 1) one WHERE {may_run}
                 UNION ALL SELECT priority - 1 FROM scale WHERE priority > -100),
             levels (priority) AS (
                 SELECT (SELECT e.priority FROM {_entries_by_lane()}
                     WHERE e.status = 'ready' AND e.priority = scale.priority LIMIT 1) FROM scale LIMIT 201)"""
     return f"""levels (priority) AS (
-        SELECT {highest_priority_sql("")} FROM (SELECT 1) one WHERE {is_open}
+        SELECT {highest_priority_sql("")} FROM (SELECT 1) one WHERE {may_run}
         UNION ALL
         SELECT {highest_priority_sql("AND e.priority < levels.priority")}
         FROM levels WHERE priority IS NOT NULL)"""
@@ -139,7 +139,7 @@ def _levels_sql(is_open: str) -> str:
 def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta()) -> list[Lane]:
     """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
     startable, startable_parameters = _startable_sql(claimant, now)
-    is_open, open_parameters = open_sql()
+    may_run, may_run_parameters = may_run_sql()
     start = db.backend().readable_time_sql("e.earliest_start")
 
     def head(category: str) -> str:
@@ -149,7 +149,7 @@ def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta())
             AND e.earliest_start <= %s {lane_order_sql()})"""
 
     sql = f"""
-        WITH RECURSIVE {_levels_sql(is_open)}
+        WITH RECURSIVE {_levels_sql(may_run)}
         SELECT levels.priority, c.code, c.max_concurrency, {head("= c.code")}
         FROM levels CROSS JOIN {CATEGORIES} c
         WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
@@ -159,7 +159,7 @@ def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta())
         SELECT levels.priority, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
     """
     head_parameters = [*startable_parameters, db.time_parameter(now + ahead)]
-    found = db.backend().fetch(sql, open_parameters + head_parameters * 2)
+    found = db.backend().fetch(sql, may_run_parameters + head_parameters * 2)
     highest = max((priority for priority, *_ in found), default=0)
     lanes = [
         Lane(int(priority), category, limit and int(limit), db.time_from_sql(first), highest)
@@ -171,10 +171,10 @@ def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta())
 
 def lane_sql(lane: Lane) -> tuple[str, list[object]]:
     """SQL that is true of the lane's entries, unless a pause, hold or new limit came after `due_lanes`."""
-    is_open, parameters = open_sql()
+    may_run, parameters = may_run_sql()
     if lane.category is None:
-        return f"{is_open} AND e.priority = %s AND e.category_id IS NULL", [*parameters, lane.priority]
-    sql = f"""{is_open} AND e.priority = %s AND e.category_id = %s AND NOT EXISTS (
+        return f"{may_run} AND e.priority = %s AND e.category_id IS NULL", [*parameters, lane.priority]
+    sql = f"""{may_run} AND e.priority = %s AND e.category_id = %s AND NOT EXISTS (
         SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
     return sql, [*parameters, lane.priority, lane.category, lane.category, lane.limit or 0]
 
@@ -194,9 +194,9 @@ def lock_head(claimant: Claimant, lane: Lane, now: datetime) -> UUID | str | Non
 def first_in_line_sql() -> str:
     """SQL that is true if no entry with e's concurrency key runs or is ahead of it. Takes the time."""
     return f"""(
-        NOT EXISTS (SELECT 1 FROM django_jobqueue_jobqueuelogentry WHERE key_slot = e.concurrency_key)
+        NOT EXISTS (SELECT 1 FROM {LOG} WHERE key_slot = e.concurrency_key)
         AND NOT EXISTS (
-            SELECT 1 FROM django_jobqueue_jobqueueentry ahead
+            SELECT 1 FROM {ENTRIES} ahead
             WHERE ahead.concurrency_key = e.concurrency_key AND ahead.concurrency_key <> ''
             AND ahead.status = 'ready' AND ahead.scheduled_for <= e.scheduled_for
             AND (ahead.scheduled_for < e.scheduled_for OR ahead.id < e.id)

@@ -14,6 +14,7 @@ from django.db.models import QuerySet
 from .. import clock, db, registry
 from ..conf import setting
 from ..db import run_notes, transactions
+from ..models import JobQueueNotification
 from ..models.choices import Cause, Status
 from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
@@ -26,8 +27,8 @@ logger = logging.getLogger("django_jobqueue")
 UNKNOWN_OBJECT_PATIENCE = timedelta(minutes=10)
 _BATCH = 500
 
-#: Runs one entry's change in a transaction of its own.
-Commit = Callable[[Callable[[], None]], None]
+#: Runs one row's change in a transaction of its own. The text names that change, for the log.
+Commit = Callable[[Callable[[], None], str], None]
 
 
 class Due(NamedTuple):
@@ -48,7 +49,7 @@ def read_due() -> Due:
         return f"(SELECT {time} FROM {table} WHERE {condition} AND {column} <= %s)"
 
     times = [
-        first("deliver_at", "deliver_at IS NOT NULL", "django_jobqueue_jobqueuenotification"),
+        first("deliver_at", "deliver_at IS NOT NULL", JobQueueNotification._meta.db_table),
         first("earliest_start", "status = 'error' AND recurring = TRUE"),
         first("earliest_start", "status = 'on_hold_inactive' AND recurring = TRUE"),
         first("earliest_start", "status = 'on_hold_inactive' AND recurring = FALSE"),
@@ -58,7 +59,7 @@ def read_due() -> Due:
     sql = f"""SELECT
         EXISTS (SELECT 1 FROM {lanes.LOG}
             WHERE open_for IS NOT NULL AND lease_until < {backend.epoch_sql}),
-        EXISTS (SELECT 1 FROM django_jobqueue_jobqueuestate WHERE environment NOT IN ('', %s)),
+        EXISTS (SELECT 1 FROM {lanes.STATE} WHERE environment NOT IN ('', %s)),
         {", ".join(times)}"""
     horizon = db.time_parameter(clock.now() + lanes.HORIZON)
     with backend.connection.cursor() as cursor:
@@ -72,25 +73,26 @@ def read_due() -> Due:
     )
 
 
-def _commit_or_log(step: Callable[[], None]) -> None:
+def _commit_or_log(step: Callable[[], None], what: str) -> None:
     """One bad row must hold up no other."""
     try:
         receivers.commit(step)
     except Exception as error:
         if transactions.is_transient(error):
             raise
-        logger.exception("A maintenance step failed: %r", step)
+        logger.exception("Maintenance failed to %s.", what)
 
 
 def _change_each(
     entries: QuerySet[JobQueueEntry], change: Callable[[JobQueueEntry], None], commit: Commit
 ) -> None:
+    verb = change.__name__.replace("_", " ").strip()
     tried: set[UUID] = set()
     # A batch that comes back unchanged is locked by someone, and left for the next time.
     while (batch := list(entries.values_list("pk", flat=True)[:_BATCH])) and set(batch) != tried:
         tried = set(batch)
         for entry_id in batch:
-            commit(partial(_change_if_still, entries, entry_id, change))
+            commit(partial(_change_if_still, entries, entry_id, change), f"{verb} {entry_id}")
 
 
 def _change_if_still(
@@ -108,7 +110,7 @@ def expire_and_resume(commit: Commit = _commit_or_log) -> None:
 
 def recover_runs(log_ids: Iterable[int]) -> None:
     for log_id in log_ids:
-        _commit_or_log(partial(_recover_run, log_id))
+        _commit_or_log(partial(_recover_run, log_id), f"recover run {log_id}")
 
 
 def recover_entries_without_a_run() -> None:

@@ -88,30 +88,33 @@ def complete_fixture(instance: JobQueueEntry, raw: bool, **kwargs: object) -> No
 
 @receiver(signals.m2m_changed, sender=JobQueueEntry.run_after.through)
 def follow_links(
-    instance: JobQueueEntry, action: str, reverse: bool, pk_set: set[UUID] | None, **kwargs: object
+    instance: JobQueueEntry,
+    action: str,
+    reverse: bool,
+    pk_set: set[UUID] | None,
+    using: str,
+    **kwargs: object,
 ) -> None:
-    if action.startswith("post_"):
-        instance.refresh_from_db(db.alias(), ["revision"])
-        if action != "post_add":
-            db.wake_dispatchers()
+    if action in ("post_remove", "post_clear"):
+        db.wake_dispatchers()
+    if action.startswith("post_") or using != db.alias():
         return
     if action == "pre_add":
         links = [(other, instance.pk) if reverse else (instance.pk, other) for other in pk_set or ()]
+        prerequisites.refuse_circles(links)
     else:
         links = prerequisites.links_of(instance.pk, pk_set, reverse=reverse)
     # `loaddata` sets the links after the row, whose revision already counts them.
     if not vars(instance).get(_FROM_FIXTURE):
-        edit.note_changed_links({waiting for waiting, _needed in links})
-    if links and action == "pre_add":
-        prerequisites.take_turn_to_link()
-        for waiting, needed in links:
-            prerequisites.refuse_circle(waiting, needed)
+        edit.note_changed_links(instance, {waiting for waiting, _needed in links})
 
 
 @receiver(connection_created)
 def configure_connection(connection: BaseDatabaseWrapper, **kwargs: object) -> None:
-    if connection.alias == db.alias():
-        db.backend(connection).configure_for_queue()
+    backend = db.backend(connection)
+    # In this order, so that other databases' connections cause no call of the project's routers.
+    if backend.has_one_writer and connection.alias == db.alias():
+        backend.configure_for_queue()
 
 
 @receiver_with_proxies(signals.post_delete, JobQueueReport)

@@ -71,11 +71,21 @@ def resolve(given: object) -> list[UUID]:
 
 
 def take_turn_to_link() -> None:
-    """Two transactions that each add half of a circle would both find none. This lets one go first."""
+    """Two transactions that each add half of a circle would both find none. This lets one go first.
+
+    A transaction that may add a link calls this before it locks an entry, so that all lock in one order.
+    """
     db.locked_rows(JobQueueState).get_or_create(id=1)
 
 
-def refuse_circle(entry_id: UUID, prerequisite_id: UUID) -> None:
+def refuse_circles(links: Collection[tuple[UUID, UUID]]) -> None:
+    if links:
+        take_turn_to_link()
+    for entry_id, prerequisite_id in links:
+        _refuse_circle(entry_id, prerequisite_id)
+
+
+def _refuse_circle(entry_id: UUID, prerequisite_id: UUID) -> None:
     seen = set()
     frontier = {prerequisite_id}
     while frontier:

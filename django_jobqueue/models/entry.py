@@ -357,7 +357,7 @@ class JobQueueEntry(tracking.Tracked):
 
     @property
     def last_run(self) -> JobQueueLogEntry | None:
-        return JobQueueLogEntry.objects.of_entry(self.pk).first()
+        return JobQueueLogEntry.objects.of_entry(self.pk).first() if self.pk else None
 
     def is_final_failure(self) -> bool:
         """True for exactly one committed save per exhausted cycle."""

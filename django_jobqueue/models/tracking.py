@@ -116,6 +116,12 @@ def mark_changed(instance: Tracked, name: str) -> None:
     instance._stored = {other: value for other, value in instance._stored.items() if other != name}
 
 
+def set_stored(instance: Tracked, name: str, value: object) -> None:
+    """For a column that was written past the instance."""
+    setattr(instance, name, value)
+    instance._stored = instance._stored | {name: value}
+
+
 def mark_stored(instance: Tracked, *, before: Values | None = None) -> None:
     """The row now is as the instance says. `before` becomes `previous`."""
     instance._stored = _detached(current(instance))

@@ -11,7 +11,7 @@ from django.dispatch import receiver
 from .. import clock, db
 from ..lifecycle import validation
 from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport, tracking
-from . import outbox, recipients, wording
+from . import recipients, wording
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -94,4 +94,4 @@ def notify_of_outcome(instance: JobQueueEntry, **kwargs: object) -> None:
 def _notify(kind: Kind, entry: JobQueueEntry) -> None:
     run = entry.last_run
     to = recipients.owner(entry) if kind == Kind.SUCCESS else recipients.of_alert(entry)
-    outbox.post(kind, wording.outcome(kind, entry, run), to, entry=entry, log_entry=run)
+    post(kind, wording.outcome(kind, entry, run), to, entry=entry, log_entry=run)

@@ -17,7 +17,7 @@ def close_all() -> None:
 
 
 def keep_open() -> None:
-    """One lasting connection per database. The queue's notices a dead server."""
+    """Keep one connection per database open. The one to the queue's database notices a dead server."""
     for connection in connections.all():
         connection.settings_dict["OPTIONS"].pop("pool", None)
         connection.settings_dict["CONN_MAX_AGE"] = None

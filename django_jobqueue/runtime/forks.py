@@ -142,3 +142,8 @@ def has_ended(child: int) -> bool:
         return os.waitpid(child, os.WNOHANG)[0] != 0
     except ChildProcessError:
         return True
+
+
+def reap(child: int) -> None:
+    with suppress(ChildProcessError):
+        os.waitpid(child, 0)

@@ -67,7 +67,7 @@ def arguments(entry: JobQueueEntry) -> tuple[list[Any], dict[str, Any]] | None:
 
 
 def of_entry(alias: str, entry: JobQueueEntry, status: Any) -> Any:
-    newest_first = db.rows(JobQueueLogEntry).filter(entry=entry.pk).order_by("-pk")
+    newest_first = JobQueueLogEntry.objects.of_entry(entry.pk)
     if entry.recurring:
         # Only the latest cycle.
         newest_first = newest_first[: newest_first.values_list("attempt", flat=True).first() or 0]

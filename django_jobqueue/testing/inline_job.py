@@ -40,7 +40,7 @@ def run(claimed: Run) -> None:
         raise error
 
 
-def commit(step: Callable[[], Result]) -> Result:
+def commit(step: Callable[[], Result], what: str = "") -> Result:
     """Unlike the queue's own commits, this raises what a receiver raises."""
     with running_commit_callbacks(), transactions.write():
         return step()

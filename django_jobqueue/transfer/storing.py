@@ -15,7 +15,7 @@ from .. import db
 from ..conf import Actor
 from ..db import transactions
 from ..exceptions import InvalidTransition
-from ..lifecycle import permissions, validation
+from ..lifecycle import permissions, prerequisites, validation
 from .entry_writer import EntryWriter
 from .rows import Batch, Outcome, Row, shown
 from .sources.own_format import MODELS
@@ -35,6 +35,8 @@ def store(
     _refuse_twins(batch.rows)
     writer = EntryWriter(batch, user, ready)
     with transactions.write():
+        if any(row.values.get("run_after") for row in batch.rows):
+            prerequisites.take_turn_to_link()
         for row in batch.rows:
             if row.kind != "entry":
                 _attempt(row, partial(_write_setup, row, user))

@@ -176,7 +176,9 @@ def test_durations_are_read_and_shown_with_units(text, seconds):
     )
 
 
-@pytest.mark.parametrize("text", ["30", "1:30", "1.5", "1 h 30", "-1 h", "3 months", "9" * 30 + " d"])
+@pytest.mark.parametrize(
+    "text", ["30", "1:30", "1.5", "1 h 30", "-1 h", "3 months", "1.5:00:00", "9" * 30 + " d"]
+)
 def test_an_unclear_duration_is_refused(text):
     with pytest.raises(ValidationError):
         DurationField().clean(text)

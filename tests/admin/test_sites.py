@@ -3,10 +3,13 @@
 import pytest
 from django.conf import settings
 from django.contrib.admin import AdminSite
+from django.contrib.admin import site as admin_site
+from django.http import HttpResponse
 from django.urls import path
 
 import django_jobqueue.admin
 from django_jobqueue import enqueue
+from django_jobqueue.models import JobQueueEntry
 from tests.support.testapp.objects.basic import noop
 
 site = AdminSite(name="operations")
@@ -54,3 +57,14 @@ def test_the_package_works_without_the_admin(manage):
     command = manage("shell", "-v0", "-c", script, overrides={"INSTALLED_APPS": apps})
     assert command.wait() == 0
     assert "ready False" in command.output
+
+
+def test_a_subclass_can_replace_a_page(rf, admin_user):
+    class Restricted(django_jobqueue.admin.JobQueueEntryAdmin):
+        def export_view(self, request):
+            return HttpResponse("Ask the office.")
+
+    routes = {each.name: each for each in Restricted(JobQueueEntry, admin_site).urls}
+    request = rf.get("/")
+    request.user = admin_user
+    assert routes["django_jobqueue_jobqueueentry_export"].callback(request).content == b"Ask the office."

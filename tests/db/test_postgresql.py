@@ -60,7 +60,7 @@ def test_djangos_connection_pool(runner):
     command = runner(overrides={"DATABASES": {"default": pooled}}, checks=True)
     run_a_mixture()
     assert psutil.Process(command.pid).num_threads() == 1
-    # Two for the dispatcher and two per worker, once its duties have ended.
+    # Two for the dispatcher and two per worker, once its maintenance has ended.
     wait_for(lambda: count_sessions() <= 6)
     assert (command.stop(), "Traceback" in command.output) == (0, False)
 

@@ -164,3 +164,18 @@ def test_a_python_without_sqlite_starts_a_postgresql_project(project):
     """
     settings = 'DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "unused"}}'
     assert project(script, settings=settings, start="") == ["False"]
+
+
+def test_linked_entries_load_into_another_alias(project):
+    script = """
+        from django_jobqueue.models import JobQueueEntry
+        for alias in connections:
+            call_command("migrate", database=alias, verbosity=0)
+        first, second = JobQueueEntry.objects.bulk_create(JobQueueEntry(object_id="any") for _ in range(2))
+        second.run_after.add(first)
+        call_command("dumpdata", "django_jobqueue.jobqueueentry", output="entries.json", verbosity=0)
+        JobQueueEntry.objects.all().delete()
+        call_command("loaddata", "entries.json", database="other", verbosity=0)
+        print(JobQueueEntry.objects.using("other").filter(run_after=first.pk).get().revision)
+    """
+    assert project(script) == ["2"]

@@ -1,15 +1,17 @@
 """Rules that hold by whichever door a row is saved, linked or deleted."""
 
+import threading
+
 import pytest
 from django.apps import apps
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.files.base import ContentFile
 from django.core.management import call_command
-from django.db import transaction
+from django.db import connection, transaction
 from django.test.utils import isolate_apps
 
-from django_jobqueue import InvalidTransition, enqueue
+from django_jobqueue import EditConflict, InvalidTransition, enqueue
 from django_jobqueue.models import (
     JobQueueEntry,
     JobQueueEvent,
@@ -18,6 +20,7 @@ from django_jobqueue.models import (
     JobQueueState,
 )
 from django_jobqueue.testing import run_due
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.django_db
 
@@ -127,3 +130,48 @@ class TestRunAfter:
         JobQueueEntry.objects.all().delete()
         call_command("loaddata", tmp_path / "all.json", verbosity=0)
         assert (edits(entry), entry.run_after.count(), JobQueueEvent.objects.count()) == ((1, []), 1, 0)
+
+
+def test_a_link_edit_does_not_bring_a_stale_instance_up_to_date():
+    mine = enqueue(NOOP)
+    theirs = JobQueueEntry.objects.get(pk=mine.pk)
+    theirs.description = "Theirs"
+    theirs.save()
+    mine.run_after.add(enqueue(NOOP))
+    mine.description = "Mine"
+    with pytest.raises(EditConflict):
+        mine.save(expect={"revision": mine.revision})
+
+
+def test_a_deleted_entry_has_no_last_run():
+    entry = enqueue(NOOP)
+    entry.delete()
+    assert entry.last_run is None
+
+
+@pytest.mark.only_on("postgresql")
+@pytest.mark.django_db(transaction=True)
+def test_two_who_link_the_same_entries_do_not_deadlock(race):
+    first, second, needed, other = (enqueue(NOOP) for _ in range(4))
+    has_linked = threading.Event()
+
+    def link_both():
+        with transaction.atomic():
+            first.run_after.add(needed)
+            has_linked.set()
+            wait_for(someone_waits_for_a_lock)
+            second.run_after.add(needed)
+
+    def link_second():
+        has_linked.wait(30)
+        JobQueueEntry.objects.get(pk=second.pk).run_after.add(other)
+
+    assert race(link_both, link_second) == [None, None]
+    assert edits(second) == (3, ["run_after", "run_after"])
+
+
+def someone_waits_for_a_lock():
+    sql = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+    with connection.cursor() as cursor:
+        cursor.execute(sql)
+        return cursor.fetchone()

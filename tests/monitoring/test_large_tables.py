@@ -32,7 +32,8 @@ def multiply(row, **columns):
             [meta.pk.get_db_prep_value(row.pk, connection)],
         )
         if connection.vendor != "sqlite":
-            cursor.execute(f"ANALYZE {'TABLE' * (connection.vendor == 'mysql')} {meta.db_table}")
+            analyze = "ANALYZE TABLE" if connection.vendor == "mysql" else "ANALYZE"
+            cursor.execute(f"{analyze} {meta.db_table}")
 
 
 @contextmanager

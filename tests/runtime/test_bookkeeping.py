@@ -80,3 +80,13 @@ def test_without_receivers_killed_workers_repeat_no_job(runner):
     assert finished <= {note["entry"] for note in evidence.notes("ended")}
     assert log.count() == 1500
     assert log.filter(cause="lost").count() == 1500 - len(finished) <= killed
+
+
+def test_a_maintenance_step_that_fails_is_named_and_holds_up_no_other(monkeypatch, caplog):
+    broken, sound = enqueue_many(noop, [{}] * 2)
+    JobQueueEntry.objects.update(expiration=broken.created_at)
+    store = maintenance.status.store
+    monkeypatch.setattr(maintenance.status, "store", lambda entry: 1 / 0 if entry == broken else store(entry))
+    maintenance.expire_and_resume()
+    assert set(caplog.messages) == {f"Maintenance failed to expire {broken.pk}."}
+    assert JobQueueEntry.objects.get(expired=True) == sound

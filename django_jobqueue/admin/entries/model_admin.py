@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from types import MethodType
 from typing import Any
 from uuid import UUID
 
@@ -27,19 +26,20 @@ from ...lifecycle import explain, permissions, prerequisites
 from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from ...templatetags import jobqueue_console as show
 from .. import fields
-from ..base import READ, View
+from ..base import READ
 from ..edit_form import EditForm, EditingAdmin
 from ..frame import admin_url, may_view
-from ..overview.page import overview_view
+from ..overview import page as overview_page
 from ..paging import MOST_COUNTED
-from ..transfer.pages import export_view, import_view
-from . import actions, card, listing, pages
+from ..transfer import pages as transfer_pages
+from . import actions as entry_actions
+from . import card, listing, pages
 from .card import preview_of, preview_of_form
 from .form import EntryForm
 from .listing import CategoryFilter, StatusFilter, state_of
 
 _MOST_STANDING_ENTRIES = 2000
-_BULK_ACTIONS = [actions.in_bulk(name) for name in actions.BUTTONS if name != "run_once"]
+_BULK_ACTIONS = [entry_actions.in_bulk(name) for name in entry_actions.BUTTONS if name != "run_once"]
 
 
 class JobQueueEntryAdmin(EditingAdmin):
@@ -52,32 +52,40 @@ class JobQueueEntryAdmin(EditingAdmin):
     narrowed_ordering = ("-created_at", "-id")
     live_list = True
     indexed_parameters = ("status", "category")
-    has_overview = True
     actions = [*_BULK_ACTIONS, "delete_selected"]
     form = EntryForm
 
     class Media:
         js = ["django_jobqueue/card.js"]
 
+    # Each page is a method, so that a subclass can replace it.
+    import_view = transfer_pages.import_view
+    export_view = transfer_pages.export_view
+    overview_view = overview_page.overview_view
+    preview_view = pages.preview_view
+    status_view = pages.status_view
+    error_view = pages.error_view
+    record_view = pages.record_view
+    request_page_view = pages.request_page_view
+    action_view = entry_actions.action_view
+    reset_view = entry_actions.reset_view
+
     def get_urls(self) -> list[URLPattern]:
         post = ("POST",)
-        routes: list[tuple[str, View, str, tuple[str, ...]]] = [
-            ("import/", import_view, "import", READ + post),
-            ("export/", export_view, "export", READ),
-            ("overview/", overview_view, "overview", READ),
-            ("preview/", pages.preview_view, "preview", post),
-            ("<uuid:entry_id>/preview/", pages.preview_view, "preview", post),
-            ("<uuid:entry_id>/status/", pages.status_view, "status", READ),
-            ("<uuid:entry_id>/error/", pages.error_view, "error", READ),
-            ("<uuid:entry_id>/record/", pages.record_view, "record", READ),
-            ("<uuid:entry_id>/request-page/", pages.request_page_view, "request_page", READ + post),
-            ("<uuid:entry_id>/do/<slug:action>/", actions.action_view, "action", post),
-            ("<uuid:entry_id>/reset/", actions.reset_view, "reset", post),
+        return [
+            self.route("import/", self.import_view, "import", READ + post),
+            self.route("export/", self.export_view, "export"),
+            self.route("overview/", self.overview_view, "overview"),
+            self.route("preview/", self.preview_view, "preview", post),
+            self.route("<uuid:entry_id>/preview/", self.preview_view, "preview", post),
+            self.route("<uuid:entry_id>/status/", self.status_view, "status"),
+            self.route("<uuid:entry_id>/error/", self.error_view, "error"),
+            self.route("<uuid:entry_id>/record/", self.record_view, "record"),
+            self.route("<uuid:entry_id>/request-page/", self.request_page_view, "request_page", READ + post),
+            self.route("<uuid:entry_id>/do/<slug:action>/", self.action_view, "action", post),
+            self.route("<uuid:entry_id>/reset/", self.reset_view, "reset", post),
+            *super().get_urls(),
         ]
-        own = [
-            self.route(path, MethodType(view, self), name, methods) for path, view, name, methods in routes
-        ]
-        return [*own, *super().get_urls()]
 
     def history_view(
         self, request: HttpRequest, object_id: str, extra_context: dict[str, Any] | None = None
@@ -259,6 +267,8 @@ class JobQueueEntryAdmin(EditingAdmin):
     def write(self, request: HttpRequest, obj: JobQueueEntry, form: EditForm) -> None:
         assert isinstance(form, EntryForm)
         owner = obj.user_id
+        if "run_after" in form.changed_data:
+            prerequisites.take_turn_to_link()
         if form.adding:
             obj.save(user=request.user)
         elif set(form.changed_data) - {"run_after"}:
@@ -292,7 +302,7 @@ class JobQueueEntryAdmin(EditingAdmin):
 
     @admin.action(description=django_delete_selected.short_description, permissions=["delete"])  # type: ignore[attr-defined]
     def delete_selected(self, request: HttpRequest, queryset: QuerySet[JobQueueEntry]) -> HttpResponse | None:
-        if not (entries := actions.selection(self, request, queryset)):
+        if not (entries := entry_actions.selection(self, request, queryset)):
             return None
         chosen = self.get_queryset(request).filter(pk__in=[entry.pk for entry in entries])
         if not request.POST.get("post"):

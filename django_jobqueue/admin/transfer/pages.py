@@ -41,8 +41,8 @@ def import_view(model_admin: JobQueueEntryAdmin, request: HttpRequest) -> HttpRe
         context |= {
             "rows": rows[:SHOWN_ROWS],
             "more_rows": max(len(rows) - SHOWN_ROWS, 0),
-            "can_store": len(batch.invalid)
-            < (len(rows) if form.cleaned_data["skip_invalid"] else bool(rows)),
+            "can_store": len(batch.invalid) < len(rows)
+            and (form.cleaned_data["skip_invalid"] or not batch.invalid),
             "becomes_owner": not permissions.is_superuser(request.user),
         }
     return _transfer_page(model_admin, request, "import", title=_("Import Entries"), **context)

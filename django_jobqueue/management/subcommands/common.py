@@ -91,10 +91,6 @@ def run_as_json(run: JobQueueLogEntry) -> dict[str, Any]:
     return dict(JobQueueLogEntrySerializer(run).data)
 
 
-def took(run: JobQueueLogEntry) -> str:
-    return formatting.rough_duration(run.duration)
-
-
 def progress_in_words(done: int | None, total: int | None, message: str) -> str:
     count = "" if done is None else str(done) if total is None else f"{done}/{total}"
     return one_line(f"{count} {message}".strip())
@@ -108,4 +104,5 @@ def remark(run: JobQueueLogEntry) -> str:
 
 def summary(run: JobQueueLogEntry) -> str:
     started = formatting.timestamp(run.started_at)
-    return f"#{run.pk}  {started}  {run.get_status_display()}  {took(run)}  {remark(run)}".strip()
+    took = formatting.rough_duration(run.duration)
+    return f"#{run.pk}  {started}  {run.get_status_display()}  {took}  {remark(run)}".strip()

@@ -10,9 +10,9 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from ... import db, formatting, registry
+from ... import formatting, registry
 from ...lifecycle import explain
-from ...models import JobQueueEntry, JobQueueLogEntry, Status
+from ...models import JobQueueEntry, Status
 from . import common
 from .common import next_start, number, status_of, text
 from .terminal import Options, Subcommand, TerminalCommand, one_line
@@ -82,8 +82,7 @@ def _show(command: TerminalCommand, options: Options) -> None:
     if options["json"]:
         command.print_json(data)
         return
-    runs = db.rows(JobQueueLogEntry)
-    last = runs.filter(pk=data["last_run"]["id"]).first() if data["last_run"] else None
+    last = entry.last_run
     facts = {
         _("ID"): entry.pk,
         _("Description"): entry.description,

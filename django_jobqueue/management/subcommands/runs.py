@@ -77,7 +77,7 @@ def _show_outcome(command: TerminalCommand, run: JobQueueLogEntry) -> None:
     for text in filter(None, (run.output.rstrip(), run.call_stack.rstrip())):
         command.say(text)
     if run.status == LogStatus.SUCCESS:
-        values = {"entry": one_line(run.description), "time": common.took(run)}
+        values = {"entry": one_line(run.description), "time": formatting.rough_duration(run.duration)}
         command.say(_("“%(entry)s” succeeded in %(time)s.") % values, "green")
         if run.result is not None:
             command.say(_("Result: %s") % json.dumps(run.result, ensure_ascii=False))
@@ -143,13 +143,13 @@ def _logs_arguments(parser: ArgumentParser) -> None:
 
 
 def _logs(command: TerminalCommand, options: Options) -> None:
-    runs = JobQueueLogEntry.objects.primary()
+    runs = JobQueueLogEntry.objects.primary().order_by("-pk")
     if options["entry"] is not None:
-        runs = runs.filter(entry=common.find(options["entry"]))
+        runs = runs.of_entry(common.find(options["entry"]).pk)
     printer = _Printer(command, as_json=options["json"], status=options["status"])
     newest = db.rows(JobQueueLogEntry).order_by("-pk").values_list("pk", flat=True).first() or 0
     wanted = runs.filter(status=options["status"]) if options["status"] else runs
-    latest = list(wanted.filter(pk__lte=newest).order_by("-pk")[: options["limit"]])[::-1]
+    latest = list(wanted.filter(pk__lte=newest)[: options["limit"]])[::-1]
     if options["follow"]:
         try:
             _follow(runs, latest, newest, printer)
@@ -185,7 +185,7 @@ def _cells(run: JobQueueLogEntry) -> list[object]:
         run.description,
         common.status_of(run),
         run.attempt,
-        common.took(run),
+        formatting.rough_duration(run.duration),
         common.remark(run),
     ]
 

@@ -25,7 +25,7 @@ def import_quietly() -> None:
 
 
 def hide_admin_pages(site: AdminSite) -> None:
-    """Its Schedule page would run any dotted path, around the registry."""
+    """django-q2's Schedule page would run any dotted path, around the registry."""
     if is_used_by_project() or not apps.is_installed("django_q"):
         return
     # Imported here, so that a later autodiscovery finds nothing left to register.

@@ -18,6 +18,7 @@ def plain(text: str, limit: int) -> str:
 def describe(run: Run, outcome: Outcome, after: JobQueueEntry | None, seconds: float) -> str:
     entry = run.entry
     word = "ok" if not outcome.cause else "failed" if outcome.cause == Cause.EXCEPTION else str(outcome.cause)
+    # Not `formatting`: this runs for every job, and log readers expect one fixed form.
     now = clock.now().astimezone(timezone.get_default_timezone())
     name = f"{plain(entry.description, 60)} ({entry.object_type} {plain(entry.object_id, 60)})"
     line = f"{now:%Y-%m-%d %H:%M:%S}  {word:<8} {name}  {seconds:.2f} s"

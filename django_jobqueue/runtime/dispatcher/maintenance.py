@@ -1,10 +1,8 @@
 """Work that must not delay dispatch. Each task runs in a short-lived process of its own."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from ... import db, notifications
@@ -91,8 +89,7 @@ class MaintenanceProcesses:
         for task in self._tasks.values():
             if task.pid:
                 forks.kill(task.pid)
-                with suppress(ChildProcessError):
-                    os.waitpid(task.pid, 0)
+                forks.reap(task.pid)
 
 
 def _perform(name: str, work: Callable[[], object]) -> None:

@@ -36,7 +36,7 @@ class ClusterHandle:
     """One django-q2 cluster, from its start until none of its processes is left."""
 
     def __init__(self, pipes: Callable[..., members.ClusterPipes]) -> None:
-        """`pipes` lacks only this cluster's own pipes."""
+        """`pipes` is called with the two pipes that are made here, and adds the rest."""
         self.started_at = time.monotonic()
         self.retired_at = 0.0
         self.answered = False
@@ -86,12 +86,13 @@ class OwnPool:
     """Keeps one healthy cluster. The workers of a replaced one finish their jobs first."""
 
     def __init__(self, size: int, claimant: lanes.Claimant, print_line: Callable[[str], None] | None) -> None:
-        #: Turns in a row that found nothing to claim.
+        #: A turn is all that a worker does for one ticket. This many in a row found nothing to claim.
         self.empty_turns = 0
         self._failed_starts = 0
         self._size = size
         self._claimant = claimant
         self._print_line = print_line
+        # Shared with the workers for its deadline alone, which a shutdown sets.
         self._memory = JobMemory()
         self._events, self._far_events = os.pipe()
         self._far_exit_pipe, self._exit_pipe = os.pipe()
@@ -144,8 +145,7 @@ class OwnPool:
             time.sleep(0.003)
         for old in self._retired:
             old.kill()
-            with suppress(ChildProcessError):
-                os.waitpid(old.sentinel, 0)
+            forks.reap(old.sentinel)
         self._read_events()
         for descriptor in (self._events, self._far_events, self._far_exit_pipe):
             forks.close(descriptor)

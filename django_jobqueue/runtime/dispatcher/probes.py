@@ -3,7 +3,6 @@
 import os
 import socket
 import time
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
@@ -39,8 +38,7 @@ class ProbeServer:
         forks.forget(self._listener.fileno())
         if self._pid:
             forks.kill(self._pid)
-            with suppress(ChildProcessError):
-                os.waitpid(self._pid, 0)
+            forks.reap(self._pid)
 
 
 class _Server(ThreadingHTTPServer):

@@ -12,7 +12,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -33,7 +33,8 @@ def join_parent() -> bool:
     if not (listing := os.environ.pop(_VARIABLE, "")):
         return False
     forks.die_with_parent(signal.SIGTERM)
-    Path(listing).write_text(json.dumps(list(map(str, _ProjectCode().watched_files()))))
+    code = _ProjectCode()
+    Path(listing).write_text(json.dumps([*code.watched_files(), *code.directory_globs], default=str))
     return True
 
 
@@ -42,9 +43,14 @@ class _ProjectCode(autoreload.StatReloader):
 
     def __init__(self) -> None:
         super().__init__()
-        for app in apps.get_app_configs():
-            if not _is_installed_library(Path(app.path)):
-                self.watch_dir(Path(app.path), "**/*.py")
+        self.watch(Path(app.path) for app in apps.get_app_configs())
+
+    def watch(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if path.is_file():
+                self.extra_files.add(path)
+            elif not _is_installed_library(path):
+                self.watch_dir(path, "**/*.py")
 
     def watched_files(self, include_globs: bool = True) -> Iterator[Path]:
         return (file for file in super().watched_files(include_globs) if not _is_installed_library(file))
@@ -86,8 +92,9 @@ class Reloader:
                 return _forget_bytecode([file for file, _stamp in differences])
             with suppress(ValueError):
                 # The child has imported more than this process, if the code has changed since its start.
-                if added := set(map(Path, json.loads(listing.read_text()))) - self._code.extra_files:
-                    self._code.extra_files |= added
+                listed = set(map(Path, json.loads(listing.read_text())))
+                if added := listed - {*self._code.extra_files, *self._code.directory_globs}:
+                    self._code.watch(added)
                     self._stamps = dict(self._code.snapshot_files()) | self._stamps
             if running and child.poll() is not None and not self._ending:
                 running = False

@@ -92,7 +92,7 @@ class JobProcess:
 
     def _run(self, entry: JobQueueEntry, info: RunInfo) -> Report:
         if time.monotonic() >= self._memory.deadline:
-            # The worker was frozen between its claim and this order, and the entry may be someone else's now.
+            # The worker was frozen since its claim, and the entry may be someone else's now.
             return Report(Outcome(cause=Cause.LOST, message="The lease ended before the job started."), False)
         # Set for each run, because a job may have installed handlers of its own.
         signal.signal(INTERRUPT, self._interrupt)

@@ -1,7 +1,7 @@
 """The job process's parent. It runs none of the project's code, and so can always kill the job.
 
-It does when the worker says so, when the worker dies, and when the worker is too frozen or cut off to
-move the deadline. Afterwards no descendant is left.
+It kills the job and all its descendants when the worker says so, when the worker dies, and when a deadline
+passes that a frozen or disconnected worker has failed to move.
 """
 
 from __future__ import annotations

@@ -6,16 +6,16 @@ import pickle
 import signal
 import socket
 import time
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from ...job import Progress
 from ...lifecycle.claim import Run
 from ...lifecycle.finish import Outcome
 from ...models import Cause, JobQueueEntry, JobQueueLogEntry
-from .. import connections
+from .. import forks
 from ..job import call
 from ..job.output import OutputBuffer
 from . import foreground
@@ -28,7 +28,7 @@ ShowProgress = Callable[[int, int | None, str], None]
 
 
 class InlineRun(ABC):
-    """It is also the job's `Supervision`."""
+    """The steps of such a run. The job reports its progress to it, and asks it about Stop."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -90,36 +90,23 @@ class _LeasedRun(InlineRun):
 
     def perform(self) -> tuple[Outcome, BaseException | None]:
         with self._sender, self._receiver:
-            child = self._fork()
+            child = forks.start(partial(self._renew_lease, os.getpid()))
             try:
                 return call.perform(self.run.entry, self.run.info, self)
             finally:
-                with suppress(ProcessLookupError, ChildProcessError):
-                    os.kill(child, signal.SIGKILL)
-                    os.waitpid(child, 0)
+                forks.kill(child)
+                forks.reap(child)
 
     def record(self, outcome: Outcome) -> None:
         from ..worker import claimer
 
         claimer.record(self.run, outcome)
 
-    def _fork(self) -> int:
-        connections.close_all()
-        parent = os.getpid()
-        if child := os.fork():
-            return child
-        try:
-            # Out of reach of the terminal's Ctrl-C and Ctrl-Z.
-            os.setsid()
-            self._renew_lease(parent)
-        except Exception:
-            traceback.print_exc()
-        finally:
-            os._exit(0)
-
     def _renew_lease(self, parent: int) -> None:
         from ..worker.lease import Lease
 
+        # Out of reach of the terminal's Ctrl-C and Ctrl-Z.
+        os.setsid()
         lease = Lease(self.run.info.log_id, self._leased_after)
         no_output = OutputBuffer()
         interrupt_at = None

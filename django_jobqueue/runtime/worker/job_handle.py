@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing.connection import wait as ready_to_read
 from typing import Any
 
 from .. import forks
@@ -77,7 +78,7 @@ class JobHandle:
                 self._read_from_watchdog()
             else:
                 messages += self._read_from_job()
-        while self.death and not self._channel.closed and _is_readable(self._channel.socket):
+        while self.death and not self._channel.closed and ready_to_read([self._channel.socket], 0):
             messages += self._read_from_job()
         return messages
 
@@ -112,8 +113,7 @@ class JobHandle:
         while self.death is None and time.monotonic() < patience:
             self.wait(0.1)
         self.kill()
-        with suppress(ChildProcessError):
-            os.waitpid(self._watchdog_pid, 0)
+        forks.reap(self._watchdog_pid)
         for connection in (self._control.socket, self._channel.socket):
             forks.close(connection.detach())
         forks.close(self._output)
@@ -137,9 +137,3 @@ class JobHandle:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._job_pid, signal.SIGKILL)
             self.death = Death(-signal.SIGKILL, had_started=self._job_pid is not None)
-
-
-def _is_readable(connection: socket.socket) -> bool:
-    poller = select.poll()
-    poller.register(connection, select.POLLIN)
-    return bool(poller.poll(0))

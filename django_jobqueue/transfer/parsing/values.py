@@ -122,7 +122,7 @@ def duration(value: Any) -> timedelta:
     if isinstance(value, time):
         return datetime.combine(date.min, value) - datetime.min
     try:
-        if (parsed := formatting.parse_duration(plain(value), fractions=False)) is not None:
+        if (parsed := formatting.parse_duration(plain(value), in_form=False)) is not None:
             return parsed
     except (OverflowError, ValueError):
         pass
