@@ -68,6 +68,8 @@ def test_an_interrupted_run_is_closed_as_stopped(manage, flags, how):
     entry = make_entry("api.talkative", parameter_string="never")
     command = manage("jobqueue", "run", entry.pk, *flags)
     wait_for(lambda: entry.last_run and entry.last_run.progress_done == 2, 60)
+    # Its first line imports rich. Python exits by SIGINT if an interrupt lands in an `eval` there.
+    wait_for(lambda: command.output)
     entry.stop() if how == "stop" else command.process.terminate()
     assert command.wait() == (1 if how == "stop" else 130)
     assert (entry.last_run.cause, "Traceback" in command.output) == ("stopped", False)
