@@ -75,7 +75,7 @@ def take_turn_to_link() -> None:
 
     A transaction that may add a link calls this before it locks an entry, so that all lock in one order.
     """
-    db.locked_rows(JobQueueState).get_or_create(id=1)
+    JobQueueState.lock()
 
 
 def refuse_circles(links: Collection[tuple[UUID, UUID]]) -> None:

@@ -1,6 +1,7 @@
 """Drives the real claimer and maintenance step by step, in this process and on a clock that tests move."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 from django_jobqueue import enqueue
 from django_jobqueue.lifecycle import lanes, maintenance
@@ -60,6 +61,7 @@ class Queue:
     def __init__(self, traveller):
         self._traveller = traveller
         self._workers = {}
+        self._numbers = count()
         self.watcher = Watcher()
 
     def go_to(self, moment):
@@ -77,7 +79,7 @@ class Queue:
     def claim(self):
         """The next run, now In Process and held by a worker of its own; `None` if nothing may start."""
         self.maintain()
-        worker = Claimer(lanes.Claimant(holder=f"worker {len(self._workers)}"), lambda: True)
+        worker = Claimer(lanes.Claimant(holder=f"worker {next(self._numbers)}"), lambda: True)
         for _ in range(50):
             claimed = worker.claim()
             if claimed is NoRun.NOTHING_DUE:
