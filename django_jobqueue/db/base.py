@@ -113,6 +113,14 @@ class Backend:
         """Whether the open connection is in a transaction that `atomic` does not know of."""
         return not self.connection.autocommit and bool(self.connection.settings_dict["AUTOCOMMIT"])
 
+    def reset_session(self) -> bool:
+        """Make the open, idle connection's session like a new one. False if only closing can do that."""
+        return False
+
+    def driver_state(self) -> tuple[object, ...]:
+        """What code can set on the driver's connection, and `reset_session` does not undo."""
+        return ()
+
     # Reading and writing
 
     def fetch(self, sql: str, parameters: Sequence[object], *, alone: bool = False) -> list[tuple[Any, ...]]:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 #: A packet too large, and a value or character that the column cannot hold.
 _LASTING_ERRORS = (1153, 1292, 1366, 4025)
+_IN_TRANSACTION = 1568
 _NAMED_LOCK_SECONDS = 30
 
 #: The `OPTIONS` that `limit_silence` added, in this process or the one that it was forked from.
@@ -81,11 +82,14 @@ class MySQL(Backend):
             vars(connection)["_jobqueue_limited"] = connection.connection
 
     def in_raw_transaction(self) -> bool:
-        # The health check is done only if the job has used the connection.
-        if self.connection.health_check_done and self.connection.mysql_is_mariadb:  # type: ignore[attr-defined]
+        # Only MariaDB has @@in_transaction, but both refuse this statement inside a transaction.
+        try:
             with self.connection.connection.cursor() as cursor:
-                cursor.execute("SELECT @@in_transaction")
-                return bool(cursor.fetchone()[0])
+                cursor.execute("SET TRANSACTION READ WRITE")
+        except self.connection.Database.Error as error:
+            if error.args[0] != _IN_TRANSACTION:
+                raise
+            return True
         return super().in_raw_transaction()
 
     def stream(self, rows: Iterator[Item]) -> Iterator[Item]:

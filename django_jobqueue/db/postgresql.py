@@ -82,6 +82,19 @@ class PostgreSQL(Backend):
         raw = self.connection.connection
         return not raw.closed and raw.info.transaction_status != _IDLE
 
+    def reset_session(self) -> bool:
+        raw = self.connection.connection
+        # A driver that prepares statements would go on calling the discarded ones.
+        if not raw.autocommit or getattr(raw, "prepare_threshold", None) is not None or _is_pooled(raw):
+            return False
+        with raw.cursor() as cursor:
+            cursor.execute("DISCARD ALL")
+        return True
+
+    def driver_state(self) -> tuple[object, ...]:
+        names = ("isolation_level", "read_only", "readonly", "deferrable", "row_factory", "cursor_factory")
+        return tuple(getattr(self.connection.connection, name, None) for name in names)
+
     def fetch(self, sql: str, parameters: Sequence[object], *, alone: bool = False) -> list[tuple[Any, ...]]:
         """Prepared, and with its plan pinned."""
         session = self._session()
