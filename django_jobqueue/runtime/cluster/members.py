@@ -31,7 +31,7 @@ from ...models import JobQueueEntry
 from .. import connections, forks
 from ..shared_memory import NEVER, JobMemory
 from ..worker.loop import Worker
-from . import run_lines
+from . import run_lines, task_signals
 
 _LINE_DELAY_SECONDS = 0.2
 
@@ -167,7 +167,8 @@ class ClusterWorker(Worker):
 
 
 def take_ticket() -> None:
-    ClusterWorker.current.answer()
+    with task_signals.unmuted():
+        ClusterWorker.current.answer()
 
 
 def _when_closed(exit_pipe: int, then: Callable[[], object]) -> None:
@@ -192,6 +193,7 @@ class OwnSentinel(Sentinel):  # type: ignore[misc]
         return self.spawn_process(self._run_until_retired, monitor, self.result_queue, self.broker)
 
     def _run_until_retired(self, target: Callable[..., None], *args: Any) -> None:
+        task_signals.mute()
         _when_closed(self._pipes.cluster_exit_pipe, lambda: forks.exit_now(0))
         target(*args)
 
@@ -219,7 +221,10 @@ def run(pipes: ClusterPipes) -> None:
     Conf.RECYCLE = Conf.MAX_RSS = Conf.CPU_AFFINITY = 0
 
     def start_worker(**kwargs: object) -> None:
+        # A task with `sync` sends this signal too, in the job or receiver that runs it.
+        post_spawn.disconnect(start_worker)
         ClusterWorker.current = ClusterWorker(pipes)
+        task_signals.mute()
 
     post_spawn.connect(start_worker, weak=False)
     # django-q2 briefly restores SIGTERM's default, under which a signal to the group would kill it.

@@ -56,7 +56,9 @@ class ProjectPool:
             if transactions.is_busy(error):
                 return
             if not self._failing:
-                logger.error("The django-q2 broker takes no tickets: %s", error)
+                logger.exception(
+                    "The django-q2 broker takes no tickets, or a pre_enqueue receiver refuses them: %r", error
+                )
             self._failing = True
             self._tried_at = time.monotonic() + 1
         else:
