@@ -1,4 +1,6 @@
+import _thread
 import logging
+import os
 import socket
 import sys
 from argparse import ArgumentParser
@@ -85,6 +87,7 @@ class Command(BaseCommand):
 def _check_can_run(workers: int, options: dict[str, Any]) -> None:
     if not forks.can_run_jobs():
         raise CommandError(forks.UNSUPPORTED)
+    _check_not_monkey_patched()
     if not OPTIONS["WORKERS"].accepts(workers):
         raise CommandError(f"--workers must be {OPTIONS['WORKERS'].expected}.")
     if db.connection().in_atomic_block or db.backend().is_in_memory():
@@ -106,6 +109,18 @@ def _check_can_run(workers: int, options: dict[str, Any]) -> None:
         raise CommandError("--burst needs workers: with --workers 0 it cannot tell when the work is done.")
     if not is_used_by_project():
         raise CommandError("--workers 0 sends work to the project's own qcluster, and Q_CLUSTER is not set.")
+
+
+def _check_not_monkey_patched() -> None:
+    """django-q2's queues need real threads, and a patched `waitpid` may never see a child end."""
+    for function in (_thread.get_ident, os.waitpid):
+        library = function.__module__.partition(".")[0]
+        if library in ("gevent", "eventlet"):
+            raise CommandError(
+                f"The queue cannot run in a process that {library} has monkey-patched: it needs real threads "
+                "and child processes. Patch only in the web server, for example in wsgi.py, or skip the "
+                "patch in manage.py for run_jobqueue."
+            )
 
 
 def _listen(address: str) -> socket.socket:
