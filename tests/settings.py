@@ -2,6 +2,7 @@
 
 JOBQUEUE_TEST_DATABASE is sqlite (the default), postgresql or mysql. Servers are found through the clients'
 own variables: PGHOST, PGPORT and PGUSER; MYSQL_HOST, MYSQL_TCP_PORT and MYSQL_USER.
+JOBQUEUE_TEST_REPLICA=1 puts everything behind a replica that raises when the queue reads from it.
 JOBQUEUE_TEST_SETTINGS is a JSON object of settings to put on top.
 """
 
@@ -37,6 +38,8 @@ DATABASES = {
         },
     }[_ENGINE]
 }
+if os.environ.get("JOBQUEUE_TEST_REPLICA"):
+    DATABASE_ROUTERS = ["tests.support.replica.Router"]
 
 SECRET_KEY = "tests"
 ALLOWED_HOSTS = ["*"]

@@ -1,5 +1,7 @@
 """The queue's database: which one it is, its clock, and all that differs between kinds of database."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -38,8 +40,32 @@ def aliases_with_one_writer() -> list[str]:
 
 
 def rows(model: type[Row]) -> models.QuerySet[Row]:
-    """The model's rows on the primary: a replica may be behind."""
-    return model._base_manager.using(alias())
+    """The model's rows on the primary: a replica or a query cache may be behind."""
+    return _uncached(model._base_manager.using(alias()))
+
+
+def project_rows(model: type[Row]) -> models.QuerySet[Row]:
+    """`rows`, for a model of the project's, which may live in another database than the queue."""
+    return _uncached(model._base_manager.using(router.db_for_write(model)))
+
+
+def _uncached(queryset: models.QuerySet[Row]) -> models.QuerySet[Row]:
+    # django-cacheops adds this method, which changes the queryset in place.
+    if nocache := getattr(queryset, "nocache", None):
+        nocache()
+    return queryset
+
+
+@contextmanager
+def second_connection() -> Iterator[None]:
+    """Inside, queries see what is committed now, and nothing of the caller's transaction."""
+    usual = connection()
+    second = connections[usual.alias] = connections.create_connection(usual.alias)
+    try:
+        yield
+    finally:
+        connections[usual.alias] = usual
+        second.close()
 
 
 def locked(queryset: models.QuerySet[Row], *, skip_locked: bool = False) -> models.QuerySet[Row]:
@@ -57,7 +83,17 @@ def wake_dispatchers() -> None:
 
 
 class QuerySet(models.QuerySet[Row]):
-    """Its named queries read from the primary, and an index answers each on every database."""
+    """Reads from the primary, past query caches. An index answers each named query on every database."""
+
+    def __init__(self, model: type[Row] | None = None, *args: Any, **kwargs: Any) -> None:
+        super().__init__(model, *args, **kwargs)
+        if model is not None:
+            _uncached(self)
+
+    @property
+    def db(self) -> str:
+        # Not through `using()`, which would keep it from being a subquery of a read on a replica.
+        return self._db or router.db_for_write(self.model, **self._hints)  # type: ignore[attr-defined]
 
     @classmethod
     def of(cls, queryset: models.QuerySet[Row]) -> Self:

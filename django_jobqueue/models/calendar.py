@@ -11,13 +11,14 @@ from django.utils.translation import gettext_lazy as _
 from .. import db
 from ..db import transactions
 from ..exceptions import missing_extra
+from .base import QueueModel
 
 
 def _saturday_and_sunday() -> list[int]:
     return [6, 7]
 
 
-class JobQueueCalendar(models.Model):
+class JobQueueCalendar(QueueModel):
     """The days on which a company is closed."""
 
     code = models.CharField(_("Code"), primary_key=True, max_length=50)

@@ -5,9 +5,10 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db
+from .base import QueueModel
 
 
-class JobQueueCategory(models.Model):
+class JobQueueCategory(QueueModel):
     code = models.CharField(_("Code"), primary_key=True, max_length=50)
     description = models.CharField(_("Description"), max_length=250, blank=True)
     max_concurrency = models.PositiveIntegerField(

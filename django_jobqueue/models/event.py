@@ -6,9 +6,10 @@ from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db
 from ..conf import Actor
+from .base import QueueModel
 
 
-class JobQueueEvent(models.Model):
+class JobQueueEvent(QueueModel):
     """Who edited an entry or acted on it, and what the queue skipped. Runs are log entries."""
 
     class Action(models.TextChoices):

@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db, limits, registry
 from ..db import run_notes
+from .base import QueueModel
 from .choices import Cause, LogStatus, ObjectType, Trigger
 from .columns import DeepJSONField, SparseIndex, SparseUnique, when_set
 
@@ -43,7 +44,7 @@ class RunQuerySet(db.QuerySet["JobQueueLogEntry"]):
         return self.primary().filter(entry__gte=entry_id, entry__lte=entry_id).order_by("-entry_id", "-pk")
 
 
-class JobQueueLogEntry(models.Model):
+class JobQueueLogEntry(QueueModel):
     """One execution. While the row is open it is the run's fencing token and holds its slots."""
 
     # No foreign key constraints: checking one would make a claim wait for a job's locks on the other row.

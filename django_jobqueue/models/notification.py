@@ -3,10 +3,11 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock
+from .base import QueueModel
 from .columns import when_set
 
 
-class JobQueueNotification(models.Model):
+class JobQueueNotification(QueueModel):
     """One message to one recipient. The table is the inbox in the admin and the outbox for delivery."""
 
     class Kind(models.TextChoices):

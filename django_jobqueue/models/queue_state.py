@@ -6,9 +6,10 @@ from django.utils.translation import gettext as _
 from .. import clock, db
 from ..conf import setting
 from ..db import transactions
+from .base import QueueModel
 
 
-class JobQueueState(models.Model):
+class JobQueueState(QueueModel):
     """What holds for the whole queue. One row at most; none means the defaults."""
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1)

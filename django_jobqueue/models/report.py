@@ -5,10 +5,11 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock
+from .base import QueueModel
 from .report_storage import ReportStorage
 
 
-class JobQueueReport(models.Model):
+class JobQueueReport(QueueModel):
     """A file in the Report Inbox. Only its owner and superusers may read it."""
 
     log_entry = models.OneToOneField(

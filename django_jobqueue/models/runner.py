@@ -7,6 +7,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db, processes
+from .base import QueueModel
 
 HEARTBEAT_SECONDS = 5
 SILENT_AFTER_SECONDS = 4 * HEARTBEAT_SECONDS
@@ -17,7 +18,7 @@ def is_served(category: str | None, only: Collection[str], excluded: Collection[
     return category not in excluded and (not only or category in only)
 
 
-class JobQueueRunner(models.Model):
+class JobQueueRunner(QueueModel):
     """One `run_jobqueue`. The row outlives it for a while, to tell which objects were known lately."""
 
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)

@@ -15,6 +15,7 @@ from typing import Any, NoReturn, Self, TypeVar
 from django.db import models
 
 from ..db.base import Values
+from .base import QueueModel
 
 Instance = TypeVar("Instance", bound="Tracked")
 
@@ -23,7 +24,7 @@ JSON_COLUMNS = ("parameters", "declaration")
 _UNKNOWN = object()
 
 
-class Tracked(models.Model):
+class Tracked(QueueModel):
     _stored: Values = {}
     _before_save: Values | None = None
     _given: frozenset[str] = frozenset()

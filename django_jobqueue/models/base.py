@@ -1,0 +1,64 @@
+"""What all of the queue's models share: they and their relations are read from the primary."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
+from django.db.models.signals import class_prepared
+from django.dispatch import receiver
+
+from .. import db
+
+
+class QueueModel(models.Model):
+    objects = db.QuerySet.as_manager()
+
+    class Meta:
+        abstract = True
+        # For `refresh_from_db`, deferred fields and foreign keys to these models.
+        base_manager_name = "objects"
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        # Django would look for related rows on a replica.
+        skipped = set(exclude or ())
+        errors: dict[str, Any] = {}
+        for field in self._meta.concrete_fields:
+            is_set = isinstance(field, models.ForeignKey) and getattr(self, field.attname) not in (None, "")
+            if is_set and field.name not in skipped:
+                skipped.add(field.name)
+                try:
+                    setattr(self, field.attname, _existing_key(field, getattr(self, field.attname)))
+                except ValidationError as error:
+                    errors[field.name] = error.error_list
+        try:
+            super().clean_fields(skipped)
+        except ValidationError as error:
+            error.update_error_dict(errors)
+        if errors:
+            raise ValidationError(errors)
+
+
+def _existing_key(field: Any, value: object) -> object:
+    """`ForeignKey.clean`, on the primary."""
+    key = field.to_python(value)
+    if not db.rows(field.related_model).filter(pk=key).exists():
+        model = field.related_model._meta
+        values = {"model": model.verbose_name, "pk": key, "field": model.pk.name, "value": key}
+        raise ValidationError(field.error_messages["invalid"], code="invalid", params=values)
+    return key
+
+
+class _UserFromPrimary(ForwardManyToOneDescriptor):  # type: ignore[type-arg]
+    def get_queryset(self, **hints: Any) -> models.QuerySet[Any]:
+        return db.rows(self.field.related_model)
+
+
+@receiver(class_prepared)
+def _read_user_from_primary(sender: type[models.Model], **kwargs: object) -> None:
+    """The user model's managers are the project's. A field class of our own would need a migration."""
+    if issubclass(sender, QueueModel):
+        for field in sender._meta.local_fields:
+            if field.name == "user":
+                setattr(sender, field.name, _UserFromPrimary(field))
