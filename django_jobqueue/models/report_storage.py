@@ -44,9 +44,9 @@ def _is_public_bucket(storage: Storage) -> bool:
     """By the options of django-storages. A bucket's own policy cannot be seen from here."""
     acl = getattr(storage, "object_parameters", {}).get("ACL") or getattr(storage, "default_acl", None)
     has_open_cdn = getattr(storage, "custom_domain", None) and not getattr(storage, "cloudfront_signer", True)
-    return bool(
-        str(acl).startswith("public") or has_open_cdn or not getattr(storage, "querystring_auth", True)
-    )
+    # S3 and Google sign their URLs unless told not to; Azure only if told when they expire.
+    signs_urls = getattr(storage, "querystring_auth", True) and getattr(storage, "expiration_secs", True)
+    return bool(str(acl).startswith("public") or has_open_cdn or not signs_urls)
 
 
 def _root_around(storage: FileSystemStorage, name: str) -> Path | None:
