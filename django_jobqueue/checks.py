@@ -1,7 +1,7 @@
 """System checks: mistakes in the set-up, named at start-up instead of at night."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from django.utils.module_loading import import_string
 
 from . import db, registry
 from .conf import OPTIONS, setting
+from .db import checks as database_checks
 from .lifecycle import validation
 from .models.report_storage import private_storage
 
@@ -27,7 +28,19 @@ def _error(number: int, message: str, hint: str | None = None) -> checks.Error:
 @checks.register("django_jobqueue")
 def check_set_up(**kwargs: object) -> list[checks.CheckMessage]:
     # The later checks read the settings, so they need sound ones.
-    return [*_settings(), *_apps()] or [*_commands(), *_middleware(), *_one_database(), *_object_defaults()]
+    return [*_settings(), *_apps(), *database_checks.of_vendor()] or [
+        *_commands(),
+        *_middleware(),
+        *_one_database(),
+        *_query_cache(),
+        *_object_defaults(),
+    ]
+
+
+@checks.register(checks.Tags.database)
+def check_server(databases: Sequence[str] | None = None, **kwargs: object) -> list[checks.CheckMessage]:
+    is_asked = db.alias() in (databases or ())
+    return list(database_checks.of_server()) if is_asked and not any(_settings()) else []
 
 
 def _settings() -> Iterator[checks.Error]:
@@ -75,6 +88,22 @@ def _one_database() -> Iterator[checks.Error]:
                 f"{model._meta.label} is routed to {other!r}, but the job queue's entries to {home!r}.",
                 "The queue's tables must share one database with users and content types.",
             )
+
+
+def _query_cache() -> Iterator[checks.Error]:
+    """django-cachalot cannot see all of the queue's writes, and no queryset can opt out of it."""
+    if not apps.is_installed("cachalot"):
+        return
+    cachalot = import_string("cachalot.settings.cachalot_settings")
+    is_cachable = import_string("cachalot.utils.is_cachable")
+    own = apps.get_app_config("django_jobqueue").get_models(include_auto_created=True)
+    is_on = cachalot.CACHALOT_ENABLED and db.alias() in cachalot.CACHALOT_DATABASES
+    if is_on and any(is_cachable(model._meta.db_table) for model in own):
+        yield _error(
+            11,
+            "django-cachalot caches the job queue's tables, so entries would show an old status.",
+            'Add to the settings: CACHALOT_UNCACHABLE_APPS = ["django_jobqueue"]',
+        )
 
 
 def _object_defaults() -> Iterator[checks.Error]:

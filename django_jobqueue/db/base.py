@@ -1,7 +1,7 @@
 """What the queue asks of a database. Each supported one overrides what it does differently."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -15,6 +15,11 @@ Item = TypeVar("Item")
 #: A model's fields, and one row's values, both by column name.
 Fields: TypeAlias = Mapping[str, "models.Field[Any, Any]"]
 Values: TypeAlias = dict[str, Any]
+
+READ_COMMITTED = "read committed"
+
+#: Each server is asked once per process, because a site may connect anew for every request.
+_default_isolation: dict[str, str] = {}
 
 
 class Backend:
@@ -58,6 +63,10 @@ class Backend:
         """The expression, with a time that Python cannot hold replaced by one long past."""
         return expression
 
+    def exact_text_sql(self, column: str) -> str:
+        """The column, for a comparison in which letter case, accents and trailing spaces count."""
+        return column
+
     # Connections
 
     def configure_for_queue(self) -> None:
@@ -85,8 +94,36 @@ class Backend:
 
     # Transactions
 
+    def has_other_isolation(self) -> bool:
+        """Whether the project's transactions are not READ COMMITTED, by `OPTIONS` or the server's default."""
+        return False
+
+    def _default_isolation(self, sql: str) -> str:
+        """The last column of the statement's answer, spelled as in SQL and in lower case."""
+        connection = self.connection
+        server = repr(
+            [connection.settings_dict[name] for name in ("HOST", "PORT", "NAME", "USER", "OPTIONS")]
+        )
+        if server not in _default_isolation:
+            # On the driver's cursor, so that it is not counted among the queries of a project's test.
+            with connection.cursor() as cursor, connection.wrap_database_errors:
+                cursor.cursor.execute(sql)
+                _default_isolation[server] = cursor.cursor.fetchone()[-1].lower().replace("-", " ")
+        return _default_isolation[server]
+
     def write_transaction(self) -> AbstractContextManager[None]:
-        return transaction.atomic(self.connection.alias)
+        """READ COMMITTED, unless it is a savepoint in the caller's transaction."""
+        connection = self.connection
+        if not connection.in_atomic_block and self.has_other_isolation() and connection.get_autocommit():
+            return self._read_committed_transaction()
+        return transaction.atomic(connection.alias)
+
+    @contextmanager
+    def _read_committed_transaction(self) -> Iterator[None]:
+        with transaction.atomic(self.connection.alias):
+            with self.connection.cursor() as cursor:
+                cursor.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            yield
 
     def lock_timeout(self, milliseconds: int = 50) -> AbstractContextManager[None]:
         """Give up this soon on a lock that covers the whole database."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from django.db import models
 
-from .base import Backend, Item, Row
+from .base import READ_COMMITTED, Backend, Item, Row
 
 if TYPE_CHECKING:
     from django.db.backends.mysql.base import DatabaseWrapper
@@ -45,6 +45,15 @@ class MySQL(Backend):
 
     def force_index_sql(self, name: str) -> str:
         return f"FORCE INDEX ({name})"
+
+    def exact_text_sql(self, column: str) -> str:
+        return f"CAST(CONVERT({column} USING utf8mb4) AS BINARY)"
+
+    def has_other_isolation(self) -> bool:
+        # Django sets READ COMMITTED, unless the option names another level or is `None`.
+        level = self.connection.settings_dict["OPTIONS"].get("isolation_level", READ_COMMITTED)
+        sql = "SHOW SESSION VARIABLES WHERE Variable_name IN ('transaction_isolation', 'tx_isolation')"
+        return (str(level).lower() if level else self._default_isolation(sql)) != READ_COMMITTED
 
     def limit_silence(self, seconds: int) -> None:
         # The client has no keepalives to tune, and no signal interrupts it.

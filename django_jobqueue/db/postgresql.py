@@ -12,7 +12,7 @@ from typing import Any
 from django.db import OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from .base import Backend, Fields, Values, varying_columns
+from .base import READ_COMMITTED, Backend, Fields, Values, varying_columns
 
 _WAKE_CHANNEL = "django_jobqueue"
 _IDLE = 0
@@ -71,6 +71,16 @@ class PostgreSQL(Backend):
     def dead_server_options(self) -> dict[str, int]:
         keepalives = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
         return {"connect_timeout": 10, "tcp_user_timeout": 25_000, **keepalives}
+
+    def has_other_isolation(self) -> bool:
+        # The server's default counts even beside the option: a statement outside a transaction follows it.
+        if self._default_isolation("SHOW default_transaction_isolation") != READ_COMMITTED:
+            return True
+        if "isolation_level" not in self.connection.settings_dict["OPTIONS"]:
+            return False
+        self.connection.ensure_connection()
+        # By name, because the two drivers number the levels differently.
+        return bool(self.connection.isolation_level.name != "READ_COMMITTED")  # type: ignore[attr-defined]
 
     def limit_idle_transaction(self, seconds: int) -> None:
         self._execute(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000}")

@@ -80,6 +80,7 @@ def finish_and_claim(
         alone
         and (position is None or position.only_free)
         and not (ended and _has_own_listeners(ended[0].run.entry))
+        and not backend.has_other_isolation()
     ):
         return _write(claimant, ended, position, alone)
     if not alone:

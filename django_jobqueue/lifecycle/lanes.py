@@ -70,10 +70,14 @@ class Lane(NamedTuple):
 def may_run_sql() -> tuple[str, list[object]]:
     """SQL that is true unless the queue is paused or the database is another environment's."""
     return (
-        f"""NOT EXISTS (
-            SELECT 1 FROM {STATE} WHERE id = 1 AND (paused OR environment NOT IN ('', %s)))""",
+        f"NOT EXISTS (SELECT 1 FROM {STATE} WHERE id = 1 AND (paused OR {other_environment_sql()}))",
         [setting("ENVIRONMENT") or ""],
     )
+
+
+def other_environment_sql() -> str:
+    """SQL that is true of a state row that names another environment. Takes this one's name."""
+    return f"{db.backend().exact_text_sql('environment')} NOT IN ('', %s)"
 
 
 KNOWN_BY_ARRAY = "e.object_type || ':' || e.object_id = ANY (%s::text[])"

@@ -59,7 +59,7 @@ def read_due() -> Due:
     sql = f"""SELECT
         EXISTS (SELECT 1 FROM {lanes.LOG}
             WHERE open_for IS NOT NULL AND lease_until < {backend.epoch_sql}),
-        EXISTS (SELECT 1 FROM {lanes.STATE} WHERE environment NOT IN ('', %s)),
+        EXISTS (SELECT 1 FROM {lanes.STATE} WHERE {lanes.other_environment_sql()}),
         {", ".join(times)}"""
     horizon = db.time_parameter(clock.now() + lanes.HORIZON)
     with backend.connection.cursor() as cursor:

@@ -5,6 +5,7 @@ from datetime import datetime
 from hashlib import sha256
 
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from .. import clock, db
@@ -28,20 +29,37 @@ def _has_lapsed(holder: JobQueueEntry, now: datetime) -> bool:
     return holder.finished_at is not None and clock.aware(holder.finished_at) + holder.unique_for <= now
 
 
+def _holder_since_snapshot(others: QuerySet[JobQueueEntry]) -> JobQueueEntry | None:
+    """Above READ COMMITTED, the caller's transaction cannot see an entry that was committed since."""
+    if db.backend().has_one_writer:
+        return None
+    with db.second_connection():
+        holder = others.first()
+    return None if holder is None or _has_lapsed(holder, clock.now()) else holder
+
+
 def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> JobQueueEntry | None:
     """Take the entry's key through `write`, or return the other entry that holds it."""
     entry.held_key = digest(entry.unique_key)
     others = db.rows(JobQueueEntry).filter(held_key=entry.held_key).exclude(pk=entry.pk)
-    for tries_left in reversed(range(_TRIES)):
-        if holder := others.first():
-            if not _has_lapsed(holder, clock.now()):
+    backend = db.backend()
+    # Above READ COMMITTED a read may be out of date, and racers that read before they write deadlock.
+    writes_first = backend.has_other_isolation()
+    for attempt in range(_TRIES):
+        if attempt or not writes_first:
+            holder = others.first()
+            if holder and not _has_lapsed(holder, clock.now()):
                 return holder
-            others.filter(pk=holder.pk, finished_at=holder.finished_at).update(held_key=None)
+            freed = holder and others.filter(pk=holder.pk, finished_at=holder.finished_at).update(
+                held_key=None
+            )
+            if attempt and not freed and (holder := _holder_since_snapshot(others)):
+                return holder
         try:
-            with db.backend().named_lock(entry.held_key or ""), transaction.atomic(db.alias()):
+            with backend.named_lock(entry.held_key or ""), transaction.atomic(db.alias()):
                 write()
         except IntegrityError:
-            if not tries_left:
+            if attempt == _TRIES - 1:
                 raise
         else:
             break

@@ -5,12 +5,13 @@ import time
 from contextlib import suppress
 from datetime import timedelta
 
+from django.core.management.base import SystemCheckError
 from django.db import Error
 from django.db.models import F
 
 from ... import clock, db, processes
 from ...conf import setting
-from ...db import transactions
+from ...db import checks, transactions
 from ...lifecycle import lanes
 from ...models import JobQueueCategory, JobQueueLogEntry, JobQueueRunner, JobQueueState
 from ...models.runner import HEARTBEAT_SECONDS
@@ -22,6 +23,16 @@ _REMEMBERED = timedelta(hours=1)
 
 class NotMigrated(Exception):
     pass
+
+
+def _check_server() -> None:
+    """A command's own system checks leave out those that need a connection."""
+    for message in checks.of_server():
+        if message.is_silenced():
+            continue
+        if message.is_serious():
+            raise SystemCheckError(str(message))
+        logger.warning("%s", message)
 
 
 class Heartbeat:
@@ -60,6 +71,7 @@ class Heartbeat:
         claimant = self._claimant
         if JobQueueRunner._meta.db_table not in connection.introspection.table_names():
             raise NotMigrated("The job queue's tables are missing. Run: manage.py migrate")
+        _check_server()
         runners.filter(heartbeat__lt=db.DatabaseClock() - _REMEMBERED.total_seconds()).delete()
         JobQueueRunner(
             id=claimant.runner_id,
