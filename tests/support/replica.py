@@ -5,9 +5,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 _PACKAGE = str(ROOT / "django_jobqueue")
-#: The tests, and what a project configures for itself: its authentication backends and its forms' choices.
 _NOT_THE_QUEUE = (str(ROOT / "tests"), str(ROOT / "example_project"))
-_PROJECTS_CHOICE = ("django/contrib/auth/backends.py", "django_jobqueue/lifecycle/request_page.py")
+#: The project's own reads: logins, permissions, the admin's history, form choices and reports' querysets.
+_PROJECTS_CHOICE = (
+    "django/contrib/auth/__init__.py",
+    "django/contrib/auth/backends.py",
+    "django/contrib/contenttypes/models.py",
+    "django/contrib/sessions/backends/db.py",
+    "django_jobqueue/lifecycle/request_page.py",
+    "django_jobqueue/reports/tables.py",
+    # They stream those querysets.
+    "django_jobqueue/db/mysql.py",
+    "django_jobqueue/db/sqlite.py",
+)
 
 
 class ReadFromReplica(BaseException):
