@@ -22,17 +22,19 @@ class Listener:
     def descriptors(self) -> list[int]:
         return [self._subscription.descriptor] if self._subscription else []
 
-    def connect(self) -> None:
+    def connect(self) -> bool:
+        """Says whether it has just begun to listen."""
         if self._subscription or not self._possible or time.monotonic() < self._next_try:
-            return
+            return False
         self._next_try = time.monotonic() + _RETRY_SECONDS
         with suppress(Error):
             self._subscription = Subscription(db.connection())
             forks.private(self._subscription.descriptor)
             self._possible = self._subscription.listen()
             if self._possible:
-                return
+                return True
         self.close()
+        return False
 
     def heard(self) -> bool:
         try:

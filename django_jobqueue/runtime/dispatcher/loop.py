@@ -152,7 +152,9 @@ class Dispatcher:
             self._maintenance_at = now + MAINTENANCE_SECONDS
             self._heartbeat.beat()
             if not stopping:
-                self._listener.connect()
+                if self._listener.connect():
+                    # Nothing has announced the work that came while it was not listening.
+                    self._look_at = 0
                 self._start_maintenance()
 
     def _offer_work(self, pool: Pool, now: float) -> None:
