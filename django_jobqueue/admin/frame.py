@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
+from django.apps import apps
 from django.conf import settings
 from django.contrib.admin import AdminSite
 from django.contrib.admin.utils import quote
@@ -17,6 +18,9 @@ from django.utils.translation import gettext as _
 from .. import models
 from ..scheduling.zones import find_zone
 from .paging import Count, capped_counts
+
+#: They replace the admin's markup and stylesheets, so the console brings its own.
+_THEMES = ("unfold", "grappelli", "jazzmin")
 
 
 def admin_url(site: AdminSite, model: type[Model], page: str, *args: Any) -> str:
@@ -49,6 +53,7 @@ class Frame:
         self.site = model_admin.admin_site
         self.request = request
         self.zone = timezone.get_current_timezone_name()
+        self.themed = any(map(apps.is_installed, _THEMES))
 
     @cached_property
     def sees_entries(self) -> bool:

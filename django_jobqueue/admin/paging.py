@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from django.contrib.admin.options import IS_POPUP_VAR, TO_FIELD_VAR, IncorrectLookupParameters
+from django.contrib.admin.templatetags.admin_list import result_list
 from django.contrib.admin.views.main import ALL_VAR, ORDER_VAR, PAGE_VAR, ChangeList
 from django.core.exceptions import EmptyResultSet
 from django.core.paginator import Paginator
@@ -121,6 +122,10 @@ class BoundedChangeList(ChangeList):
             self.result_list = walk[end - self.list_per_page : end]
         # Reading the queryset fills its cache, so the page shows these very instances.
         self.model_admin.prepare_rows(request, list(self.result_list))
+
+    def table(self) -> Mapping[str, Any]:
+        """The headers and cells, for the list that does without a theme's templates."""
+        return result_list(self)
 
     def everything_url(self) -> str:
         return self.get_query_string({EVERYTHING_VAR: "1"})

@@ -71,7 +71,7 @@
         form.querySelector('.results')?.scrollTo(scrolled, 0);
         if (action && form.elements.action) form.elements.action.value = action;
         const boxes = form.querySelectorAll('tr input.action-select');
-        if (boxes.length) window.Actions(boxes);
+        if (boxes.length) window.Actions?.(boxes);
     }
 
     async function refresh(url) {

@@ -1,0 +1,151 @@
+"""The console under the real Unfold, Grappelli and Jazzmin, in headless Chromium."""
+
+import socket
+from itertools import combinations
+from urllib.parse import urlsplit
+
+import pytest
+from django.conf import settings
+from playwright.sync_api import expect
+
+from django_jobqueue import enqueue
+from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueNotification
+from tests.admin.pages import url
+from tests.admin.test_browser import PATIENCE, browser, press  # noqa: F401
+from tests.support.driver import Queue, fail
+from tests.support.testapp.objects.basic import noop
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.timeout(600)
+
+BOXES = "parts => parts.map(part => part.getBoundingClientRect().toJSON())"
+
+
+@pytest.fixture(params=["unfold", "grappelli", "jazzmin"])
+def page(request, manage, browser, boss):  # noqa: F811
+    """A superuser's page. The server is a process of its own, since Unfold replaces `admin.site`."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        host = "{}:{}".format(*probe.getsockname())
+    apps = {"INSTALLED_APPS": [request.param, *settings.INSTALLED_APPS]}
+    server = manage("runserver", host, "--noreload", "--insecure", "--skip-checks", overrides=apps)
+    context = browser.new_context(base_url=f"http://{host}", viewport={"width": 1400, "height": 900})
+    context.set_default_timeout(PATIENCE)
+    # Jazzmin links to Google's fonts.
+    context.route(lambda address: urlsplit(address).netloc != host, lambda route: route.abort())
+    session = boss.cookies["sessionid"].value
+    context.add_cookies([{"name": "sessionid", "value": session, "url": f"http://{host}"}])
+    page, problems = context.new_page(), []
+    page.on("pageerror", lambda error: problems.append(f"{page.url}: {error}"))
+    page.on("response", lambda answer: answer.status >= 500 and problems.append(answer.url))
+    wait_for(lambda: "Quit the server" in server.output, what="the server")
+    yield page
+    context.close()
+    assert problems == []
+
+
+def overlap(one, other):
+    return all(
+        min(one[end], other[end]) - max(one[start], other[start]) > 1
+        for start, end in (("left", "right"), ("top", "bottom"))
+    )
+
+
+def check(page, text):
+    """The page has the console's tabs and the text, fits the window, and no button lies on another."""
+    page.wait_for_load_state()
+    expect(page.locator("#jq-tabs")).to_be_visible()
+    expect(page.locator("#jq-page")).to_contain_text(text)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    buttons = page.locator("#jq-page").locator("[type=submit], .jq-links a, .jq-tools a")
+    assert not any(overlap(*pair) for pair in combinations(buttons.evaluate_all(BOXES), 2))
+    assert buttons.evaluate_all("all => all.filter(one => one.scrollWidth > one.offsetWidth + 1)") == []
+
+
+def follow(page, name):
+    page.locator(".jq-themed").get_by_role("link", name=name).first.click()
+
+
+def confirm(page):
+    page.locator("form:has([name=post]) [type=submit]").click()
+    expect(page.locator("#jq-list")).to_be_visible()
+
+
+def find_popup(page):
+    """It is a window or, in newer Unfold, a frame."""
+    page.title()  # lets Playwright hear of it
+    frames = (frame for window in page.context.pages for frame in window.frames)
+    return next((frame for frame in frames if "_popup" in frame.url), None)
+
+
+def test_every_page_can_be_used(page, boss):
+    queue = Queue(traveller=None)  # the server goes by the real clock
+    failed = queue.add(description="Always fails")
+    queue.run(fail)
+    JobQueueCategory.objects.create(code="MAIL")
+    report = enqueue(("report", "console.statement"), parameters={"customer": "Ann"})
+    JobQueueCalendar.objects.create(code="HOME")
+    alert = JobQueueNotification.objects.create(kind="success", user=boss.user, body="Out of paper")
+    for _ in range(50):
+        enqueue(noop)
+
+    page.goto(url("changelist"))
+    page.locator("#action-toggle").check()
+    expect(page.locator(".action-counter")).to_have_text("50 of 50 selected")
+    page.get_by_label("Select all 52").check()
+    check(page, "Ready")
+    page.locator("[name=action]").select_option("set_on_hold")
+    with page.expect_navigation():
+        press(page, "Go")
+    assert not JobQueueEntry.objects.filter(status="ready").exists()
+
+    follow(page, "Add Job Queue Entry")
+    page.get_by_label("Object ID to Run").select_option("console.patient")
+    expect(page.get_by_label("Maximum No. of Attempts to Run")).to_have_value("5")
+    page.get_by_label("Time Zone").fill("Mars/Olympus")
+    press(page, "Save")
+    check(page, "Please correct the error below.")
+    page.get_by_label("Time Zone").fill("")
+    page.locator("#add_id_category").click()
+    popup = wait_for(lambda: find_popup(page), what="the pop-up")
+    popup.get_by_label("Code").fill("NEW")
+    popup.locator("[name=_save]").click(no_wait_after=True)
+    expect(page.locator("#id_category")).to_have_value("NEW")
+    page.get_by_text("Order and keys").click()
+    page.locator(".field-run_after .select2-search__field").fill("Always")
+    page.locator(".select2-results").get_by_text("Always fails").click()
+    check(page, "Always fails")
+    press(page, "Save and continue editing")
+    press(page, "Set Status to Ready")
+    expect(page.locator("#jq-status .jq-badge")).not_to_have_text("On Hold")
+    check(page, "Try patiently")
+    assert list(JobQueueEntry.objects.get(status="ready").run_after.all()) == [failed]
+
+    for address, text in (
+        (url("overview"), "Failures by error"),
+        (url("import"), "Choose an export"),
+        (url("export"), "It holds no log."),
+        (url("error", failed.pk), "Open the run"),
+        (url("record", failed.pk), "Object ID to Run"),
+        (url("request_page", report.pk), "Copies"),
+        (url("history", failed.pk), "Events"),
+        (url("changelist", model="logentry"), "Always fails"),
+        (url("change", failed.last_run.pk, model="logentry"), "Output"),
+        (url("changelist", model="report"), "Report"),
+        (url("change", alert.pk, model="notification"), "Out of paper"),
+        (url("change", "HOME", model="calendar"), "Weekend Days"),
+        (url("change", "MAIL", model="category"), "MAIL"),
+    ):
+        assert page.goto(address).status == 200
+        check(page, text)
+
+    follow(page, "Delete")
+    confirm(page)
+    assert not JobQueueCategory.objects.filter(code="MAIL").exists()
+
+    page.goto(url("changelist") + "?q=Always")
+    page.locator(".action-select").check()
+    page.locator("[name=action]").select_option("delete_selected")
+    press(page, "Go")
+    confirm(page)
+    assert not JobQueueEntry.objects.filter(pk=failed.pk).exists()
