@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 from . import limits
 from .exceptions import StopRequested
@@ -29,17 +30,38 @@ class Supervision(Protocol):
     def stop_requested(self) -> bool: ...
 
 
+class _Loaded:
+    """A field that is loaded at first use, so that middleware can select a tenant before."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, job: Job | None, owner: type) -> Any:
+        if job is None:
+            return self
+        if self._name not in vars(job):
+            vars(job)[self._name] = job._load(self._name)
+        return vars(job)[self._name]
+
+    def __set__(self, job: Job, value: object) -> None:
+        if value is not self:
+            vars(job)[self._name] = value
+
+
 @dataclass(kw_only=True)
 class Job:
     entry: JobQueueEntry
     parameter_string: str
     #: The cleaned data of the object's form or, without one, the stored JSON object.
-    parameters: dict[str, Any]
-    record: Any
+    parameters: dict[str, Any] = field(default=cast(Any, _Loaded()), repr=False)
+    record: Any = field(default=_Loaded(), repr=False)
     #: The owner, or the actor of a Run Once. `None` is the system.
     user: Any
     attempt: int
     scheduled_for: datetime | None
+    #: What `ENQUEUE_HOOKS` noted.
+    context: dict[str, Any] = field(default_factory=dict, repr=False)
+    _load: Callable[[str], Any] = field(repr=False)
     _log_entry_id: int = field(repr=False)
     _supervision: Supervision = field(repr=False)
     _idle: bool = field(default=False, repr=False)

@@ -44,6 +44,7 @@ class RegisteredObject:
     permissions: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
     atomic: bool = False
+    fresh_process: bool = False
 
 
 _objects: dict[tuple[str, str], RegisteredObject] = {}
@@ -153,6 +154,7 @@ def codeunit(
     permissions: Iterable[str] = (),
     defaults: Mapping[str, Any] | None = None,
     atomic: bool = False,
+    fresh_process: bool = False,
 ) -> Callable[[Function], Function]: ...
 def codeunit(
     id: Any = None,
@@ -162,9 +164,19 @@ def codeunit(
     permissions: Iterable[str] = (),
     defaults: Mapping[str, Any] | None = None,
     atomic: bool = False,
+    fresh_process: bool = False,
 ) -> Any:
     """Register a function, sync or async, that takes the job."""
-    return _decorator("codeunit", id, caption, permissions, form=form, defaults=defaults or {}, atomic=atomic)
+    return _decorator(
+        "codeunit",
+        id,
+        caption,
+        permissions,
+        form=form,
+        defaults=defaults or {},
+        atomic=atomic,
+        fresh_process=fresh_process,
+    )
 
 
 @overload
@@ -177,6 +189,7 @@ def report(
     permissions: Iterable[str] = (),
     *,
     defaults: Mapping[str, Any] | None = None,
+    fresh_process: bool = False,
 ) -> Callable[[Function], Function]: ...
 def report(
     id: Any = None,
@@ -185,6 +198,9 @@ def report(
     permissions: Iterable[str] = (),
     *,
     defaults: Mapping[str, Any] | None = None,
+    fresh_process: bool = False,
 ) -> Any:
     """Register a function that takes the job and returns a table, a file or nothing."""
-    return _decorator("report", id, caption, permissions, form=form, defaults=defaults or {})
+    return _decorator(
+        "report", id, caption, permissions, form=form, defaults=defaults or {}, fresh_process=fresh_process
+    )

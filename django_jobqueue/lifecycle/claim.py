@@ -22,7 +22,7 @@ from ..models.event import JobQueueEvent, record_event
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..scheduling import Schedule
-from . import finish, lanes, missed_runs, permissions, planning, slots, status, validation
+from . import finish, lanes, missed_runs, permissions, planning, run_log, slots, status, validation
 
 
 class RunInfo(NamedTuple):
@@ -114,7 +114,8 @@ def fail_unstarted(entry: JobQueueEntry, claimant: lanes.Claimant, outcome: fini
     if entry.status != Status.IN_PROCESS:
         _begin(entry, log, now)
     finish.record(entry.pk, log.pk, outcome)
-    finish.log_failure(entry, log.attempt, outcome)
+    run_log.log_failure(entry, log.attempt, outcome)
+    run_log.log_end(entry, log.attempt, outcome)
 
 
 def _damage(entry: JobQueueEntry) -> str:
@@ -179,7 +180,8 @@ def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
     log.update(parameters={}, scheduled_for=None)
     outcome = finish.Outcome(cause=Cause.REFUSED, message=_damage(entry), give_up=True)
     finish.record(entry_id, log_id, outcome)
-    finish.log_failure(entry, entry.attempts + 1, outcome)
+    run_log.log_failure(entry, entry.attempts + 1, outcome)
+    run_log.log_end(entry, entry.attempts + 1, outcome)
     return None
 
 

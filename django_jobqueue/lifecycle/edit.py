@@ -22,10 +22,10 @@ from ..exceptions import EditConflict, InvalidTransition
 from ..models import tracking
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
-from . import permissions, prerequisites, replanning, status, unique_keys, validation
+from . import context, permissions, prerequisites, replanning, status, unique_keys, validation
 
-#: They follow from other fields. A save that was refused may have left them set.
-_DERIVED = ("not_before", "held_key")
+#: The queue fills them in. A save that was refused may have left them set.
+_DERIVED = ("not_before", "held_key", "context")
 
 #: Set while `change_prerequisites` changes links, since it records the edit itself.
 _records_links: ContextVar[bool] = ContextVar("django_jobqueue.records_links", default=False)
@@ -119,6 +119,8 @@ def _merge(
             permissions.make_owner(entry, actor.pk, named_owner=named_owner)
     validation.validate(entry, changed(), allow_unknown=allow_unknown)
     edited = changed()
+    if edited & {"user_id", "owner_name"}:
+        entry.context = context.collect()
     if "unique_key" in edited and (holder := unique_keys.follow_edit(entry)):
         raise ValidationError({"unique_key": unique_keys.held_by(holder)})
     replanning.after_edit(entry, edited, clock.now())
@@ -193,6 +195,7 @@ def create(entry: JobQueueEntry, actor: Actor, *, allow_unknown: bool = False) -
             permissions.make_owner(entry, actor.pk, named_owner=named)
     entry.pk = entry.pk or JobQueueEntry._meta.pk.get_default()
     prepare_new(entry, allow_unknown=allow_unknown)
+    entry.context = context.collect()
     obj = registry.find(entry.object_type, entry.object_id)
     needed = prerequisites.resolve(obj.defaults.get("run_after") if obj else None)
 

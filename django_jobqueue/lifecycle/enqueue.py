@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
+from copy import deepcopy
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
@@ -17,7 +18,7 @@ from ..models import tracking
 from ..models.choices import Status
 from ..models.columns import time_ordered_id
 from ..models.entry import JobQueueEntry
-from . import edit, planning, prerequisites, receivers, status, unique_keys, validation
+from . import context, edit, planning, prerequisites, receivers, status, unique_keys, validation
 
 #: Fields that change nothing else about an entry, and so can differ between copies of one.
 _INDEPENDENT = frozenset(
@@ -108,6 +109,9 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
 def _store(built: list[Built]) -> list[JobQueueEntry]:
     (first, first_needs), *others = built
     is_one_statement = not (others or first_needs or first.unique_key or receivers.project_listens())
+    if collected := context.collect():
+        for entry, _needed in built:
+            entry.context = deepcopy(collected)
     holders: dict[UUID, JobQueueEntry] = {}
     # A single statement needs no transaction around it, except for the wait for SQLite's write lock.
     with nullcontext() if is_one_statement and not db.backend().has_one_writer else transactions.write():

@@ -49,22 +49,6 @@ class Outcome:
     requeue: bool = False
 
 
-def log_failure(
-    entry: JobQueueEntry, attempt: int, outcome: Outcome, error: BaseException | None = None
-) -> None:
-    logger.error(
-        "Job %r (%s %s) failed on attempt %d (%s): %s",
-        entry.description,
-        entry.object_type,
-        entry.object_id,
-        attempt,
-        str(outcome.cause),
-        limits.bounded(outcome.message, limits.ERROR_MESSAGE),
-        exc_info=error,
-        extra={"jobqueue_entry": str(entry.pk), "jobqueue_cause": str(outcome.cause)},
-    )
-
-
 def trace_columns(output: str | None, progress: Progress | None) -> Values:
     columns: Values = {} if output is None else {"output": limits.bounded(output, limits.OUTPUT)}
     if progress:

@@ -20,7 +20,7 @@ from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..models.runner import JobQueueRunner
-from . import claim, finish, lanes, planning, prerequisites, receivers, status
+from . import claim, finish, lanes, planning, prerequisites, receivers, run_log, status
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -178,7 +178,9 @@ def _recover_run(log_id: int) -> None:
     )
     finish.record(entry_id, log_id, outcome)
     if entry and not stopped:
-        finish.log_failure(entry, log.attempt, outcome)
+        run_log.log_failure(entry, log.attempt, outcome)
+    if entry:
+        run_log.log_end(entry, log.attempt, outcome)
 
 
 def _recover_entry(entry: JobQueueEntry) -> None:

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db import models
+from django.db import models, router
 from django.db.models import Exists, OuterRef, Q, Subquery
 from django.db.models.base import ModelBase
 from django.utils.translation import gettext
@@ -19,6 +19,7 @@ from ..scheduling import Schedule
 from . import tracking
 from .choices import WAITING, MissedRuns, ObjectType, OnClosedDay, Origin, ReportOutputType, Status
 from .columns import DeepJSONField, SparseIndex, SparseUnique, time_ordered_id, when_set
+from .context_field import ContextField
 from .log_entry import JobQueueLogEntry, RunQuerySet
 
 _LONGEST = MaxValueValidator(timedelta(days=3650))
@@ -107,6 +108,8 @@ class JobQueueEntry(tracking.Tracked):
     )
     #: Outlives the user, so that a deleted owner never turns into the system.
     owner_name = models.CharField(_("Owner"), max_length=255, blank=True, editable=False)
+    #: What `ENQUEUE_HOOKS` noted, and the trace that enqueued the entry.
+    context = ContextField(_("Context"), null=True, blank=True, editable=False)
     notify_on_success = models.BooleanField(_("Notify On Success"), default=False)
     report_output_type = models.CharField(
         _("Report Output Type"), max_length=4, choices=ReportOutputType, default="pdf"
@@ -353,7 +356,9 @@ class JobQueueEntry(tracking.Tracked):
         if not self.record_type:
             return None
         try:
-            return apps.get_model(self.record_type)._base_manager.filter(pk=self.record_id).first()
+            model = apps.get_model(self.record_type)
+            # From its primary: a replica may not have a record yet that was saved just before.
+            return model._base_manager.using(router.db_for_write(model)).filter(pk=self.record_id).first()
         except (LookupError, ValueError, OverflowError, ValidationError):
             return None
 

@@ -20,7 +20,7 @@ from .base import QueueModel
 Instance = TypeVar("Instance", bound="Tracked")
 
 #: Their values can be changed in place, so they are copied.
-JSON_COLUMNS = ("parameters", "declaration")
+JSON_COLUMNS = ("parameters", "declaration", "context")
 _UNKNOWN = object()
 
 

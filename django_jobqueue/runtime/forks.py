@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import psutil
 
+from .. import tracing
 from . import connections
 
 UNSUPPORTED = "Jobs cannot run on Windows. Run them in WSL (Windows Subsystem for Linux), or on Linux."
@@ -64,6 +65,7 @@ def _run_child(main: Callable[[], object], ending: set[signal.Signals]) -> NoRet
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, ending)
         _drop_private()
+        tracing.after_fork()
         main()
     except BaseException:
         traceback.print_exc()
@@ -88,8 +90,7 @@ def exit_now(code: int) -> NoReturn:
 def flush_reports() -> None:
     """Before this process ends: send off what error trackers and log handlers still hold."""
     with suppress(BaseException):
-        if sentry := sys.modules.get("sentry_sdk"):
-            sentry.flush(timeout=2)
+        tracing.flush()
         for name in (None, "django_jobqueue"):
             for handler in logging.getLogger(name).handlers:
                 handler.flush()

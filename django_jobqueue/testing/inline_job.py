@@ -11,10 +11,10 @@ from django.core.exceptions import SynchronousOnlyOperation
 from django.db import Error, connections, transaction
 from django.utils import timezone, translation
 
-from .. import db, registry
+from .. import db, registry, tracing
 from ..db import transactions
 from ..exceptions import StopRequested
-from ..lifecycle import finish
+from ..lifecycle import finish, run_log
 from ..lifecycle.claim import Run
 from ..lifecycle.finish import Outcome
 from ..models import Cause, JobQueueLogEntry, tracking
@@ -70,6 +70,15 @@ class _TestRun(InlineRun):
 
     def perform(self) -> tuple[Outcome, BaseException | None]:
         entry, info = self.run
+        with tracing.Run(entry, info.attempt) as trace:
+            outcome, error = self._call()
+            trace.ended(outcome.cause, outcome.message, error)
+            if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
+                run_log.log_failure(entry, info.attempt, outcome, error)
+        return outcome, error
+
+    def _call(self) -> tuple[Outcome, BaseException | None]:
+        entry, info = self.run
         obj = registry.find(entry.object_type, entry.object_id)
         is_atomic = obj is not None and obj.atomic
         with (
@@ -88,8 +97,6 @@ class _TestRun(InlineRun):
             if is_atomic and outcome.cause:
                 transaction.set_rollback(True, db.alias())
         outcome.output = output.text()
-        if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
-            finish.log_failure(entry, info.attempt, outcome, error)
         return outcome, error
 
     def record(self, outcome: Outcome) -> None:

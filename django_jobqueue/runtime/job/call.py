@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from asgiref.sync import async_to_sync
 from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.utils.module_loading import import_string
 
-from ... import db, limits, registry, reports
+from ... import db, limits, registry, reports, tracing
 from ...conf import setting
 from ...db import transactions
 from ...exceptions import GiveUp, Retry, StopRequested
@@ -22,6 +22,10 @@ from ...lifecycle import finish, permissions, receivers, request_page, validatio
 from ...lifecycle.claim import RunInfo
 from ...lifecycle.finish import Outcome
 from ...models import Cause, JobQueueEntry
+from .. import forks
+from .event_loop import wait_in_new_loop
+
+WaitFor = Callable[[Awaitable[object]], object]
 
 
 class Refused(Exception):
@@ -29,17 +33,23 @@ class Refused(Exception):
 
 
 def perform(
-    entry: JobQueueEntry, info: RunInfo, supervision: Supervision, *, records_success: bool = True
+    entry: JobQueueEntry,
+    info: RunInfo,
+    supervision: Supervision,
+    *,
+    records_success: bool = True,
+    wait_for: WaitFor = wait_in_new_loop,
 ) -> tuple[Outcome, BaseException | None]:
     """Run the job in this process. Returns its outcome and, for logging, the exception if there was one.
 
     An atomic job gets a transaction that also records its success, unless `records_success` is off.
     """
     try:
-        obj, job = _prepare(entry, info, supervision)
+        obj, job, loader = _prepare(entry, info, supervision)
+        call = partial(_call, job, loader, wait_for)
         if not (obj.atomic and records_success):
-            return _call(obj, job), None
-        return _commit_with_success(entry, info.log_id, lambda: _call(obj, job)), None
+            return call(), None
+        return _commit_with_success(entry, info.log_id, call), None
     except Refused as refusal:
         return Outcome(cause=Cause.REFUSED, message=str(refusal)), None
     except BaseException as error:
@@ -51,61 +61,100 @@ def perform(
         return outcome, error
 
 
+class _Loader:
+    """Loads `job.record` and `job.parameters`, and remembers a failure that middleware may catch."""
+
+    def __init__(self, obj: registry.RegisteredObject, entry: JobQueueEntry) -> None:
+        self._obj = obj
+        self._entry = entry
+        self.failure: Exception | None = None
+
+    def __call__(self, name: str) -> object:
+        try:
+            return self._record() if name == "record" else self._parameters()
+        except Exception as error:
+            self.failure = self.failure or error
+            raise
+
+    def _record(self) -> object:
+        entry = self._entry
+        record = entry.record
+        if entry.record_type and record is None:
+            raise Refused(f"The record {entry.record_type} “{entry.record_id}” no longer exists.")
+        return record
+
+    def _parameters(self) -> object:
+        if not isinstance(self._entry.parameters, dict):
+            raise Refused("The parameters are not a JSON object.")
+        try:
+            return request_page.cleaned(self._obj, self._entry.parameters)
+        except ValidationError as error:
+            raise Refused(f"The parameters are no longer valid: {' '.join(error.messages)}") from None
+
+
 def _prepare(
     entry: JobQueueEntry, info: RunInfo, supervision: Supervision
-) -> tuple[registry.RegisteredObject, Job]:
+) -> tuple[registry.RegisteredObject, Job, _Loader]:
     obj = registry.find(entry.object_type, entry.object_id)
     if obj is None:
         raise Refused(registry.not_registered(entry.object_type, entry.object_id))
     user = permissions.fresh_user(info.user_id)
     if reason := permissions.why_user_may_not_run(user, info.owner_name, obj):
         raise Refused(reason)
-    record = entry.record
-    if entry.record_type and record is None:
-        raise Refused(f"The record {entry.record_type} “{entry.record_id}” no longer exists.")
-    if not isinstance(entry.parameters, dict):
-        raise Refused("The parameters are not a JSON object.")
-    try:
-        parameters = request_page.cleaned(obj, entry.parameters)
-    except ValidationError as error:
-        raise Refused(f"The parameters are no longer valid: {' '.join(error.messages)}") from None
-    return obj, Job(
+    loader = _Loader(obj, entry)
+    job = Job(
         entry=entry,
         parameter_string=entry.parameter_string,
-        parameters=parameters,
-        record=record,
         user=user,
         attempt=info.attempt,
         scheduled_for=info.scheduled_for,
+        context=entry.context,
+        _load=loader,
         _log_entry_id=info.log_id,
         _supervision=supervision,
     )
+    return obj, job, loader
 
 
-def _call(obj: registry.RegisteredObject, job: Job) -> Outcome:
-    result, note = limits.storable_result(_with_middleware(tuple(setting("MIDDLEWARE")))(job))
+def _call(job: Job, loader: _Loader, wait_for: WaitFor) -> Outcome:
+    process = os.getpid()
+    has_failed = True
+    try:
+        with tracing.fields_on_log_records(job.entry, job.attempt):
+            returned = _with_middleware(tuple(setting("MIDDLEWARE")), wait_for)(job)
+        has_failed = False
+    finally:
+        if os.getpid() != process:
+            # A child that the job forked has come back here. The outcome is the parent's to record.
+            forks.flush_streams()
+            os._exit(has_failed)
+        if loader.failure:
+            raise loader.failure
+    result, note = limits.storable_result(returned)
     if note:
         print(note, file=sys.stderr)
     return Outcome(result=result, nothing_to_do=job._idle)
 
 
 @lru_cache(maxsize=1)
-def _with_middleware(paths: tuple[str, ...]) -> Callable[[Job], object]:
-    handler: Callable[[Job], object] = _run_object
+def _with_middleware(paths: tuple[str, ...], wait_for: WaitFor) -> Callable[[Job], object]:
+    handler: Callable[[Job], object] = partial(_run_object, wait_for)
     for path in reversed(paths):
         handler = import_string(path)(handler)
     return handler
 
 
-def _run_object(job: Job) -> object:
+def _run_object(wait_for: WaitFor, job: Job) -> object:
     obj = validation.registered_object(job.entry)
+    # Loaded now at the latest: the job must not start without them, and an async one could not query.
+    _loaded = job.record, job.parameters
     try:
         if obj.function is None:
             call_command(obj.id, *validation.command_arguments(job.parameter_string))
             return None
         result = obj.function(job)
         if inspect.isawaitable(result):
-            result = async_to_sync(_awaited)(result)
+            result = wait_for(result)
     except SystemExit as leaving:
         if leaving.code not in (0, None):
             raise
@@ -115,10 +164,6 @@ def _run_object(job: Job) -> object:
     if inspect.isgenerator(result) or inspect.isasyncgen(result):
         raise TypeError("The job is a generator, so none of its code ran. Remove its `yield`.")
     return result
-
-
-async def _awaited(awaitable: Awaitable[object]) -> object:
-    return await awaitable
 
 
 def _message(error: BaseException) -> str:

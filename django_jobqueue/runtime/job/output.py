@@ -48,7 +48,7 @@ class LogCapture(logging.Handler):
             if root.level == logging.WARNING and not root_is_configured:
                 root.setLevel(logging.INFO)
                 stack.callback(root.setLevel, logging.WARNING)
-            for logger in _loggers():
+            for logger in loggers():
                 if logger is root or not logger.propagate:
                     logger.addHandler(self)
                     stack.callback(logger.removeHandler, self)
@@ -73,20 +73,43 @@ class Capture:
         self._logging = ExitStack()
         has_handlers = bool(logging.getLogger().handlers)
         self._logging.enter_context(LogCapture(self._write).attached(root_is_configured=has_handlers))
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(pipe, 1)
-        os.dup2(pipe, 2)
+        self._console = os.dup(1), os.dup(2)
+        self._null = os.open(os.devnull, os.O_RDONLY)
+        self._stdin = sys.stdin
         self._streams = _text_stream(1), _text_stream(2)
+        self._stream_state = self._state_of_streams()
+        self._redirect(pipe, pipe)
 
-    def begin(self) -> None:
-        if any(stream.closed for stream in self._streams):
-            self._streams = _text_stream(1), _text_stream(2)
-        sys.stdout, sys.stderr = self._streams
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Around a run. Afterwards the streams are whole again, whatever the job did to them."""
         self._is_active = True
+        try:
+            yield
+        finally:
+            self._is_active = False
+            self._redirect(self._pipe, self._pipe)
 
-    def end(self) -> None:
-        self._is_active = False
+    def release(self) -> None:
+        """Send all output to the console again."""
+        self._logging.close()
+        self._redirect(*self._console)
+
+    def _redirect(self, stdout: int, stderr: int) -> None:
         forks.flush_streams()
+        for number, descriptor in enumerate((self._null, stdout, stderr)):
+            os.dup2(descriptor, number)
+        # A job's own wrapper closes the stream under it when it is dropped, so that one goes too.
+        if (sys.stdout, sys.stderr) != self._streams or self._state_of_streams() != self._stream_state:
+            self._streams = _text_stream(1), _text_stream(2)
+        sys.stdin = self._stdin
+        sys.stdout, sys.stderr = self._streams
+
+    def _state_of_streams(self) -> object:
+        try:
+            return [(each.closed, each.encoding, each.errors, each.line_buffering) for each in self._streams]
+        except ValueError:  # detached
+            return None
 
     def _write(self, line: bytes) -> None:
         if self._is_active:
@@ -94,7 +117,7 @@ class Capture:
             os.write(self._pipe, line)
 
 
-def _loggers() -> list[logging.Logger]:
+def loggers() -> list[logging.Logger]:
     root = logging.getLogger()
     return [root, *(each for each in root.manager.loggerDict.values() if isinstance(each, logging.Logger))]
 
@@ -106,7 +129,7 @@ def _text_stream(descriptor: int) -> io.TextIOWrapper:
 def _keep_console_handlers() -> None:
     """The project's own handlers go on writing to the real console."""
     consoles = {descriptor: _text_stream(os.dup(descriptor)) for descriptor in (1, 2)}
-    for handler in {handler for each in _loggers() for handler in each.handlers}:
+    for handler in {handler for each in loggers() for handler in each.handlers}:
         if isinstance(handler, logging.StreamHandler):
             with suppress(AttributeError, OSError, ValueError, KeyError):
                 handler.setStream(consoles[handler.stream.fileno()])

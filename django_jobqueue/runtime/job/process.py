@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import logging
 import multiprocessing
 import os
 import resource
@@ -11,39 +12,41 @@ import socket
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextvars import copy_context
 from types import FrameType
 from typing import Any, NamedTuple
 
-from django.db import connections as databases
-from django.db import reset_queries
-from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.signals import connection_created
 from django.utils import timezone, translation
 
-from ... import db
+from ... import db, registry, signals, tracing
 from ...conf import setting
-from ...db import transactions
 from ...exceptions import StopRequested
 from ...job import Progress
-from ...lifecycle import finish
+from ...lifecycle import run_log
 from ...lifecycle.claim import RunInfo
 from ...lifecycle.finish import Outcome
 from ...models import Cause, JobQueueEntry, tracking
-from .. import connections, forks
+from .. import forks
 from ..channel import Channel
 from ..shared_memory import JobMemory
 from . import call
+from .event_loop import EventLoop
+from .leftovers import Baseline
 from .output import Capture
+from .sessions import Sessions
+
+logger = logging.getLogger("django_jobqueue")
 
 INTERRUPT = signal.SIGUSR1
+#: How long an ending process gets for `job_process_stopping`, its reports, and what its jobs left running.
+STOPPING_SECONDS = 5.0
 
 
 class Report(NamedTuple):
     """The last message of a run."""
 
     outcome: Outcome
-    #: Whether the process should be replaced.
+    #: The process runs nothing more, and ends by itself.
     must_end: bool
 
     def as_plain_data(self) -> list[Any]:
@@ -62,17 +65,29 @@ class JobProcess:
         self._pid = os.getpid()
         self._sending = threading.Lock()
         self._interruptible = self._interrupted = False
+        self._runs = 0
+        self._sessions = Sessions()
+        self._loop = EventLoop()
+        _set_up_process()
+        signals.job_process_started.send_robust(None)
         self._capture = Capture(output)
-        self._directory = os.getcwd()
+        faulthandler.enable(2)
+        self._sessions.remember()
+        self._baseline = Baseline()
 
     def serve(self) -> None:
-        self._set_up()
-        while not self._channel.closed:
+        must_end = False
+        while not (must_end or self._channel.closed):
             for values, info in self._channel.receive():
                 report = self._run(tracking.from_row(JobQueueEntry, values, db.alias()), RunInfo(*info))
                 with self._sending:
                     self._channel.send(report.as_plain_data())
-        connections.close_all()
+                must_end = report.must_end
+        self._capture.release()
+        signals.job_process_stopping.send_robust(None)
+        forks.flush_reports()
+        self._sessions.close()
+        self._baseline.wait_for_leftovers()
 
     def report(self, progress: Progress) -> None:
         if os.getpid() == self._pid:
@@ -82,55 +97,69 @@ class JobProcess:
     def stop_requested(self) -> bool:
         return bool(self._memory.stop)
 
-    def _set_up(self) -> None:
-        _set_up_connections()
-        forks.be_first_out_of_memory()
-        faulthandler.enable(2)
-        # django-q2's workers are daemonic, which would keep jobs from using multiprocessing.
-        multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
-        os.register_at_fork(after_in_child=_default_signals)
-
     def _run(self, entry: JobQueueEntry, info: RunInfo) -> Report:
         if time.monotonic() >= self._memory.deadline:
             # The worker was frozen since its claim, and the entry may be someone else's now.
             return Report(Outcome(cause=Cause.LOST, message="The lease ended before the job started."), False)
+        self._runs += 1
+        # Time zone, language, URLconf and all else that lives in context variables ends with the copy.
+        outcome = copy_context().run(self._perform, entry, info)
+        reason = self._reset() or self._limit_reached(entry)
+        if reason:
+            logger.debug("The job process is replaced after %r, because of %s.", entry.description, reason)
+        if self._memory.stop:
+            forks.flush_reports()
+        return Report(outcome, bool(reason))
+
+    def _perform(self, entry: JobQueueEntry, info: RunInfo) -> Outcome:
         # Set for each run, because a job may have installed handlers of its own.
         signal.signal(INTERRUPT, self._interrupt)
         signal.signal(signal.SIGTERM, self._note_signal)
         signal.signal(signal.SIGINT, self._note_signal)
-        _check_connections_again()
-        self._capture.begin()
-        self._interruptible = True
-        try:
-            outcome, error = call.perform(entry, info, self)
-            self._interruptible = False
-        except StopRequested as late:
-            outcome = Outcome(cause=Cause.STOPPED)
-            error = late
-        if os.getpid() != self._pid:
-            os._exit(1 if outcome.cause else 0)
-        self._capture.end()
-        left_open = self._reset()
-        if self._interrupted:
-            outcome = Outcome(cause=Cause.STOPPED, call_stack=outcome.call_stack)
-        elif left_open and not outcome.cause:
-            message = "The job left a transaction open, so its writes were rolled back."
-            outcome = Outcome(cause=Cause.EXCEPTION, message=message)
-        if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
-            finish.log_failure(entry, info.attempt, outcome, error)
-        must_end = left_open or _is_too_large()
-        if must_end or self._memory.stop:
-            forks.flush_reports()
-        return Report(outcome, must_end)
+        with tracing.Run(entry, info.attempt) as trace:
+            outcome, error = self._call(entry, info)
+            if self._interrupted:
+                outcome = Outcome(cause=Cause.STOPPED, call_stack=outcome.call_stack)
+            elif not outcome.cause and self._sessions.has_open_transaction():
+                message = "The job left a transaction open, so its writes were rolled back."
+                outcome = Outcome(cause=Cause.EXCEPTION, message=message)
+            trace.ended(outcome.cause, outcome.message, error)
+            if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED):
+                # First, because a log handler may write to the database.
+                self._sessions.reset()
+                run_log.log_failure(entry, info.attempt, outcome, error)
+        return outcome
 
-    def _reset(self) -> bool:
-        """Undo what the next job must not inherit. Says whether a transaction was left open."""
-        left_open = _reset_connections()
-        timezone.deactivate()
-        translation.deactivate()
-        with suppress(OSError):
-            os.chdir(self._directory)
-        return left_open
+    def _call(self, entry: JobQueueEntry, info: RunInfo) -> tuple[Outcome, BaseException | None]:
+        with self._capture.active(), self._baseline.restored():
+            self._interruptible = True
+            try:
+                performed = call.perform(entry, info, self, wait_for=self._loop.wait_for)
+                self._interruptible = False
+            except StopRequested as late:
+                performed = Outcome(cause=Cause.STOPPED), late
+            self._loop.end_run()
+        return performed
+
+    def _reset(self) -> str:
+        """Returns what could not be reset, if anything."""
+        try:
+            self._baseline.adopt(self._loop.thread)
+            self._baseline.wait_for_threads()
+            self._sessions.reset()
+            if self._sessions.were_replaced():
+                return "database connections"
+            return "an asyncio task" if self._loop.lost_a_task else self._baseline.change()
+        except Exception as error:  # such as too many open files to look; the outcome must still be sent
+            return repr(error)
+
+    def _limit_reached(self, entry: JobQueueEntry) -> str:
+        obj = registry.find(entry.object_type, entry.object_id)
+        if obj and obj.fresh_process:
+            return "fresh_process"
+        if self._runs == setting("MAX_JOBS_PER_PROCESS"):
+            return "MAX_JOBS_PER_PROCESS"
+        return "MAX_JOB_MEMORY_MB" if _is_too_large() else ""
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         if self._interruptible and self._memory.stop and not self._sending.locked():
@@ -144,6 +173,16 @@ class JobProcess:
         self._memory.signalled_at = time.monotonic()
 
 
+def _set_up_process() -> None:
+    forks.be_first_out_of_memory()
+    # django-q2's workers are daemonic, which would keep jobs from using multiprocessing.
+    multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
+    os.register_at_fork(after_in_child=_default_signals)
+    # The worker may have run the project's receivers or tasks before it forked.
+    timezone.deactivate()
+    translation.deactivate()
+
+
 def _default_signals() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -153,42 +192,3 @@ def _is_too_large() -> bool:
     limit = setting("MAX_JOB_MEMORY_MB")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return limit is not None and peak > limit * 2**20
-
-
-def _set_up_connections() -> None:
-    connections.keep_open()
-    connection_created.connect(_configure)
-
-
-def _check_connections_again() -> None:
-    for connection in databases.all(initialized_only=True):
-        # The server may have restarted since the last job; this pings it before the first query.
-        vars(connection).update(health_check_enabled=True, health_check_done=False)
-
-
-def _reset_connections() -> bool:
-    """Says whether a transaction was left open."""
-    left_open = False
-    for connection in databases.all(initialized_only=True):
-        try:
-            left_open |= _in_transaction(connection)
-        except connection.Database.Error:  # type: ignore[attr-defined]
-            connection.errors_occurred = True
-        if (
-            left_open
-            or connection.errors_occurred
-            or connection.autocommit != connection.settings_dict["AUTOCOMMIT"]
-        ):
-            transactions.disconnect(connection)
-    reset_queries()
-    return left_open
-
-
-def _configure(connection: BaseDatabaseWrapper, **kwargs: object) -> None:
-    db.backend(connection).configure_for_jobs(holds_queue=connection.alias == db.alias())
-
-
-def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
-    if connection.in_atomic_block:
-        return True
-    return connection.connection is not None and db.backend(connection).in_raw_transaction()

@@ -11,7 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from ... import tracing
 from ...job import Progress
+from ...lifecycle import run_log
 from ...lifecycle.claim import Run
 from ...lifecycle.finish import Outcome
 from ...models import Cause, JobQueueEntry, JobQueueLogEntry
@@ -44,6 +46,7 @@ class InlineRun(ABC):
         finally:
             outcome.progress = self.progress
             self.record(outcome)
+            run_log.log_end(self.run.entry, self.run.info.attempt, outcome)
         return error
 
     def report(self, progress: Progress) -> None:
@@ -92,7 +95,10 @@ class _LeasedRun(InlineRun):
         with self._sender, self._receiver:
             child = forks.start(partial(self._renew_lease, os.getpid()))
             try:
-                return call.perform(self.run.entry, self.run.info, self)
+                with tracing.Run(self.run.entry, self.run.info.attempt) as trace:
+                    outcome, error = call.perform(self.run.entry, self.run.info, self)
+                    trace.ended(outcome.cause, outcome.message, error)
+                return outcome, error
             finally:
                 forks.kill(child)
                 forks.reap(child)

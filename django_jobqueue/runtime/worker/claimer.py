@@ -13,7 +13,7 @@ from django.db import Error
 
 from ... import clock, db
 from ...db import run_notes, transactions
-from ...lifecycle import claim, express, finish, lanes, receivers
+from ...lifecycle import claim, express, finish, lanes, receivers, run_log
 from ...lifecycle.claim import NoRun, Run
 from ...lifecycle.finish import Outcome
 from ...models import Cause, JobQueueEntry, JobQueueLogEntry, LogStatus
@@ -119,7 +119,7 @@ def record(run: Run, outcome: Outcome) -> JobQueueEntry | None:
         disown(run)
         raise
     if entry and outcome.cause not in _NOT_FOR_THE_WORKER_TO_LOG and not outcome.requeue:
-        finish.log_failure(run.entry, run.info.attempt, outcome)
+        run_log.log_failure(run.entry, run.info.attempt, outcome)
     return entry
 
 

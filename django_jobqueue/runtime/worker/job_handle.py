@@ -14,7 +14,7 @@ from .. import forks
 from ..channel import Channel
 from ..job import watchdog
 from ..job.output import OutputBuffer
-from ..job.process import INTERRUPT, JobProcess
+from ..job.process import INTERRUPT, STOPPING_SECONDS, JobProcess
 from ..job.watchdog import Death
 from ..shared_memory import JobMemory
 
@@ -40,6 +40,8 @@ class JobHandle:
         self.memory = JobMemory()
         self.death: Death | None = None
         self.output = OutputBuffer()
+        self.has_run = False
+        self._is_ending = False
         self._job_pid: int | None = None
         control, far_control = socket.socketpair()
         channel, far_channel = socket.socketpair()
@@ -57,9 +59,10 @@ class JobHandle:
     def is_usable(self) -> bool:
         if self.death is None:
             self.wait(0)
-        return self.death is None and not self._channel.closed and not self.memory.signalled_at
+        return not (self.death or self._is_ending or self._channel.closed or self.memory.signalled_at)
 
     def begin(self, request: object, deadline: float) -> None:
+        self.has_run = True
         self.output = OutputBuffer()
         self.memory.stop = 0
         self.memory.deadline = deadline
@@ -105,12 +108,17 @@ class JobHandle:
                 forks.kill(self._watchdog_pid)
         return messages
 
+    def end(self) -> None:
+        """Let an idle job process exit by itself. The watchdog kills it if it does not."""
+        if not self._is_ending:
+            self._is_ending = True
+            self.memory.deadline = time.monotonic() + STOPPING_SECONDS
+            with suppress(OSError):
+                self._channel.socket.shutdown(socket.SHUT_WR)
+
     def close(self) -> None:
-        """Let an idle job process exit by itself, and kill it if it does not."""
-        with suppress(OSError):
-            self._channel.socket.shutdown(socket.SHUT_WR)
-        patience = time.monotonic() + _KILL_PATIENCE
-        while self.death is None and time.monotonic() < patience:
+        self.end()
+        while self.death is None and time.monotonic() < self.memory.deadline:
             self.wait(0.1)
         self.kill()
         forks.reap(self._watchdog_pid)

@@ -5,15 +5,15 @@ import os
 import time
 from uuid import UUID
 
-from ... import db
+from ... import db, registry
 from ...db import transactions
-from ...lifecycle import lanes
+from ...lifecycle import lanes, run_log
 from ...lifecycle.claim import NoRun, Run
 from ...lifecycle.finish import Outcome
 from ...models import JobQueueEntry
 from ..shared_memory import NEVER
 from . import supervisor
-from .claimer import Claimer
+from .claimer import Claimer, disown
 from .job_handle import JobHandle
 
 logger = logging.getLogger("django_jobqueue")
@@ -28,6 +28,7 @@ class Worker:
     def __init__(self, claimant: lanes.Claimant) -> None:
         self.claimer = Claimer(claimant, self.may_start)
         self._job: JobHandle | None = None
+        self._ending_job: JobHandle | None = None
         self._turn_ends = NEVER
 
     def may_start(self) -> bool:
@@ -66,9 +67,9 @@ class Worker:
         return worked
 
     def close(self) -> None:
-        job = self._job
-        self._job = None
-        if job:
+        jobs = self._ending_job, self._job
+        self._ending_job = self._job = None
+        for job in filter(None, jobs):
             job.close()
 
     def _ready_job(self) -> JobHandle:
@@ -77,9 +78,26 @@ class Worker:
             self._job = JobHandle()
         return self._job
 
+    def _job_for(self, run: Run) -> JobHandle:
+        obj = registry.find(run.entry.object_type, run.entry.object_id)
+        if self._job and not (obj and obj.fresh_process and self._job.has_run):
+            return self._job
+        if self._job:
+            # Not waited for, because nothing renews the run's lease meanwhile.
+            self._job.end()
+            self._ending_job = self._job
+            self._job = None
+        try:
+            self._job = JobHandle()
+        except OSError:
+            disown(run)
+            raise
+        return self._job
+
     def _run_jobs(self, run: Run | None) -> None:
         """Run the job, and each one that is claimed together with the outcome of the last."""
-        while run and (job := self._job):
+        while run:
+            job = self._job_for(run)
             self.on_start()
             started = time.monotonic()
             outcome = supervisor.Supervisor(
@@ -92,6 +110,8 @@ class Worker:
             seconds = time.monotonic() - started
             goes_on = self.may_start() and job.is_usable()
             entry, following = self.claimer.record(run, outcome, and_claim=goes_on)
+            if entry:
+                run_log.log_end(run.entry, run.info.attempt, outcome)
             self.on_end(run, outcome, entry, seconds)
             run = following
 

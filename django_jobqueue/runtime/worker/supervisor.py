@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ... import registry
+from ... import registry, tracing
 from ...db import transactions
 from ...job import Progress
 from ...lifecycle.claim import Run
@@ -59,6 +59,7 @@ class Supervisor:
         self._progress: Progress | None = None
         self._report: Report | None = None
         self._timeout_at = NEVER
+        self._started_ns = time.time_ns()
 
     def watch(self) -> Outcome:
         """Run the job. When this returns, it is over, and dead if it had to be ended."""
@@ -85,8 +86,10 @@ class Supervisor:
             self._on_tick(lease.update(self._progress, job.output))
             self._escalate(time.monotonic())
         job.memory.deadline = NEVER
-        if self._report and (self._report.must_end or self._ending):
+        if self._report and self._ending:
             job.kill()
+        elif self._report and self._report.must_end:
+            job.end()
         job.read_output()
         return self._outcome()
 
@@ -155,6 +158,10 @@ class Supervisor:
             outcome.requeue = ending.cause == Cause.SHUTDOWN and (bool(reported) or self._is_atomic())
         else:
             outcome = self._after(self._job.death or Death(None))
+        if not reported:
+            # The job process's own span died with it.
+            with tracing.Run(self._run.entry, self._run.info.attempt, self._started_ns) as trace:
+                trace.ended(outcome.cause, outcome.message)
         outcome.output = self._job.output.text()
         outcome.progress = self._progress
         return outcome

@@ -1,0 +1,182 @@
+"""The job process's database connections: each run gets them as if they were new."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+from django.contrib.contenttypes.models import ContentType
+from django.core.cache import caches
+from django.core.exceptions import SynchronousOnlyOperation
+from django.db import DatabaseError, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+
+from ... import db
+from ...db import transactions
+from ..connections import close_all, keep_open
+
+#: What a forked child got from its parent. Garbage collection would close it, and end the parent's session.
+_inherited: list[object] = []
+
+
+class Sessions:
+    def __init__(self) -> None:
+        keep_open()
+        _forget_caches()
+        self._own: list[_Session] = []
+        self._connected: dict[BaseDatabaseWrapper, threading.Thread] = {}
+        connection_created.connect(self._on_connect, weak=False)
+        os.register_at_fork(after_in_child=self._forget_inherited)
+
+    def remember(self) -> None:
+        """Take the connections' present state as the one that each run starts with."""
+        self.close()
+        self._own = [_Session(connection) for connection in connections.all()]
+        # Made here, outside any run's context, so that all runs share them.
+        with suppress(Exception):
+            caches.all()
+
+    def has_open_transaction(self) -> bool:
+        return any(_in_transaction(session.connection) for session in self._own)
+
+    def reset(self) -> None:
+        for session in self._own:
+            session.reset()
+        self._close_those_of_ended_threads()
+
+    def were_replaced(self) -> bool:
+        return connections.all() != [session.connection for session in self._own]
+
+    def close(self) -> None:
+        close_all()
+        for session in self._own:
+            session.close_spare()
+
+    def _close_those_of_ended_threads(self) -> None:
+        for connection, thread in list(self._connected.items()):
+            if not thread.is_alive():
+                del self._connected[connection]
+                connection.inc_thread_sharing()
+                transactions.disconnect(connection)
+
+    def _on_connect(self, connection: BaseDatabaseWrapper, **kwargs: object) -> None:
+        self._connected[connection] = threading.current_thread()
+        db.backend(connection).configure_for_jobs(holds_queue=connection.alias == db.alias())
+
+    def _forget_inherited(self) -> None:
+        for session in self._own:
+            _inherited.append(session.spare)
+            session.spare = None
+        while self._connected:
+            connection, _thread = self._connected.popitem()
+            if not db.backend(connection).is_in_memory():
+                _inherited.append(connection.connection)
+                _abandon(connection)
+        _forget_caches()
+
+
+class _Session:
+    """One alias. Between runs Django's object has no connection, and the driver's waits as a spare.
+
+    So the next run connects as Django always does, with `connection_created` and the project's receivers.
+    """
+
+    def __init__(self, connection: BaseDatabaseWrapper) -> None:
+        self.connection = connection
+        self.spare: Any = None
+        self._opened_with: object = None
+        self._set_by_opening: dict[str, Any] = {}
+        self._driver_state: object = None
+        self._open = connection.get_new_connection
+        vars(connection)["get_new_connection"] = self._spare_or_new
+        self._settings = _copied(connection.settings_dict)
+        self._attributes = _copied(vars(connection)) | {"settings_dict": connection.settings_dict}
+
+    def reset(self) -> None:
+        connection = self.connection
+        if connection.connection is not None:
+            self._keep_as_spare()
+            transactions.disconnect(connection)
+        settings = self._attributes["settings_dict"]
+        if connection.settings_dict != self._settings or settings != self._settings:
+            # It pointed at another schema or database, whose content types have other keys.
+            ContentType.objects.clear_cache()
+            settings.clear()
+            settings.update(_copied(self._settings))
+        if vars(connection) != self._attributes:
+            vars(connection).clear()
+            vars(connection).update(_copied(self._attributes), settings_dict=settings)
+
+    def close_spare(self) -> None:
+        if self.spare is not None:
+            with suppress(Exception):
+                self.spare.close()
+        self.spare = None
+
+    def _keep_as_spare(self) -> None:
+        connection = self.connection
+        backend = db.backend(connection)
+        with suppress(connection.Database.Error):  # type: ignore[attr-defined]
+            is_idle = not connection.in_atomic_block and not connection.errors_occurred
+            if is_idle and backend.driver_state() == self._driver_state and backend.reset_session():
+                self.close_spare()
+                self.spare = connection.connection
+                connection.connection = None
+
+    def _spare_or_new(self, parameters: dict[str, Any]) -> Any:
+        connection = self.connection
+        wanted = dict(parameters), dict(connection.settings_dict["OPTIONS"])
+        if self.spare is not None and wanted == self._opened_with:
+            vars(connection).update(self._set_by_opening, connection=self.spare)
+            # The server may have restarted since the last run.
+            is_usable = connection.is_usable()
+            connection.connection = None
+            if is_usable:
+                raw, self.spare = self.spare, None
+                return raw
+        self.close_spare()
+        connection.connection = self._open(parameters)
+        self._opened_with = wanted
+        self._driver_state = db.backend(connection).driver_state()
+        self._set_by_opening = {
+            name: value for name, value in vars(connection).items() if name == "isolation_level"
+        }
+        return connection.connection
+
+
+def _copied(values: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: copy(value) if isinstance(value, list | dict | set | deque) else value
+        for name, value in values.items()
+    }
+
+
+def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
+    if connection.in_atomic_block:
+        return True
+    try:
+        return connection.connection is not None and db.backend(connection).in_raw_transaction()
+    except connection.Database.Error:  # type: ignore[attr-defined]
+        connection.errors_occurred = True
+        return False
+
+
+def _abandon(connection: BaseDatabaseWrapper) -> None:
+    """In a forked child: leave the session and its transaction to the parent. The next query connects."""
+    connection.connection = None
+    connection.in_atomic_block = connection.needs_rollback = False
+    # A backend that wraps Django's, such as django-tenants', forgets its session's state here.
+    with suppress(DatabaseError, SynchronousOnlyOperation):
+        connection.close()
+
+
+def _forget_caches() -> None:
+    _inherited.extend(caches.all(initialized_only=True))
+    for alias in caches:
+        with suppress(AttributeError):
+            del caches[alias]
