@@ -111,6 +111,12 @@ class JobQueueEntryDetailSerializer(JobQueueEntrySerializer):
             "differences",
         )
 
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        if (request := self.context.get("request")) and permissions.is_superuser(request.user):
+            fields["context"] = serializers.JSONField(read_only=True)
+        return fields
+
     def get_differences(self, entry: JobQueueEntry) -> list[str]:
         return sorted(declarations.differences(entry)) if entry.key else []
 

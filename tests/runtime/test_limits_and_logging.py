@@ -62,11 +62,13 @@ def test_every_failure_is_logged_once_and_an_exception_with_its_live_traceback(b
     type(raising).objects.filter(pk=others["refused"].pk).update(owner_name="gone")
     talker = order("talk")
     burst(overrides=TRACKED)
-    (record,) = evidence.notes("logged", raising)
+    record, end = evidence.notes("logged", raising)
+    assert (end["logger"], end["level"]) == ("django_jobqueue.runs", "INFO")
     assert (record["logger"], record["level"]) == ("django_jobqueue", "ERROR")
     assert "local_for_the_tracker" in record["innermost_locals"]
     for cause, entry in others.items():
-        (record,) = evidence.notes("logged", entry)
+        record, end = evidence.notes("logged", entry)
+        assert end["message"].endswith(cause)
         assert (record["logger"], record["level"]) == ("django_jobqueue", "ERROR")
         assert f"({cause})" in record["message"]
     assert [note["message"] for note in evidence.notes("logged") if note["logger"] == "shop"] == [
