@@ -30,7 +30,7 @@ def check_set_up(**kwargs: object) -> list[checks.CheckMessage]:
     # The later checks read the settings, so they need sound ones.
     return [*_settings(), *_apps(), *database_checks.of_vendor()] or [
         *_commands(),
-        *_middleware(),
+        *_dotted_paths(),
         *_one_database(),
         *_query_cache(),
         *_object_defaults(),
@@ -70,12 +70,13 @@ def _commands() -> Iterator[checks.Error]:
             yield _error(5, f"JOBQUEUE['COMMANDS'] lists {name!r}, which is not a management command.")
 
 
-def _middleware() -> Iterator[checks.Error]:
-    for path in setting("MIDDLEWARE"):
-        try:
-            import_string(path)
-        except ImportError as error:
-            yield _error(6, f"JOBQUEUE['MIDDLEWARE'] lists {path!r}, which cannot be imported: {error}")
+def _dotted_paths() -> Iterator[checks.Error]:
+    for key in ("MIDDLEWARE", "ENQUEUE_HOOKS"):
+        for path in setting(key):
+            try:
+                import_string(path)
+            except ImportError as error:
+                yield _error(6, f"JOBQUEUE[{key!r}] lists {path!r}, which cannot be imported: {error}")
 
 
 def _one_database() -> Iterator[checks.Error]:

@@ -28,18 +28,20 @@ def log_fields(entry: JobQueueEntry, attempt: int) -> dict[str, Any]:
 
 @contextmanager
 def fields_on_log_records(entry: JobQueueEntry, attempt: int) -> Iterator[None]:
-    usual = logging.getLogRecordFactory()
+    # Not a record factory: `extra` raises KeyError for a field that the factory has set.
+    usual = logging.Logger.makeRecord
 
     def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = usual(*args, **kwargs)
-        vars(record).update(log_fields(entry, attempt))
+        for name, value in log_fields(entry, attempt).items():
+            vars(record).setdefault(name, value)
         return record
 
-    logging.setLogRecordFactory(make_record)
+    logging.Logger.makeRecord = make_record  # type: ignore[method-assign]
     try:
         yield
     finally:
-        logging.setLogRecordFactory(usual)
+        logging.Logger.makeRecord = usual  # type: ignore[method-assign]
 
 
 def trace_context() -> dict[str, str]:

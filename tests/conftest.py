@@ -27,6 +27,7 @@ _SLOW = (
     "soak/test_soak",
     "project/packaging/",
     "admin/test_browser",
+    "admin/test_themes",
     "scenarios/",
     "compatibility/",
     "db/",

@@ -94,6 +94,11 @@ class PostgreSQL(Backend):
 
     def reset_session(self) -> bool:
         raw = self.connection.connection
+        # An unfinished `stream()` holds psycopg's lock. An unfinished `iterator()` would send CLOSE whenever
+        # it is collected, and so break the next run's transaction.
+        is_busy = self.in_raw_transaction() or (hasattr(raw, "lock") and raw.lock.locked())
+        if is_busy or self.connection._named_cursor_idx:  # type: ignore[attr-defined]
+            return False
         # A driver that prepares statements would go on calling the discarded ones.
         if not raw.autocommit or getattr(raw, "prepare_threshold", None) is not None or _is_pooled(raw):
             return False

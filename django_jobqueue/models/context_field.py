@@ -21,8 +21,8 @@ class ContextField(DeepJSONField):
 
     descriptor_class = _EmptyForNull
 
-    def pre_save(self, model_instance: Any, add: bool) -> Any:
-        return super().pre_save(model_instance, add) or None
+    def get_db_prep_save(self, value: Any, connection: Any) -> Any:
+        return super().get_db_prep_save(None if value == {} else value, connection)
 
     def deconstruct(self) -> Any:
         name, _path, args, kwargs = super().deconstruct()

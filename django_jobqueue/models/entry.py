@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db import models, router
+from django.db import models
 from django.db.models import Exists, OuterRef, Q, Subquery
 from django.db.models.base import ModelBase
 from django.utils.translation import gettext
@@ -356,9 +356,7 @@ class JobQueueEntry(tracking.Tracked):
         if not self.record_type:
             return None
         try:
-            model = apps.get_model(self.record_type)
-            # From its primary: a replica may not have a record yet that was saved just before.
-            return model._base_manager.using(router.db_for_write(model)).filter(pk=self.record_id).first()
+            return db.project_rows(apps.get_model(self.record_type)).filter(pk=self.record_id).first()
         except (LookupError, ValueError, OverflowError, ValidationError):
             return None
 

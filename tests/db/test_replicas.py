@@ -2,12 +2,13 @@
 
 import pytest
 from django.core.exceptions import ValidationError
-from django.db import connection, connections
+from django.db import connection, connections, transaction
 from django.db.backends.dummy import base as dummy
 from django.forms import modelform_factory
 
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from tests.support.driver import at, fail, fresh, next_start
+from tests.support.testapp.models import Note
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +30,15 @@ def dead_replica():
     connections["replica"] = dummy.DatabaseWrapper(dict(connection.settings_dict), "replica")
     yield f"{__name__}.Behind"
     del connections["replica"]
+
+
+def test_a_record_that_was_just_created_is_found(queue):
+    with transaction.atomic():
+        note = Note.objects.create(text="new")
+        queue.add(record=note)
+    seen = []
+    queue.run(lambda job: seen.append(job.record))
+    assert seen == [note]
 
 
 def test_closing_a_day_moves_the_entry_off_it(queue):

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.core.management import call_command
+from django.core.management.base import SystemCheckError
 
 from django_jobqueue import InvalidTransition, enqueue, enqueue_many
 from django_jobqueue.models import JobQueueEntry
@@ -101,3 +103,9 @@ def test_a_missing_record_refuses_the_run_whatever_middleware_catches(queue, set
     called = []
     queue.run(called.append)
     assert (logged(entry, "cause"), called) == (["refused"], [])
+
+
+def test_a_hook_that_cannot_be_imported_fails_the_system_check(settings):
+    settings.JOBQUEUE = {"ENQUEUE_HOOKS": ["shop.no_such_hook"]}
+    with pytest.raises(SystemCheckError, match=r"ENQUEUE_HOOKS.*no_such_hook"):
+        call_command("check")

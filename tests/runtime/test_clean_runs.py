@@ -18,7 +18,10 @@ def result(entry):
 def test_what_one_job_leaves_does_not_reach_the_next(burst):
     alone = enqueue(leftovers.look)
     pairs = {
-        name: (enqueue(leftovers.leave, parameter_string=name), enqueue(leftovers.look))
+        name: (
+            enqueue(leftovers.leave, parameter_string=name),
+            enqueue(leftovers.look, parameter_string=name),
+        )
         for name in leftovers.RESET | leftovers.REPLACED
     }
     command = burst("--workers", 1)
@@ -94,7 +97,7 @@ def test_a_process_is_told_of_its_start_and_end_and_lasts_for_so_many_runs(burst
     assert pids == [a, a, b, b, c]
     events = [(note["event"], note["pid"]) for note in evidence.notes("process")]
     assert events[:6] == [(event, pid) for pid in (a, b, c) for event in ("started", "stopping")]
-    assert len(evidence.notes("sent")) == 1
+    assert len(evidence.notes("sent")) == 3
 
 
 def test_a_receiver_that_hangs_at_the_end_is_killed(burst):

@@ -214,11 +214,13 @@ class JobQueueEntryAdmin(EditingAdmin):
             lines = [
                 tuple(filter(None, (names.get(name, name) for name in line))) for line in options["fields"]
             ]
+            if superuser and obj and obj.context and ("parameters",) in lines:
+                lines.append(("context",))
             fieldsets.append((title, {**options, "fields": lines}))
         return fieldsets
 
     def get_readonly_fields(self, request: HttpRequest, obj: Model | None = None) -> list[str]:
-        return [*super().get_readonly_fields(request, obj), "object_caption", "owner"]
+        return [*super().get_readonly_fields(request, obj), "object_caption", "owner", "context"]
 
     @admin.display(description=_("User ID"))
     def owner(self, entry: JobQueueEntry) -> str:
@@ -241,8 +243,10 @@ class JobQueueEntryAdmin(EditingAdmin):
             site = self.admin_site
             users = db_field.related_model
             if site.is_registered(users) and site.get_model_admin(users).get_search_fields(request):
-                return db_field.formfield(widget=widgets.AutocompleteSelect(db_field, site))
-            return db_field.formfield(widget=widgets.ForeignKeyRawIdWidget(db_field.remote_field, site))
+                picker: Any = widgets.AutocompleteSelect(db_field, site, using=db.alias())
+            else:
+                picker = widgets.ForeignKeyRawIdWidget(db_field.remote_field, site, using=db.alias())
+            return db_field.formfield(widget=picker, using=db.alias())
         field = super().formfield_for_dbfield(db_field, request, **kwargs)
         if field and isinstance(field.widget, widgets.RelatedFieldWidgetWrapper):
             field.widget.can_change_related = field.widget.can_delete_related = False

@@ -72,9 +72,12 @@ class _Loader:
     def __call__(self, name: str) -> object:
         try:
             return self._record() if name == "record" else self._parameters()
-        except Exception as error:
-            self.failure = self.failure or error
+        except Refused as refusal:
+            self.failure = refusal
             raise
+        except Exception as error:
+            self.failure = Refused(f"The {name} could not be loaded. {_message(error)}")
+            raise self.failure from error
 
     def _record(self) -> object:
         entry = self._entry

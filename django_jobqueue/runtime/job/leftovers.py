@@ -29,9 +29,9 @@ from .output import loggers
 #: Cached clients keep sockets open. More than this many are taken for a leak.
 _SPARE_DESCRIPTORS = 32
 _THREAD_SECONDS = 0.05
-_CHILD_SECONDS = 1.0
-#: Their threads send reports, and serve every run.
-_REPORTERS = ("sentry", "opentelemetry")
+_LEFTOVER_SECONDS = 2.0
+#: Their threads report on runs, and serve them all.
+_REPORTERS = ("sentry", "opentelemetry", "tqdm")
 
 _LIMITS = (
     resource.RLIMIT_NOFILE,
@@ -99,6 +99,7 @@ class Baseline:
         self._state = {name: read() for name, read in _STATE.items()}
         self._had_running_loop = False
         self._loggers = loggers()
+        self._logger_count = len(logging.root.manager.loggerDict)
         self._logging = self._logging_state()
         self._threads = set(threading.enumerate())
         self._children = _children()
@@ -133,7 +134,7 @@ class Baseline:
         for name, read in _STATE.items():
             if read() != self._state[name]:
                 return name
-        if self._logging_state() != self._logging:
+        if self._logging_state() != self._logging or self._has_new_handlers():
             return "logging"
         if self._new_threads():
             return "a thread"
@@ -156,8 +157,10 @@ class Baseline:
 
     def wait_for_leftovers(self) -> None:
         """Before the process ends: let work finish that a job has handed to a child or a thread."""
-        deadline = time.monotonic() + _CHILD_SECONDS
-        while _children() - self._children and time.monotonic() < deadline:
+        deadline = time.monotonic() + _LEFTOVER_SECONDS
+        while time.monotonic() < deadline and (
+            _children() - self._children or any(each.daemon for each in self._new_threads())
+        ):
             time.sleep(0.01)
         # As at the interpreter's exit: this ends thread pools, and joins all but daemon threads.
         threading._shutdown()  # type: ignore[attr-defined]
@@ -170,6 +173,13 @@ class Baseline:
             (each.level, each.disabled, each.propagate, *each.handlers, *each.filters)
             for each in self._loggers
         ]
+
+    def _has_new_handlers(self) -> bool:
+        """On a logger that a run has made."""
+        if len(logging.root.manager.loggerDict) == self._logger_count:
+            return False
+        new = set(loggers()).difference(self._loggers)
+        return any(not isinstance(handler, logging.NullHandler) for each in new for handler in each.handlers)
 
     def _has_other_descriptors(self) -> bool:
         descriptors = _descriptors(known=self._descriptors)
@@ -188,7 +198,7 @@ class Baseline:
 
 
 def _is_reporter(thread: threading.Thread) -> bool:
-    module = getattr(vars(thread).get("_target"), "__module__", None) or ""
+    module = getattr(vars(thread).get("_target") or thread, "__module__", None) or ""
     return thread.name.startswith(_REPORTERS) or module.startswith(_REPORTERS)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import faulthandler
 import logging
 import multiprocessing
@@ -65,6 +66,7 @@ class JobProcess:
         self._pid = os.getpid()
         self._sending = threading.Lock()
         self._interruptible = self._interrupted = False
+        self._left_transaction = False
         self._runs = 0
         self._sessions = Sessions()
         self._loop = EventLoop()
@@ -88,6 +90,7 @@ class JobProcess:
         forks.flush_reports()
         self._sessions.close()
         self._baseline.wait_for_leftovers()
+        atexit._run_exitfuncs()
 
     def report(self, progress: Progress) -> None:
         if os.getpid() == self._pid:
@@ -118,9 +121,10 @@ class JobProcess:
         signal.signal(signal.SIGINT, self._note_signal)
         with tracing.Run(entry, info.attempt) as trace:
             outcome, error = self._call(entry, info)
+            self._left_transaction = self._sessions.has_open_transaction()
             if self._interrupted:
                 outcome = Outcome(cause=Cause.STOPPED, call_stack=outcome.call_stack)
-            elif not outcome.cause and self._sessions.has_open_transaction():
+            elif not outcome.cause and self._left_transaction:
                 message = "The job left a transaction open, so its writes were rolled back."
                 outcome = Outcome(cause=Cause.EXCEPTION, message=message)
             trace.ended(outcome.cause, outcome.message, error)
@@ -147,7 +151,8 @@ class JobProcess:
             self._baseline.adopt(self._loop.thread)
             self._baseline.wait_for_threads()
             self._sessions.reset()
-            if self._sessions.were_replaced():
+            # A block that is still open may yet be left, when its generator is collected.
+            if self._left_transaction or self._sessions.were_replaced():
                 return "database connections"
             return "an asyncio task" if self._loop.lost_a_task else self._baseline.change()
         except Exception as error:  # such as too many open files to look; the outcome must still be sent
@@ -177,6 +182,8 @@ def _set_up_process() -> None:
     forks.be_first_out_of_memory()
     # django-q2's workers are daemonic, which would keep jobs from using multiprocessing.
     multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
+    # The inherited handlers are the parent's. Those that jobs register are run at the end.
+    atexit._clear()
     os.register_at_fork(after_in_child=_default_signals)
     # The worker may have run the project's receivers or tasks before it forked.
     timezone.deactivate()

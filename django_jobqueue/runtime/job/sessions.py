@@ -47,7 +47,7 @@ class Sessions:
     def reset(self) -> None:
         for session in self._own:
             session.reset()
-        self._close_those_of_ended_threads()
+        self._close_others()
 
     def were_replaced(self) -> bool:
         return connections.all() != [session.connection for session in self._own]
@@ -57,12 +57,15 @@ class Sessions:
         for session in self._own:
             session.close_spare()
 
-    def _close_those_of_ended_threads(self) -> None:
+    def _close_others(self) -> None:
+        """Those that the job made itself, and those of its ended threads."""
         for connection, thread in list(self._connected.items()):
-            if not thread.is_alive():
+            if thread is threading.current_thread() or not thread.is_alive():
                 del self._connected[connection]
-                connection.inc_thread_sharing()
-                transactions.disconnect(connection)
+                if connection.connection is not None:
+                    connection.inc_thread_sharing()
+                    transactions.disconnect(connection)
+                    connection.dec_thread_sharing()
 
     def _on_connect(self, connection: BaseDatabaseWrapper, **kwargs: object) -> None:
         self._connected[connection] = threading.current_thread()

@@ -14,7 +14,7 @@ from ... import db
 from ...conf import Actor
 from ...db import transactions
 from ...exceptions import InvalidTransition
-from ...lifecycle import claim, lanes
+from ...lifecycle import claim, lanes, run_log
 from ...lifecycle.claim import Run
 from ...lifecycle.finish import Outcome
 from ...models import Cause, JobQueueEntry, JobQueueLogEntry, tracking
@@ -64,6 +64,10 @@ def _supervise(run: Run, leased_after: float, on_progress: OnProgress | None) ->
     from ..worker.job_handle import JobHandle
     from . import interpreter
 
+    def record(outcome: Outcome) -> None:
+        if claimer.record(run, outcome):
+            run_log.log_end(run.entry, run.info.attempt, outcome)
+
     def on_tick(changed: bool) -> None:
         if changed and on_progress:
             with suppress(Error), db.backend().lock_timeout():
@@ -72,7 +76,7 @@ def _supervise(run: Run, leased_after: float, on_progress: OnProgress | None) ->
     try:
         job = JobHandle(interpreter.launcher(run.entry))
     except OSError as error:
-        claimer.record(run, Outcome(cause=Cause.CRASH, message=f"The job's process did not start: {error}"))
+        record(Outcome(cause=Cause.CRASH, message=f"The job's process did not start: {error}"))
         return
     watching = supervisor.Supervisor(job, run, leased_after, on_tick=on_tick)
     try:
@@ -83,7 +87,7 @@ def _supervise(run: Run, leased_after: float, on_progress: OnProgress | None) ->
         outcome = watching.abort("The caller of Run Once was interrupted.")
         raise
     finally:
-        claimer.record(run, outcome)
+        record(outcome)
         job.close()
 
 

@@ -1,6 +1,7 @@
 """Jobs that leave something in their process or session, and one that says what it finds."""
 
 import asyncio
+import atexit
 import contextvars
 import decimal
 import fcntl
@@ -69,6 +70,16 @@ def _talk_for_a_while():
         print("from another job")
 
 
+def _leave_an_iterator():
+    cycle = [Note.objects.iterator(chunk_size=1)]
+    cycle.append(cycle)
+    next(cycle[0])
+
+
+def _lock_on(other):
+    other.cursor().execute("SELECT pg_advisory_lock(7)" if other.vendor == "postgresql" else "SELECT 1")
+
+
 def _change_the_session():
     _sql("CREATE TEMPORARY TABLE scratch (n integer)", *_SESSION[connection.vendor][0])
 
@@ -78,7 +89,8 @@ _SESSION = {
     "postgresql": (
         ["SET TIME ZONE 'Asia/Tokyo'", "SELECT pg_advisory_lock(7)", "SET search_path = pg_catalog"],
         "SELECT current_setting('TimeZone') || current_setting('client_connection_check_interval')"
-        " || (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())",
+        " || (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND database ="
+        " (SELECT oid FROM pg_database WHERE datname = current_database()))",
     ),
     "mysql": (["SET @customer = 7", "SET sql_mode = ''"], "SELECT CONCAT(IFNULL(@customer, ''), @@sql_mode)"),
     "sqlite": (["PRAGMA foreign_keys = OFF"], "PRAGMA foreign_keys"),
@@ -102,11 +114,15 @@ RESET = {
     "the session": _change_the_session,
     "an execute wrapper": lambda: connection.execute_wrappers.append(lambda *arguments: 1 / 0),
     "another database": lambda: (connection.settings_dict.update(NAME="nowhere"), connection.close()),
-    "an open transaction": lambda: transaction.atomic().__enter__(),
+    "an unfinished iterator": _leave_an_iterator,
+    "a connection of its own": lambda: _lock_on(connection.copy()),
+    "a field of ours in a log record": lambda: logging.warning("mine", extra={"jobqueue_entry": "mine"}),
 }
 
 #: What costs the process.
 REPLACED = {
+    "an open transaction": lambda: transaction.atomic().__enter__(),
+    "a new logger's handler": lambda: logging.getLogger("shop.new").addHandler(logging.StreamHandler()),
     "the environment": lambda: os.environ.update(CUSTOMER="alpha"),
     "the path": lambda: sys.path.insert(0, "/alpha"),
     "the umask": lambda: os.umask(0o777),
@@ -144,6 +160,9 @@ def look(job):
     warnings.warn("only a warning", ResourceWarning, stacklevel=1)
     with transaction.atomic():
         Note.objects.create(text="looked")
+        if job.parameter_string == "an unfinished iterator":
+            gc.collect()
+        Note.objects.count()
     _sql("CREATE TEMPORARY TABLE scratch (n integer)")
     with open(evidence._path("lock"), "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -257,7 +276,11 @@ def draw(job):
 
 @codeunit("leftovers.mail")
 def finish_in_a_thread(job):
-    threading.Timer(0.3, evidence.note, ["sent"]).start()
+    for daemon in (False, True):
+        timer = threading.Timer(0.3 + daemon / 4, evidence.note, ["sent"])
+        timer.daemon = daemon
+        timer.start()
+    atexit.register(evidence.note, "sent")
 
 
 if os.environ.get("LEFTOVERS_SIGNALS"):
