@@ -33,7 +33,12 @@ def test_what_one_job_leaves_does_not_reach_the_next(burst):
     assert result(alone)
     assert {name: seen(second) for name, (_, second) in pairs.items()} == dict.fromkeys(pairs, seen(alone))
     failed = {name for name, (first, _) in pairs.items() if first.last_run.status != "success"}
-    assert failed == {"an open transaction", "a running event loop", "all descriptors"}
+    assert failed == {
+        "an open transaction",
+        "an unfinished iterator",
+        "a running event loop",
+        "all descriptors",
+    }
     kept_their_process = {
         name
         for name, (first, second) in pairs.items()

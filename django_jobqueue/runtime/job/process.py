@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import gc
 import logging
 import multiprocessing
 import os
@@ -76,6 +77,8 @@ class JobProcess:
         faulthandler.enable(2)
         self._sessions.remember()
         self._baseline = Baseline()
+        # Collections then look only at what runs have made.
+        gc.freeze()
 
     def serve(self) -> None:
         must_end = False
@@ -107,6 +110,9 @@ class JobProcess:
         self._runs += 1
         # Time zone, language, URLconf and all else that lives in context variables ends with the copy.
         outcome = copy_context().run(self._perform, entry, info)
+        if outcome.cause:
+            # A traceback keeps generators and files alive. They must not be finalised in the next run.
+            gc.collect()
         reason = self._reset() or self._limit_reached(entry)
         if reason:
             logger.debug("The job process is replaced after %r, because of %s.", entry.description, reason)

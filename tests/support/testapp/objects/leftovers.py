@@ -71,9 +71,8 @@ def _talk_for_a_while():
 
 
 def _leave_an_iterator():
-    cycle = [Note.objects.iterator(chunk_size=1)]
-    cycle.append(cycle)
-    next(cycle[0])
+    rows = Note.objects.iterator(chunk_size=1)
+    raise ValueError(next(rows))
 
 
 def _lock_on(other):
