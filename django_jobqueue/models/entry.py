@@ -231,7 +231,7 @@ class JobQueueEntry(tracking.Tracked):
         "self", verbose_name=_("Run After"), symmetrical=False, blank=True, related_name="dependents"
     )
 
-    objects = EntryQuerySet.as_manager()
+    objects = EntryQuerySet.as_manager()  # type: ignore[misc, unused-ignore]
 
     class Meta:
         verbose_name = _("Job Queue Entry")

@@ -104,7 +104,7 @@ class JobQueueLogEntry(QueueModel):
     category_slot = models.CharField(max_length=64, null=True, blank=True, editable=False)  # noqa: DJ001
     key_slot = models.CharField(max_length=190, null=True, blank=True, editable=False)  # noqa: DJ001
 
-    objects = RunQuerySet.as_manager()
+    objects = RunQuerySet.as_manager()  # type: ignore[misc, unused-ignore]
 
     class Meta:
         verbose_name = _("Job Queue Log Entry")

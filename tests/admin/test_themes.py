@@ -16,7 +16,8 @@ from tests.support.driver import Queue, fail
 from tests.support.testapp.objects.basic import noop
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.timeout(600)
+# A theme does not depend on the database, and each takes a minute.
+pytestmark = [pytest.mark.only_on("sqlite"), pytest.mark.timeout(600)]
 
 BOXES = "parts => parts.map(part => part.getBoundingClientRect().toJSON())"
 
