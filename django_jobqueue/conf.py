@@ -62,6 +62,13 @@ OPTIONS: dict[str, Option] = {
     "POLL_SECONDS": _number(1, 0.01, 3600),
     "LEASE_SECONDS": _number(60, 3, 86400),
     "SHUTDOWN_GRACE_SECONDS": _number(25, 0, _YEAR),
+    "RECEIVER_TIMEOUT_SECONDS": _or_none(
+        Option(
+            30,
+            "a number above 0, up to a year",
+            lambda value: type(value) in (int, float) and 0 < value <= _YEAR,
+        )
+    ),
     "MAX_JOB_MEMORY_MB": _or_none(_number(512, 1, 10**7)),
     "MAX_JOBS_PER_PROCESS": _or_none(_number(None, 1, 10**9, whole=True)),
     "COMMANDS": _list_of("management command names"),

@@ -34,6 +34,7 @@ def test_the_setting_is_optional(settings):
         ({"WORKERS": "2"}, "['WORKERS']"),
         ({"WORKERS": True}, "['WORKERS']"),
         ({"LEASE_SECONDS": 2}, "from 3"),
+        ({"RECEIVER_TIMEOUT_SECONDS": 0}, "above 0"),
         ({"POLL_SECONDS": float("nan")}, "['POLL_SECONDS']"),
         ({"KEEP_DAYS": -1}, "['KEEP_DAYS']"),
         ({"COMMANDS": "check"}, "['COMMANDS']"),
