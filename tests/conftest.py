@@ -195,8 +195,10 @@ def jobqueue(db):
 
 
 @pytest.fixture(scope="module")
-def _throwaway_server():
-    with {"postgresql": servers.PostgreSQL, "mysql": servers.MariaDB}[connection.vendor]() as server:
+def _throwaway_server(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock():
+        server = servers.like(connection)
+    with server:
         server.is_migrated = False
         yield server
 

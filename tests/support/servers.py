@@ -194,6 +194,8 @@ class PgBouncer(PostgreSQL):
 
 
 class MariaDB(Server):
+    PROGRAM = "mariadbd"
+
     def database(self):
         """An entry for `DATABASES`."""
         engine = "django.db.backends.mysql"
@@ -209,7 +211,7 @@ class MariaDB(Server):
 
     def command(self):
         network = [f"--bind-address={HOST}", f"--port={self.port}", f"--socket={self.directory / 'socket'}"]
-        return [program("mariadbd"), *self._options(), *network, "--innodb-flush-log-at-trx-commit=2"]
+        return [program(self.PROGRAM), *self._options(), *network, "--innodb-flush-log-at-trx-commit=2"]
 
     def answers(self):
         import MySQLdb
@@ -221,6 +223,27 @@ class MariaDB(Server):
             db.query("CREATE DATABASE IF NOT EXISTS jobqueue CHARACTER SET utf8mb4")
             return True
         return False
+
+
+class MySQL(MariaDB):
+    """Oracle's. Its `mysqld` must be on the PATH, ahead of MariaDB's link of that name."""
+
+    PROGRAM = "mysqld"
+
+    def _options(self):
+        sizes = ["--innodb-redo-log-capacity=32M", "--innodb-buffer-pool-size=64M"]
+        unused = ["--skip-log-bin", "--performance-schema=off", "--loose-mysqlx=off"]
+        return ["--no-defaults", f"--datadir={self.directory / 'data'}", *sizes, *unused]
+
+    def prepare(self):
+        self._run(program(self.PROGRAM), *self._options(), "--initialize-insecure")
+
+
+def like(connection):
+    """A server of the same make as the connection's."""
+    if connection.vendor == "postgresql":
+        return PostgreSQL()
+    return MariaDB() if connection.mysql_is_mariadb else MySQL()
 
 
 class Redis(Server):
