@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
+from django.apps import apps
 from django.core import checks
+from django.db.migrations.recorder import MigrationRecorder
 
 from .. import db, registry
+from . import json_columns
 from .base import Backend
 
 _SUPPORTED = "Use PostgreSQL 14, MariaDB 10.6, MySQL 8.0.11 or SQLite 3.31, or a later version."
+_CONVERTING_MIGRATION = ("django_jobqueue", "0002_entry_context")
 
 
 def of_vendor() -> Iterator[checks.CheckMessage]:
@@ -34,3 +38,18 @@ def of_server() -> Iterator[checks.CheckMessage]:
             hint="If a job needs that level, remove atomic=True and use transaction.atomic() inside it.",
             id="django_jobqueue.W021",
         )
+    yield from _of_json_columns()
+
+
+def _of_json_columns() -> Iterator[checks.CheckMessage]:
+    connection = db.connection()
+    for name in ("JobQueueEntry", "JobQueueLogEntry"):
+        table = apps.get_model("django_jobqueue", name)._meta.db_table
+        sql = json_columns.conversion_sql(connection, table)
+        # `migrate` checks before it migrates, and may be about to convert the table itself.
+        if sql and _CONVERTING_MIGRATION in MigrationRecorder(connection).applied_migrations():
+            yield checks.Warning(
+                f"MySQL rounds long numbers in the JSON columns of {table}.",
+                hint=f"This blocks writes while it copies the table, so run it at a quiet time: {sql}",
+                id="django_jobqueue.W022",
+            )

@@ -9,8 +9,10 @@ from uuid import UUID
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+from django.db.models.fields.json import JSONExact
 
 from .. import db
+from ..db import json_columns
 
 _last_id = 0
 
@@ -26,10 +28,22 @@ def time_ordered_id() -> UUID:
 
 
 class DeepJSONField(models.JSONField):
-    """JSON that may be nested as deep as `limits.JSON_DEPTH` on every database."""
+    """JSON that keeps its numbers, and may be nested as deep as `limits.JSON_DEPTH`, on every database."""
 
     def db_type(self, connection: BaseDatabaseWrapper) -> str | None:
-        return db.backend(connection).deep_json_type() or super().db_type(connection)
+        return json_columns.text_type(connection) or super().db_type(connection)
+
+    def get_db_prep_value(self, value: Any, connection: BaseDatabaseWrapper, prepared: bool = False) -> Any:
+        if encoder := json_columns.encoder(connection):
+            return connection.ops.adapt_json_value(value if prepared else self.get_prep_value(value), encoder)
+        return super().get_db_prep_value(value, connection, prepared)
+
+
+@DeepJSONField.register_lookup
+class SameJSON(JSONExact):
+    def process_lhs(self, compiler: Any, connection: BaseDatabaseWrapper, lhs: Any = None) -> Any:
+        sql, parameters = super().process_lhs(compiler, connection, lhs)
+        return json_columns.comparable_sql(connection, sql), parameters
 
 
 class SparseIndex(models.Index):
