@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from django.db.models.expressions import Col
+from django.db.models.lookups import IsNull
 from django.db.models.query_utils import DeferredAttribute
 
-from .columns import DeepJSONField
+from .columns import DeepJSONField, SameJSON
 
 
 class _EmptyForNull(DeferredAttribute):
@@ -13,13 +15,21 @@ class _EmptyForNull(DeferredAttribute):
         return value if instance is None or isinstance(value, dict) else {}
 
     def __set__(self, instance: Any, value: Any) -> None:
-        vars(instance)[self.field.attname] = value or None
+        own = vars(instance)
+        # Assigning what was read must not count as an edit.
+        if value != {} or own.get(self.field.attname, {}) is not None:
+            own[self.field.attname] = value
 
 
 class ContextField(DeepJSONField):
-    """Reads as `{}` where it is NULL, as it is in most rows and in all that an older release inserts."""
+    """Reads and filters as `{}` where it is NULL: in most rows, and all that an older release inserts."""
 
     descriptor_class = _EmptyForNull
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        if value is None and isinstance(expression, Col):
+            return {}
+        return super().from_db_value(value, expression, connection)
 
     def get_db_prep_save(self, value: Any, connection: Any) -> Any:
         return super().get_db_prep_save(None if value == {} else value, connection)
@@ -27,3 +37,10 @@ class ContextField(DeepJSONField):
     def deconstruct(self) -> Any:
         name, _path, args, kwargs = super().deconstruct()
         return name, "django_jobqueue.models.columns.DeepJSONField", args, kwargs
+
+
+@ContextField.register_lookup
+class _SameContext(SameJSON):
+    def __new__(cls, lhs: Any = None, rhs: Any = None) -> Any:
+        # A real `IsNull`, because `exclude()` adds "and is not NULL" to any other look-up.
+        return IsNull(lhs, True) if rhs == {} else super().__new__(cls)
