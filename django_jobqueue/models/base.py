@@ -1,9 +1,9 @@
-"""What all of the queue's models share: they and their relations are read from the primary."""
+"""What all of the queue's models share: reads from the primary, and errors that any form can show."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from django.core.exceptions import ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
 from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 from django.db.models.signals import class_prepared
@@ -19,6 +19,28 @@ class QueueModel(models.Model):
         abstract = True
         # For `refresh_from_db`, deferred fields and foreign keys to these models.
         base_manager_name = "objects"
+
+    def full_clean(
+        self,
+        exclude: Iterable[str] | None = None,
+        validate_unique: bool = True,
+        validate_constraints: bool = True,
+    ) -> None:
+        """`clean()` may blame any field, and a `ModelForm` crashes on an error for a field that it lacks.
+
+        So an error for an excluded field becomes an error of the whole row, which names the field.
+        """
+        excluded = set(exclude or ())
+        try:
+            super().full_clean(excluded, validate_unique, validate_constraints)
+        except ValidationError as error:
+            errors = error.error_dict
+            for field in self._meta.fields:
+                if field.name in excluded and field.name in errors:
+                    messages = ValidationError(errors.pop(field.name)).messages
+                    named = [ValidationError(f"{field.verbose_name}: {message}") for message in messages]
+                    errors.setdefault(NON_FIELD_ERRORS, []).extend(named)
+            raise ValidationError(errors) from None
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         # Django would look for related rows on a replica.

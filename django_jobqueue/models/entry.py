@@ -5,7 +5,7 @@ from typing import Any, Self
 from django.apps import apps
 from django.conf import settings
 from django.contrib.auth import get_user_model
-from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Exists, OuterRef, Q, Subquery
@@ -322,28 +322,6 @@ class JobQueueEntry(tracking.Tracked):
         from ..lifecycle import edit
 
         edit.check(self)
-
-    def full_clean(
-        self,
-        exclude: Iterable[str] | None = None,
-        validate_unique: bool = True,
-        validate_constraints: bool = True,
-    ) -> None:
-        """`clean()` may blame any field, and a `ModelForm` crashes on an error for a field that it lacks.
-
-        So an error for an excluded field becomes an error of the whole entry, which names the field.
-        """
-        excluded = set(exclude or ())
-        try:
-            super().full_clean(excluded, validate_unique, validate_constraints)
-        except ValidationError as error:
-            errors = error.error_dict
-            for field in self._meta.fields:
-                if field.name in excluded and field.name in errors:
-                    messages = ValidationError(errors.pop(field.name)).messages
-                    named = [ValidationError(f"{field.verbose_name}: {message}") for message in messages]
-                    errors.setdefault(NON_FIELD_ERRORS, []).extend(named)
-            raise ValidationError(errors) from None
 
     @property
     def object_number(self) -> int:

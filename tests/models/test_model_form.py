@@ -1,4 +1,4 @@
-"""A project's own `ModelForm` on the entry, with any of its fields."""
+"""A project's own `ModelForm` on an entry, a calendar or a category, with any of its fields."""
 
 from datetime import time
 
@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.forms import modelform_factory
 
 from django_jobqueue import enqueue
-from django_jobqueue.models import JobQueueEntry
+from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
 from tests.support.testapp.objects.basic import noop
 
 pytestmark = pytest.mark.django_db
@@ -77,3 +77,24 @@ def test_any_value_in_any_field_is_a_form_error_or_is_saved(daily, is_new):
                 assert set(form.errors) <= {name, "__all__"}
                 refused += 1
     assert saved and refused
+
+
+def test_a_calendars_problem_with_a_field_that_the_form_lacks_is_shown_at_the_top():
+    form = modelform_factory(JobQueueCalendar, fields=["code", "region"])({"code": "A", "region": "BY"})
+    assert form.errors == {"__all__": ["Country: A region needs its country."]}
+
+
+@pytest.mark.parametrize(
+    ("model", "stored"), [(JobQueueCalendar, {"country": "DE", "region": "BY"}), (JobQueueCategory, {})]
+)
+def test_any_value_in_any_field_of_the_set_up_is_a_form_error_or_is_saved(model, stored):
+    outcomes = set()
+    for name in [field.name for field in model._meta.fields if field.editable]:
+        for text in [*TYPED, "FR", "[[1]]", '{"a": 1}', "null"]:
+            instance = model(code="A", **stored)
+            instance.save()
+            form = modelform_factory(model, fields=[name])({name: text}, instance=instance)
+            if form.is_valid():
+                form.save()
+            outcomes.add(form.is_valid())
+    assert outcomes == {True, False}
