@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db.models.expressions import Col
 from django.db.models.lookups import IsNull
 from django.db.models.query_utils import DeferredAttribute
 
@@ -15,21 +14,13 @@ class _EmptyForNull(DeferredAttribute):
         return value if instance is None or isinstance(value, dict) else {}
 
     def __set__(self, instance: Any, value: Any) -> None:
-        own = vars(instance)
-        # Assigning what was read must not count as an edit.
-        if value != {} or own.get(self.field.attname, {}) is not None:
-            own[self.field.attname] = value
+        vars(instance)[self.field.attname] = value or None
 
 
 class ContextField(DeepJSONField):
     """Reads and filters as `{}` where it is NULL: in most rows, and all that an older release inserts."""
 
     descriptor_class = _EmptyForNull
-
-    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
-        if value is None and isinstance(expression, Col):
-            return {}
-        return super().from_db_value(value, expression, connection)
 
     def get_db_prep_save(self, value: Any, connection: Any) -> Any:
         return super().get_db_prep_save(None if value == {} else value, connection)

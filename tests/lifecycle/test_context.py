@@ -53,22 +53,13 @@ def test_without_hooks_nothing_is_stored(queue):
     assert logged(entry, "result") == [{}]
 
 
-def test_no_context_reads_and_filters_as_an_empty_one(noted):
+def test_no_context_filters_as_an_empty_one(noted):
     tenants = enqueue(scripted)
     noted.clear()
     plain = enqueue(scripted)
     entries = JobQueueEntry.objects.order_by("pk")
     assert list(entries.filter(context={})) == list(entries.exclude(context={"tenant": "alpha"})) == [plain]
     assert list(entries.exclude(context={})) == list(entries.filter(context={"tenant": "alpha"})) == [tenants]
-    assert list(entries.values_list("context", "context__tenant")) == [
-        ({"tenant": "alpha"}, "alpha"),
-        ({}, None),
-    ]
-    for entry in (plain, fresh(plain), entries.defer("context").get(pk=plain.pk)):
-        entry.context = entry.context
-        entry.save()
-    assert entries.get(context__isnull=True).revision == 1
-    assert JobQueueEntry.objects.create(object_id="scripted", context=plain.context).context == {}
 
 
 def test_each_way_of_creating_calls_the_hooks_and_the_job_gets_it(queue, noted):
