@@ -14,6 +14,8 @@ _PROJECTS_CHOICE = (
     "django/contrib/sessions/backends/db.py",
     "django_jobqueue/lifecycle/request_page.py",
     "django_jobqueue/reports/tables.py",
+    # An async job's query, which runs in a thread that has none of the job's frames.
+    "asgiref/sync.py",
     # They stream those querysets.
     "django_jobqueue/db/mysql.py",
     "django_jobqueue/db/sqlite.py",
