@@ -180,7 +180,7 @@ def _parameters(source: JobQueueEntry | JobQueueLogEntry, masker: Masker) -> Ite
     if source.parameter_string:
         yield _("Parameter String: %s") % limits.bounded(masker.text(source.parameter_string), 500)
     if source.parameters:
-        yield _("Parameters: %s") % limits.bounded(masker.parameters(), 1000)
+        yield _("Parameters: %s") % masker.parameters()
 
 
 def _link(page: str, *arguments: Any) -> Iterator[str]:
