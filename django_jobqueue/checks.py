@@ -15,10 +15,13 @@ from django.db import router
 from django.utils.module_loading import import_string
 
 from . import db, registry
-from .conf import OPTIONS, setting
+from .conf import OPTIONS, ROUTE_OPTIONS, setting
 from .db import checks as database_checks
 from .lifecycle import validation
+from .models import JobQueueCategory
 from .models.report_storage import private_storage
+
+_CODE_LENGTH = JobQueueCategory._meta.pk.max_length or 0
 
 
 def _error(number: int, message: str, hint: str | None = None) -> checks.Error:
@@ -54,8 +57,31 @@ def _settings() -> Iterator[checks.Error]:
             hint = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(OPTIONS)}."
             yield _error(2, f"JOBQUEUE has no key {key!r}.", hint)
         elif not OPTIONS[key].accepts(value):
-            shown = "" if key in ("ALERT_URLS", "MONITOR_TOKEN") else f", not {value!r}"
+            shown = "" if key in ("ALERT_URLS", "ALERT_ROUTES", "MONITOR_TOKEN") else f", not {value!r}"
             yield _error(3, f"JOBQUEUE[{key!r}] must be {OPTIONS[key].expected}{shown}.")
+        elif key == "ALERT_ROUTES":
+            for code, route in value.items():
+                yield from _route(code, route)
+
+
+def _route(code: object, route: object) -> Iterator[checks.Error]:
+    """A URL is a secret, and may have been put anywhere by mistake, so only a sound code is quoted."""
+    hint = 'For example: {"FINANCE": {"emails": ["cfo@example.com"], "urls": []}}'
+    if (
+        not isinstance(code, str)
+        or not 0 < len(code) <= _CODE_LENGTH
+        or code != code.strip()
+        or "://" in code
+    ):
+        yield _error(3, "Each key of JOBQUEUE['ALERT_ROUTES'] must be the code of a category.", hint)
+        return
+    name = f"JOBQUEUE['ALERT_ROUTES'][{code!r}]"
+    if not isinstance(route, dict) or route.keys() - ROUTE_OPTIONS.keys():
+        yield _error(3, f"{name} must be a dict with no other keys than 'emails' and 'urls'.", hint)
+        return
+    for key, value in route.items():
+        if not ROUTE_OPTIONS[key].accepts(value):
+            yield _error(3, f"{name}[{key!r}] must be {ROUTE_OPTIONS[key].expected}.", hint)
 
 
 def _apps() -> Iterator[checks.Error]:

@@ -55,6 +55,12 @@ def _list_of(what: str, accepts: Callable[[Any], bool] = _is_text) -> Option:
     )
 
 
+#: The keys of one route in `ALERT_ROUTES`.
+ROUTE_OPTIONS = {
+    "emails": _list_of("email addresses", _is_address),
+    "urls": _list_of("Apprise URLs", _is_url),
+}
+
 _YEAR = 365 * 86400
 
 OPTIONS: dict[str, Option] = {
@@ -75,8 +81,9 @@ OPTIONS: dict[str, Option] = {
     "MIDDLEWARE": _list_of("dotted paths"),
     "ENQUEUE_HOOKS": _list_of("dotted paths"),
     "KEEP_DAYS": _or_none(_number(90, 0, 36500, whole=True)),
-    "ALERT_EMAILS": _list_of("email addresses", _is_address),
-    "ALERT_URLS": _list_of("Apprise URLs", _is_url),
+    "ALERT_EMAILS": ROUTE_OPTIONS["emails"],
+    "ALERT_URLS": ROUTE_OPTIONS["urls"],
+    "ALERT_ROUTES": Option({}, "a dict of category codes and routes", lambda value: isinstance(value, dict)),
     "SITE_URL": _or_none(Option(None, "an address such as https://erp.example.com", _is_url)),
     "LATE_AFTER_SECONDS": _or_none(_number(900, 1, _YEAR)),
     "MONITOR_TOKEN": _or_none(Option(None, "a text", _is_text)),

@@ -1,5 +1,7 @@
 """What surrounds every page: its tabs, its banners and its time zone."""
 
+from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -21,6 +23,7 @@ from .paging import Count, capped_counts
 
 #: They replace the admin's markup and stylesheets, so the console brings its own.
 _THEMES = ("unfold", "grappelli", "jazzmin")
+_MOST_UNREAD = 99
 
 
 def admin_url(site: AdminSite, model: type[Model], page: str, *args: Any) -> str:
@@ -78,9 +81,7 @@ class Frame:
             if may_view(self.site, self.request, model)
         }
         admins = {model: self.site.get_model_admin(model) for model in pages}
-        unread = capped_counts(
-            {model: own.unread(self.request) for model, own in admins.items() if hasattr(own, "unread")}, 99
-        )
+        unread = self._unread(admins)
         tabs = []
         if hasattr(admins.get(models.JobQueueEntry), "overview_view"):
             url = admin_url(self.site, models.JobQueueEntry, "overview")
@@ -90,6 +91,20 @@ class Frame:
             current = model is self.model_admin.model and not elsewhere
             tabs.append(Tab(label, admin_url(self.site, model, "changelist"), current, unread.get(model)))
         return tabs
+
+    def _unread(self, admins: Mapping[Any, Any]) -> dict[type[Model], Count]:
+        parts = {
+            (model, number): rows
+            for model, own in admins.items()
+            if hasattr(own, "unread")
+            for number, rows in enumerate(own.unread(self.request))
+        }
+        totals: Counter[type[Model]] = Counter()
+        for (model, _number), count in capped_counts(parts, _MOST_UNREAD + 1).items():
+            totals[model] += count.number
+        return {
+            model: Count(min(total, _MOST_UNREAD), total > _MOST_UNREAD) for model, total in totals.items()
+        }
 
     @cached_property
     def runners(self) -> list[models.JobQueueRunner]:

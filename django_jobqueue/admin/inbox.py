@@ -5,17 +5,18 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model, QuerySet
+from django.db.models import Exists, Model, OuterRef, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.template.defaultfilters import filesizeformat
 from django.urls import URLPattern
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, notifications, reports
+from .. import clock, db, notifications, reports
 from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport
+from ..reports import inbox
 from ..templatetags import jobqueue_console as show
 from .base import ReadOnlyAdmin
 from .frame import may_view
@@ -59,17 +60,21 @@ class InboxAdmin(ReadOnlyAdmin):
     def own(self, request: HttpRequest) -> QuerySet[Any]:
         return self.get_queryset(request).filter(user=request.user.pk).order_by()
 
-    def unread(self, request: HttpRequest) -> QuerySet[Any]:
-        return self.own(request).filter(read_at=None)
+    def unread(self, request: HttpRequest) -> list[QuerySet[Any]]:
+        """Each is counted by itself, so that each can use an index."""
+        return [self.own(request).filter(read_at=None)]
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         for row in rows:
             row.is_new = row.read_at is None and row.user_id == request.user.pk
 
+    def mark(self, request: HttpRequest, queryset: QuerySet[Any]) -> int:
+        """Only the viewer's own: another's must stay new to them."""
+        return queryset.filter(user=request.user.pk, read_at=None).update(read_at=clock.stored_now())
+
     @admin.action(description=_("Mark as read"), permissions=["view"])
     def mark_as_read(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
-        """Only the viewer's own: another's must stay new to them."""
-        count = queryset.filter(user=request.user.pk, read_at=None).update(read_at=clock.stored_now())
+        count = self.mark(request, queryset)
         text = ngettext("%d of yours was marked as read.", "%d of yours were marked as read.", count)
         self.message_user(request, text % count, messages.SUCCESS)
 
@@ -82,14 +87,20 @@ class InboxAdmin(ReadOnlyAdmin):
 
 
 class JobQueueReportAdmin(InboxAdmin):
-    list_display = ("report", "download", "created", "owner")
+    list_display = ("report", "download", "created", "owner", "mail")
     list_display_links = None
     list_filter = (UnreadFilter,)
     list_select_related = ("user",)
     search_fields = ("description", "file_name")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[JobQueueReport]:
-        return reports.readable_by(request.user)
+        mails = db.rows(JobQueueNotification).filter(report=OuterRef("pk"))
+        return reports.readable_by(request.user).annotate(is_mailed=Exists(mails))
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        super().prepare_rows(request, rows)
+        # A very long list on SQLite is read without the annotation.
+        prefetch_related_objects([row for row in rows if getattr(row, "is_mailed", True)], inbox.mails())
 
     def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
         return request.user.is_active
@@ -116,6 +127,11 @@ class JobQueueReportAdmin(InboxAdmin):
     def owner(self, report: JobQueueReport) -> str | None:
         return report.user.get_username() if report.user else None
 
+    @admin.display(description=_("Delivery"))
+    def mail(self, report: Any) -> str | None:
+        mails = ((mail.recipient, _delivery(mail)) for mail in getattr(report, "mails", ()))
+        return format_html_join("", "<div>{}: {}</div>", mails) or None
+
 
 class JobQueueNotificationAdmin(InboxAdmin):
     list_display = ("message", "kind_badge", "created", "delivery")
@@ -125,6 +141,19 @@ class JobQueueNotificationAdmin(InboxAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[JobQueueNotification]:
         return notifications.visible_to(request.user)
+
+    def unread(self, request: HttpRequest) -> list[QuerySet[Any]]:
+        return [*super().unread(request), notifications.unread_without_owner(request.user)]
+
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        super().prepare_rows(request, rows)
+        if ownerless := {row.pk: row for row in rows if row.user_id is None and row.read_at is None}:
+            new = notifications.unread_without_owner(request.user).filter(pk__in=ownerless)
+            for key in new.values_list("pk", flat=True):
+                ownerless[key].is_new = True
+
+    def mark(self, request: HttpRequest, queryset: QuerySet[Any]) -> int:
+        return notifications.mark_read(request.user, queryset)
 
     def get_urls(self) -> list[URLPattern]:
         return [self.route("<int:row_id>/read/", self.read_view, "read", ("POST",)), *super().get_urls()]
@@ -137,7 +166,6 @@ class JobQueueNotificationAdmin(InboxAdmin):
         if request.method == "POST":
             raise PermissionDenied
         row = self.viewable(request, object_id)
-        self.prepare_rows(request, [row])
         return self.page(
             request,
             "notification",
@@ -145,6 +173,7 @@ class JobQueueNotificationAdmin(InboxAdmin):
             original=row,
             kind=self.kind_badge(row),
             delivery=self.delivery(row),
+            may_mark=row.read_at is None and notifications.may_mark(request.user, row),
             sees_entry=row.entry_id and may_view(self.admin_site, request, JobQueueEntry),
         )
 
@@ -160,14 +189,24 @@ class JobQueueNotificationAdmin(InboxAdmin):
 
     @admin.display(description=_("Delivery"))
     def delivery(self, row: JobQueueNotification) -> str:
-        if row.delivered_at:
-            return gettext("Sent %s") % show.relative(row.delivered_at)
-        if row.deliver_at and row.delivery_error:
-            waits = gettext("Not sent yet; next try %s") % show.relative(
-                max(clock.aware(row.deliver_at), clock.now())
-            )
-        elif row.deliver_at:
-            waits = gettext("Waiting to be sent")
-        else:
-            waits = gettext("Not sent") if row.recipient else gettext("Shown here only")
-        return show.two_lines(waits, row.delivery_error[:200])
+        return _delivery(row)
+
+
+def _delivery(row: JobQueueNotification) -> str:
+    if row.digest_at:
+        until = format_html(gettext("Waits for a digest until {time}"), time=show.when(row.digest_at))
+        return show.two_lines(until, show.relative(row.digest_at))
+    if row.delivered_at:
+        state = gettext("Sent %s") % show.relative(row.delivered_at)
+    elif row.deliver_at and row.delivery_error:
+        next_try = show.relative(max(clock.aware(row.deliver_at), clock.now()))
+        state = format_html(
+            "{} {}", show.badge(gettext("Not sent"), "warn"), gettext("Next try %s") % next_try
+        )
+    elif row.deliver_at:
+        state = gettext("Waiting to be sent")
+    elif row.recipient:
+        state = show.badge(gettext("Not sent"), "bad")
+    else:
+        state = gettext("Shown here only")
+    return show.two_lines(format_html("{}", state), row.delivery_error[:200])

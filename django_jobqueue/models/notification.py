@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -49,7 +51,7 @@ class JobQueueNotification(QueueModel):
         related_name="notifications",
         db_constraint=False,
     )
-    #: The owner that it is for; empty for `ALERT_EMAILS`, `ALERT_URLS` and `email_to`.
+    #: The owner that it is for. Empty for the settings' recipients, and for `email_to` until it is refused.
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL,
         models.SET_NULL,
@@ -67,15 +69,23 @@ class JobQueueNotification(QueueModel):
     late_for = models.DateTimeField(null=True, blank=True, editable=False)
     subject = models.CharField(_("Subject"), max_length=300)
     body = models.TextField(_("Message"))
+    #: What a digest groups by; the error is masked. Both are NULL in the rows of release 1.
+    object_name = models.TextField(null=True, blank=True, editable=False)  # noqa: DJ001
+    error = models.TextField(null=True, blank=True, editable=False)  # noqa: DJ001
     created_at = models.DateTimeField(_("Created"), default=clock.stored_now, db_index=True)
     read_at = models.DateTimeField(_("Read"), null=True, blank=True)
     #: The next try; empty once nothing is left to send.
     deliver_at = models.DateTimeField(_("Next Delivery"), null=True, blank=True)
     delivered_at = models.DateTimeField(_("Delivered"), null=True, blank=True)
     delivery_attempts = models.PositiveIntegerField(_("Delivery Attempts"), default=0)
+    #: The last failure; once delivered, why something was left out.
     delivery_error = models.TextField(_("Delivery Error"), blank=True)
     #: Set while a process is sending it. `deliver_at` is then the end of that claim.
     claim = models.UUIDField(null=True, blank=True, editable=False)
+    #: Set when its digest was refused and halved. It then goes out only with the rows of the same part.
+    part = models.UUIDField(null=True, blank=True, editable=False)
+    #: True once this very alert, or this report's mail or file, has been refused.
+    refused = models.BooleanField(null=True, blank=True, editable=False)
 
     class Meta:
         verbose_name = _("Job Queue Notification")
@@ -90,3 +100,11 @@ class JobQueueNotification(QueueModel):
 
     def __str__(self) -> str:
         return self.subject
+
+    @property
+    def digest_at(self) -> datetime | None:
+        """Until when it waits for a digest, if it does."""
+        if self.deliver_at is None or self.claim or self.delivery_error:
+            return None
+        is_put_off = clock.aware(self.deliver_at) > max(clock.aware(self.created_at), clock.now())
+        return self.deliver_at if is_put_off else None

@@ -2,21 +2,23 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from django.utils.translation import gettext as _
 
 from ..exceptions import missing_extra
-from ..models import JobQueueNotification, JobQueueReport
-from . import recipients, wording
+from ..models import JobQueueNotification
+from . import digests, failures, recipients, wording
+from .failures import ContentRefused, NotDelivered, Suspect
 
 Kind = JobQueueNotification.Kind
 
 MAIL_TIMEOUT_SECONDS = 20.0
 #: Encoded, this stays below the 25 MB that the large mail providers accept.
 LARGEST_ATTACHMENT = 15 * 2**20
-_SMTP_PERMANENT = 500
-_SMTP_TOO_LARGE = 552
+#: A failure that names no reason is taken for an outage so many times, which is about eight minutes.
+FAILURES_BEFORE_DOUBT = 8
 
 _APPRISE_TYPES: dict[str, str] = {
     Kind.FINAL_FAILURE: "failure",
@@ -27,67 +29,100 @@ _APPRISE_TYPES: dict[str, str] = {
 _LOADING = threading.Lock()
 
 
-class NotDelivered(Exception):
-    """Its message is fit to store and show."""
+def send(rows: Sequence[JobQueueNotification], *, is_known_to_filter: bool) -> str:
+    """Returns why something was left out, if anything was. Raises `NotDelivered`."""
+    if rows[-1].kind == Kind.REPORT:
+        return _send_report(rows[-1])
+    try:
+        return _send_alerts(rows)
+    except NotDelivered as failure:
+        if not _doubts_content(failure, rows):
+            raise
+        if not is_known_to_filter:
+            # If this fails too the content is not the reason, and splitting a digest would be in vain.
+            _hand_over(rows, wording.refused(rows))
+        raise ContentRefused(str(failure), permanent=failure.permanent) from None
 
 
-class Undeliverable(NotDelivered):
-    """No outage: the recipient or the attachment does not exist."""
+def _doubts_content(failure: NotDelivered, rows: Sequence[JobQueueNotification]) -> bool:
+    has_lasted = max(row.delivery_attempts for row in rows) >= FAILURES_BEFORE_DOUBT
+    return failure.suspect is not Suspect.NOTHING and (failure.permanent or has_lasted)
 
 
-def send(rows: Sequence[JobQueueNotification]) -> None:
-    last = rows[-1]
-    message = wording.digest(rows) if len(rows) > 1 else wording.Message(last.subject, last.body)
-    if last.destination.startswith(recipients.URL):
-        types = {_APPRISE_TYPES.get(row.kind, "warning") for row in rows}
-        _send_to_url(last, message, types.pop() if len(types) == 1 else "warning")
-    else:
-        _send_mail(last, message)
+def _send_alerts(rows: Sequence[JobQueueNotification]) -> str:
+    whole = digests.digest(rows) if len(rows) > 1 else wording.Message(rows[0].subject, rows[0].body)
+    if not (reason := _try_size(rows, whole)):
+        return ""
+    if len(rows) == 1 or _try_size(rows, digests.digest(rows, with_details=False)):
+        _hand_over(rows, wording.too_large(whole.subject, rows))
+    return _("Shortened. %s") % reason
 
 
-def _send_mail(row: JobQueueNotification, message: wording.Message) -> None:
-    if row.kind != Kind.REPORT:
-        _hand_to_backend(row, message)
-    elif row.report is None or row.report.size > LARGEST_ATTACHMENT or not _send_attached(row, row.report):
-        _hand_to_backend(row, wording.report_not_attached(row))
+def _try_size(rows: Sequence[JobQueueNotification], message: wording.Message) -> str:
+    """Blank if it was sent; the server's answer if it is too large."""
+    try:
+        _hand_over(rows, message)
+    except NotDelivered as failure:
+        if failure.suspect is not Suspect.SIZE:
+            raise
+        return str(failure)
+    return ""
 
 
-def _send_attached(row: JobQueueNotification, report: JobQueueReport) -> bool:
-    """False if the mail server finds it too large, as Postfix does by default from about 7 MB."""
+def _send_report(row: JobQueueNotification) -> str:
+    report = row.report
+    if report is None or report.size > LARGEST_ATTACHMENT:
+        _send_mail(row, wording.report_not_attached(row))
+        return _("Without the file, which is too large for an email.") if report else ""
     try:
         with report.file.open("rb") as file:
             attachment = (report.file_name, file.read(), _attachment_type(report.content_type))
     except FileNotFoundError:
-        raise Undeliverable(_("The report's file is no longer in the storage.")) from None
+        raise NotDelivered(_("The report's file is no longer in the storage."), permanent=True) from None
     try:
-        _hand_to_backend(row, wording.Message(row.subject, row.body), attachment)
-    except OSError as error:
-        if getattr(error, "smtp_code", None) == _SMTP_TOO_LARGE:
-            return False
-        raise
-    return True
+        _send_mail(row, wording.Message(row.subject, row.body), attachment)
+    except NotDelivered as failure:
+        if not _doubts_content(failure, [row]):
+            raise
+        _send_mail(row, wording.report_not_attached(row, is_too_large=failure.suspect is Suspect.SIZE))
+        return _("Without the file. %s") % failure
+    return ""
 
 
-def _hand_to_backend(row: JobQueueNotification, message: wording.Message, *attachments: Any) -> None:
-    from smtplib import SMTPRecipientsRefused
+def _hand_over(rows: Sequence[JobQueueNotification], message: wording.Message) -> None:
+    if rows[-1].destination.startswith(recipients.URL):
+        types = {_APPRISE_TYPES.get(row.kind, "warning") for row in rows}
+        _send_to_url(rows[-1], message, types.pop() if len(types) == 1 else "warning")
+    else:
+        _send_mail(rows[-1], message)
 
+
+def _send_mail(row: JobQueueNotification, message: wording.Message, *attachments: Any) -> None:
     from django.core import mail
 
+    # A mail program would decode what looks like an encoded word, and show other text than the user's.
+    subject = message.subject.replace("=?", "= ?")
+    headers = {"Auto-Submitted": "auto-generated"}
     email = mail.EmailMessage(
-        *message, to=[row.recipient], attachments=attachments, headers={"Auto-Submitted": "auto-generated"}
+        subject, message.body, to=[row.recipient], attachments=attachments, headers=headers
     )
     # Django 6.1 replaces get_connection() with mailers.
     backend: Any = mail.mailers.default if hasattr(mail, "mailers") else mail.get_connection()
     if getattr(backend, "timeout", 0) is None:
         backend.timeout = MAIL_TIMEOUT_SECONDS
     try:
-        sent = backend.send_messages([email])
-    except SMTPRecipientsRefused as error:
-        if all(code >= _SMTP_PERMANENT for code, _reply in error.recipients.values()):
-            raise Undeliverable(f"{type(error).__name__}: {error}") from None
-        raise
+        # Whatever goes wrong up to the login is an outage: no message has been judged yet.
+        backend.open()
+        try:
+            sent = backend.send_messages([email])
+        except Exception as error:
+            raise failures.of_mail(error) from None
+    finally:
+        # A mail that was accepted must not be sent again because the goodbye failed.
+        with suppress(Exception):
+            backend.close()
     if sent == 0:
-        raise NotDelivered(_("The email backend did not send the message."))
+        raise NotDelivered(_("The email backend did not send the message."), Suspect.CONTENT)
 
 
 def _attachment_type(content_type: str) -> str:
@@ -98,7 +133,9 @@ def _attachment_type(content_type: str) -> str:
 def _send_to_url(row: JobQueueNotification, message: wording.Message, notify_type: str) -> None:
     url = recipients.url_of(row.destination, row.recipient)
     if url is None:
-        raise Undeliverable(_("This URL is no longer in JOBQUEUE['ALERT_URLS']."))
+        raise NotDelivered(
+            _("This URL is no longer in JOBQUEUE['ALERT_URLS'] or in its route."), permanent=True
+        )
     try:
         import apprise
     except ImportError:
@@ -119,4 +156,4 @@ def _send_to_url(row: JobQueueNotification, message: wording.Message, notify_typ
     if not is_valid:
         raise NotDelivered(_("Apprise does not understand this URL."))
     if not is_sent:
-        raise NotDelivered(_("The service could not be reached, or refused the message."))
+        raise NotDelivered(_("The service could not be reached, or refused the message."), Suspect.CONTENT)

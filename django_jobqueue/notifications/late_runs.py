@@ -49,9 +49,13 @@ def alert_late_runs() -> None:
             late_for = occurrence or entry.earliest_start
             outbox.post(Kind.LATE, wording.late_start(entry), to, entry=entry, late_for=late_for)
         if len(late) > MOST_NAMED:
-            outbox.post(
-                Kind.BACKLOG, wording.backlog(MOST_NAMED), recipients.of_alert(None), late_for=due_before
-            )
+            to = recipients.of_routes([None, *_routes_with_late_starts()])
+            outbox.post(Kind.BACKLOG, wording.backlog(MOST_NAMED), to, late_for=due_before)
+
+
+def _routes_with_late_starts() -> list[str]:
+    """The backlog alert is all that they hear of entries which it leaves unnamed."""
+    return [code for code in recipients.routed_categories() if _late_starts(code)[0]]
 
 
 def _alerts(kind: Kind) -> QuerySet[JobQueueNotification]:
@@ -77,7 +81,7 @@ def _long_runs() -> list[tuple[JobQueueLogEntry, bool]]:
     return found
 
 
-def _late_starts() -> tuple[list[UUID], datetime | None]:
+def _late_starts(category: str | None = None) -> tuple[list[UUID], datetime | None]:
     """The IDs of at most `MOST_NAMED + 1` entries that are owed an alert, and the cut-off time used."""
     state = JobQueueState.current()
     now = clock.now()
@@ -87,6 +91,8 @@ def _late_starts() -> tuple[list[UUID], datetime | None]:
     if state.resumed_at and state.resumed_at > cutoff:
         return [], None
     overdue = JobQueueEntry.objects.primary().filter(earliest_start__lte=cutoff)
+    if category is not None:
+        overdue = overdue.filter(category=category)
     if backlog := _alerts(Kind.BACKLOG).order_by("created_at").last():
         if now - clock.aware(backlog.created_at) < _QUIET_AFTER_BACKLOG:
             return [], None

@@ -8,10 +8,11 @@ from typing import Any
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
-from .. import clock, db
+from .. import clock, db, limits
 from ..lifecycle import validation
 from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport, tracking
 from . import recipients, wording
+from .masking import Masker
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -41,6 +42,7 @@ def post(
             destination=recipient.destination,
             subject=message.subject,
             body=message.body,
+            object_name=wording.object_name(entry) if entry else "",
             created_at=clock.stored(now),
             deliver_at=clock.stored(_first_try(kind, entry, recipient.destination, now)),
             **columns,
@@ -94,4 +96,7 @@ def notify_of_outcome(instance: JobQueueEntry, **kwargs: object) -> None:
 def _notify(kind: Kind, entry: JobQueueEntry) -> None:
     run = entry.last_run
     to = recipients.owner(entry) if kind == Kind.SUCCESS else recipients.of_alert(entry)
-    post(kind, wording.outcome(kind, entry, run), to, entry=entry, log_entry=run)
+    masker = Masker(run or entry)
+    message = wording.outcome(kind, entry, run, masker)
+    error = masker.text(entry.error_message) if kind == Kind.FINAL_FAILURE else ""
+    post(kind, message, to, entry=entry, log_entry=run, error=limits.bounded(error, limits.ERROR_MESSAGE))

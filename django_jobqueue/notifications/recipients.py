@@ -2,15 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
-from .. import db
-from ..conf import Actor, setting
+from ..conf import setting
 from ..lifecycle import permissions
-from ..models import JobQueueEntry, JobQueueNotification
+from ..models import JobQueueEntry
 
 EMAIL = "email:"
 URL = "url:"
@@ -40,39 +39,62 @@ def owner(entry: JobQueueEntry) -> list[Recipient]:
 
 
 def of_alert(entry: JobQueueEntry | None) -> list[Recipient]:
-    """The owner, `ALERT_EMAILS` and `ALERT_URLS`, each once."""
+    """The owner first, then the route of the entry's category."""
+    if entry is None:
+        return of_routes([None])
+    return _each_once([*owner(entry), *of_routes([entry.category_id])])
+
+
+def routed_categories() -> list[str]:
+    return list(setting("ALERT_ROUTES"))
+
+
+def of_routes(categories: Iterable[str | None]) -> list[Recipient]:
+    """A category without a route has `ALERT_EMAILS` and `ALERT_URLS`."""
+    found: list[Recipient] = []
+    for category in categories:
+        emails, urls = _route(category)
+        found += [*map(email, emails), *urls]
+    return _each_once(found)
+
+
+def _each_once(recipients: Iterable[Recipient]) -> list[Recipient]:
     found: dict[str, Recipient] = {}
-    for recipient in (*(owner(entry) if entry else ()), *map(email, setting("ALERT_EMAILS")), *_alert_urls()):
+    for recipient in recipients:
         found.setdefault(recipient.destination, recipient)
     return list(found.values())
 
 
+def is_replaced_url(destination: str) -> bool:
+    return destination.startswith(URL) and all(each.destination != destination for each in _all_urls())
+
+
 def url_of(destination: str, label: str) -> str | None:
-    """After a new token or `SECRET_KEY` the digest fits no URL, and the label decides."""
-    urls = _alert_urls()
+    """After a new token or `SECRET_KEY` the digest fits no URL, and the label decides. It names the route."""
+    urls = _all_urls()
     by_digest = (url for recipient, url in urls.items() if recipient.destination == destination)
     by_label = (url for recipient, url in urls.items() if recipient.label == label)
     return next(by_digest, None) or next(by_label, None)
 
 
-def _alert_urls() -> dict[Recipient, str]:
+def _all_urls() -> dict[Recipient, str]:
+    return {to: url for category in (None, *routed_categories()) for to, url in _route(category)[1].items()}
+
+
+def _route(category: str | None) -> tuple[Sequence[str], dict[Recipient, str]]:
+    route = setting("ALERT_ROUTES").get(category)
+    if route is None:
+        return setting("ALERT_EMAILS"), _labelled(setting("ALERT_URLS"), "")
+    return route.get("emails", ()), _labelled(route.get("urls", ()), f" ({category})")
+
+
+def _labelled(urls: Iterable[str], suffix: str) -> dict[Recipient, str]:
     found = {}
     seen: Counter[str] = Counter()
-    for url in dict.fromkeys(setting("ALERT_URLS")):
+    for url in dict.fromkeys(urls):
         match = re.match(r"\s*([A-Za-z0-9+.-]{1,30})://", url)
         scheme = match[1].lower() if match else "url"
         seen[scheme] += 1
         digest = salted_hmac(_SALT, url, algorithm="sha256").hexdigest()[:32]
-        found[Recipient(f"{scheme}:// #{seen[scheme]}", URL + digest)] = url
+        found[Recipient(f"{scheme}:// #{seen[scheme]}{suffix}", URL + digest)] = url
     return found
-
-
-VIEW_ALL = "django_jobqueue.view_jobqueuenotification"
-
-
-def visible_to(user: Actor) -> QuerySet[JobQueueNotification]:
-    """The user's own notifications; with the view permission, everyone's. The newest first."""
-    rows = db.rows(JobQueueNotification).order_by("-pk")
-    if user is None or not user.is_active:
-        return rows.none()
-    return rows if permissions.has(user, VIEW_ALL) else rows.filter(user=user.pk)

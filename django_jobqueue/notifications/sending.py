@@ -11,7 +11,8 @@ from django.db import connections
 
 from .. import clock
 from ..models import JobQueueState
-from . import channels, deliveries, recipients
+from . import channels, deliveries, failures, recipients
+from .failures import NotDelivered
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -39,7 +40,7 @@ class _Round:
         self._since = clock.now()
         self._ends = time.monotonic() + _ROUND_SECONDS
         self._sending: dict[str, _Sending] = {}
-        self._outcomes: SimpleQueue[tuple[deliveries.Delivery, str, bool]] = SimpleQueue()
+        self._outcomes: SimpleQueue[tuple[deliveries.Delivery, NotDelivered | str]] = SimpleQueue()
 
     def run(self) -> None:
         self._start_sends()
@@ -48,7 +49,8 @@ class _Round:
                 self._record(*self._outcomes.get(timeout=_LOOK_SECONDS))
             for sending in list(self._sending.values()):
                 if time.monotonic() > sending.deadline and self._outcomes.empty():
-                    self._record(sending.delivery, f"No answer within {LONGEST_SEND_SECONDS:g} seconds.")
+                    silence = NotDelivered(f"No answer within {LONGEST_SEND_SECONDS:g} seconds.")
+                    self._record(sending.delivery, silence)
             self._start_sends()
 
     def _start_sends(self) -> None:
@@ -66,20 +68,23 @@ class _Round:
 
     def _send(self, delivery: deliveries.Delivery) -> None:
         try:
-            channels.send(delivery.rows)
-        except channels.NotDelivered as error:
-            self._outcomes.put((delivery, str(error), isinstance(error, channels.Undeliverable)))
+            remark = channels.send(delivery.rows, is_known_to_filter=delivery.is_known_to_filter)
+        except NotDelivered as failure:
+            self._outcomes.put((delivery, failure))
         except Exception as error:
-            self._outcomes.put((delivery, f"{type(error).__name__}: {error}", False))
+            self._outcomes.put((delivery, failures.unforeseen(error)))
         else:
-            self._outcomes.put((delivery, "", False))
+            self._outcomes.put((delivery, remark))
         finally:
             connections.close_all()  # An email backend may have opened one.
 
-    def _record(self, delivery: deliveries.Delivery, error: str, undeliverable: bool = False) -> None:
+    def _record(self, delivery: deliveries.Delivery, outcome: NotDelivered | str) -> None:
+        """Takes the failure, or the remark on a message that went out."""
         first = delivery.rows[0]
         if (sending := self._sending.get(first.destination)) and sending.delivery is delivery:
             del self._sending[first.destination]
-        if error:
-            logger.warning("A notification to %s was not delivered: %s", first.recipient, error)
-        deliveries.record(delivery, error, undeliverable=undeliverable)
+        if isinstance(outcome, NotDelivered):
+            logger.warning("A notification to %s was not delivered: %s", first.recipient, outcome)
+            deliveries.record_failure(delivery, outcome)
+        else:
+            deliveries.record_success(delivery, outcome)

@@ -1,13 +1,15 @@
 """Who may read a report, and how it is handed over."""
 
-from django.db.models import Q, QuerySet
+from typing import Any
+
+from django.db.models import Prefetch, Q, QuerySet
 from django.http import FileResponse, Http404
 from django.utils.translation import gettext as _
 
 from .. import clock, db
 from ..conf import Actor
 from ..lifecycle import permissions
-from ..models import JobQueueReport, LogStatus
+from ..models import JobQueueNotification, JobQueueReport, LogStatus
 
 
 def readable_by(user: Actor) -> QuerySet[JobQueueReport]:
@@ -16,6 +18,12 @@ def readable_by(user: Actor) -> QuerySet[JobQueueReport]:
     if user is None or not user.is_active:
         return reports.none()
     return (reports if permissions.is_superuser(user) else reports.filter(user=user.pk)).order_by("-pk")
+
+
+def mails() -> "Prefetch[Any]":
+    """Gives each report its `mails`. Whoever may read a report may see what became of them."""
+    rows = db.rows(JobQueueNotification).defer("body").order_by("pk")
+    return Prefetch("notifications", rows, to_attr="mails")
 
 
 def download_response(report: JobQueueReport, user: Actor = None) -> FileResponse:

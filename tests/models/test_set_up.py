@@ -40,6 +40,13 @@ def test_the_setting_is_optional(settings):
         ({"COMMANDS": "check"}, "['COMMANDS']"),
         ({"COMMANDS": ["chekc"]}, "'chekc', which is not"),
         ({"ALERT_EMAILS": ["nobody"]}, "['ALERT_EMAILS']"),
+        ({"ALERT_ROUTES": ["FINANCE"]}, "['ALERT_ROUTES'] must be a dict"),
+        ({"ALERT_ROUTES": {None: {}}}, "code of a category"),
+        ({"ALERT_ROUTES": {"X" * 51: {}}}, "code of a category"),
+        ({"ALERT_ROUTES": {"FINANCE": ["cfo@example.com"]}}, "['FINANCE'] must be a dict"),
+        ({"ALERT_ROUTES": {"FINANCE": {"email": ["cfo@example.com"]}}}, "than 'emails' and 'urls'"),
+        ({"ALERT_ROUTES": {"FINANCE": {"emails": "cfo@example.com"}}}, "['FINANCE']['emails']"),
+        ({"ALERT_ROUTES": {"FINANCE": {"urls": ["slack"]}}}, "['FINANCE']['urls']"),
         ({"MIDDLEWARE": ["no.such"]}, "cannot be imported"),
     ],
 )
@@ -51,6 +58,26 @@ def test_a_wrong_setting_is_named(settings, value, message):
 def test_a_wrong_secret_is_not_shown(settings):
     settings.JOBQUEUE = {"ALERT_URLS": "slack://hunter2", "MONITOR_TOKEN": b"hunter2"}
     assert "ALERT_URLS" in problems() and "hunter2" not in problems()
+
+
+@pytest.mark.parametrize(
+    "routes",
+    [
+        ["x://hunter2"],
+        {"x://hunter2": {}},
+        {"A": "x://hunter2"},
+        {"A": {"x://hunter2": []}},
+        {"A": {"urls": "x://hunter2"}},
+    ],
+)
+def test_a_url_in_a_wrong_route_is_not_shown(settings, routes):
+    settings.JOBQUEUE = {"ALERT_ROUTES": routes}
+    assert "ALERT_ROUTES" in problems() and "hunter2" not in problems()
+
+
+def test_sound_routes_pass(settings):
+    settings.JOBQUEUE = {"ALERT_ROUTES": {"A": {}, "B": {"emails": ["b@example.com"], "urls": ("x://y",)}}}
+    assert problems() == ""
 
 
 def test_users_must_share_the_database(settings):

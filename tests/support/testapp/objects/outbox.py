@@ -101,6 +101,11 @@ def bank_import(job):
         raise RuntimeError("The bank is closed.")
 
 
+@codeunit("outbox.fails_with", "Post invoice")
+def fails_with(job):
+    raise RuntimeError(job.parameters["error"])
+
+
 class Login(forms.Form):
     name = forms.CharField()
     word = forms.CharField(widget=forms.PasswordInput)
