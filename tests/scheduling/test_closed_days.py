@@ -1,8 +1,9 @@
 from datetime import date
+from itertools import count
 
 import pytest
 
-from tests.scheduling.helpers import WORKDAYS, assert_runs, at, one_off, schedule
+from tests.scheduling.helpers import BERLIN, WORKDAYS, assert_runs, at, one_off, schedule
 
 
 def is_closed(day):
@@ -62,3 +63,28 @@ def test_a_retry_is_not_held_back():
 @pytest.mark.parametrize("rule", [{"minutes": 1}, {"minutes": 1440}, {"formula": "CM"}, {"cron": "@hourly"}])
 def test_a_calendar_that_never_opens(rule, policy):
     assert schedule(is_closed=lambda day: True, on_closed_day=policy, **rule).first(at("01-04 09:00")) is None
+
+
+@pytest.mark.parametrize("policy", ["skip", "next", "previous"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"start": "07:00"},
+        {"minutes": 5},
+        {"minutes": 1440},
+        {"formula": "1D", "start": "07:00"},
+        {"cron": "* * 29 2 */7"},
+    ],
+    ids=str,
+)
+def test_a_preview_crosses_ten_closed_years_only_a_few_times(fields, policy):
+    first, reopening = date(2027, 1, 6), date(2037, 1, 6)
+    asked = count()
+
+    def is_closed(day):
+        assert next(asked) < 40_000
+        return first <= day < reopening
+
+    runs = schedule(is_closed=is_closed, on_closed_day=policy, **fields).upcoming(1000, at("01-04 09:00"))
+    assert len(set(runs)) == 1000
+    assert not any(first <= run.astimezone(BERLIN).date() < reopening for run in runs)
