@@ -16,6 +16,7 @@ from rest_framework import serializers
 
 from .. import clock, limits
 from ..lifecycle import validation
+from .formats import MOST_UNKNOWN_NAMES
 
 
 class MomentField(serializers.DateTimeField):
@@ -99,9 +100,11 @@ class ModelSerializer(serializers.ModelSerializer[Any]):
             data = {name: self._from_form(data, name) for name in data}
         if not isinstance(data, Mapping):
             raise serializers.ValidationError({"non_field_errors": [_("The body must be a JSON object.")]})
-        errors = {name: [problem] for name, value in data.items() if (problem := self._problem(name, value))}
+        known = {name: value for name, value in data.items() if name in self.fields}
+        errors = {name: [problem] for name, value in known.items() if (problem := self._problem(name, value))}
+        errors |= self._unknown_keys([name for name in data if name not in known])
         try:
-            values = super().to_internal_value({name: data[name] for name in data if name not in errors})
+            values = super().to_internal_value({name: known[name] for name in known if name not in errors})
         except serializers.ValidationError as error:
             raise serializers.ValidationError({**dict(error.detail), **errors}) from None  # type: ignore[arg-type]
         if errors:
@@ -120,10 +123,18 @@ class ModelSerializer(serializers.ModelSerializer[Any]):
                 return value
         return None if value == "" and field is not None and field.allow_null else value
 
-    def _problem(self, name: str, value: Any) -> str:
-        if name not in self.fields:
+    def _unknown_keys(self, names: list[str]) -> dict[str, list[str]]:
+        errors = {}
+        for name in names[:MOST_UNKNOWN_NAMES]:
             close = get_close_matches(name[:100], self.fields, 1)
-            return _("There is no such field.") + (" " + _("Did you mean “%s”?") % close[0] if close else "")
+            hint = " " + _("Did you mean “%s”?") % close[0] if close else ""
+            errors[name] = [_("There is no such field.") + hint]
+        if len(names) > MOST_UNKNOWN_NAMES:
+            message = _("The body has %(count)d unknown keys. Only the first %(most)d are named.")
+            errors["non_field_errors"] = [message % {"count": len(names), "most": MOST_UNKNOWN_NAMES}]
+        return errors
+
+    def _problem(self, name: str, value: Any) -> str:
         if self.fields[name].read_only and not self._is_unchanged(name, value):
             return self.read_only_message(name)
         if not self.fields[name].read_only and (problem := limits.json_problem(value)):

@@ -15,6 +15,7 @@ from django_filters import rest_framework as filters
 from .. import clock, registry
 from ..models import Cause, JobQueueNotification, LogStatus, ObjectType, Status, Trigger
 from ..models.entry import EntryQuerySet
+from .formats import MOST_UNKNOWN_NAMES
 
 
 class _MomentField(forms.DateTimeField):
@@ -140,7 +141,10 @@ class FilterBackend(filters.DjangoFilterBackend):  # type: ignore[misc]
         """A misspelt filter must not return every row. Other names may be the project's authentication's."""
         known = [*getattr(view.filterset_class, "base_filters", ()), "cursor", "page_size"]
         fields = [field.name for field in queryset.model._meta.fields]
-        for name in request.query_params.keys() - known:
+        unknown = request.query_params.keys() - known
+        if len(unknown) > MOST_UNKNOWN_NAMES:
+            raise ValidationError(_("The query has more than %d unknown parameters.") % MOST_UNKNOWN_NAMES)
+        for name in unknown:
             if name.partition("__")[0] in fields or get_close_matches(name[:100], known, 1, 0.7):
                 raise ValidationError({name: _("There is no such filter. There are: %s.") % ", ".join(known)})
         return super().filter_queryset(request, queryset, view)

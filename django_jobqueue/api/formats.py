@@ -38,6 +38,8 @@ _STATUSES = (
 )
 #: Room for the largest parameters, with every character escaped.
 _LARGEST_BODY = 8 * limits.JSON_BYTES
+#: Of a body's keys, or a query's parameters. Each costs a search for the name that may have been meant.
+MOST_UNKNOWN_NAMES = 100
 
 
 class JSONParser(parsers.BaseParser):

@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 
 from django_jobqueue.models import JobQueueEntry
+from tests.support.capped import capped
 from tests.support.rows import make_entry
 
 BAD_VALUES = [
@@ -110,3 +111,17 @@ def test_no_kind_of_field_breaks_on_any_kind_of_value(api):
         assert api.patch(url, {name: value}).status_code in (200, 400)
         assert api.post("entries/preview/", {name: value}).status_code in (200, 400)
     assert api.patch(url, {"start_within": ""}).json()["start_within"] is None
+
+
+def test_very_many_unknown_keys_are_refused_at_once(transactional_db, api):
+    body = {"prority": 1, **{f"unknown_{number}": 1 for number in range(100_000)}, "max_attempts": "many"}
+    errors = capped(lambda: api.post("entries/", body).json(), cpu_seconds=3)
+    assert errors["prority"] == ["There is no such field. Did you mean “priority”?"]
+    assert errors["non_field_errors"] == ["The body has 100001 unknown keys. Only the first 100 are named."]
+    assert errors.keys() - body.keys() == {"non_field_errors", "object_id"}
+    assert "max_attempts" in errors
+
+
+@pytest.mark.parametrize(("count", "code"), [(100, 200), (101, 400)])
+def test_a_query_may_have_only_so_many_unknown_parameters(api, count, code):
+    assert api.get("entries/", {f"x{number}": 1 for number in range(count)}).status_code == code
