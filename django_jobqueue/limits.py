@@ -14,7 +14,11 @@ CALL_STACK = 64_000
 OUTPUT = 256_000
 PROGRESS_MESSAGE = 250
 
+#: An entry's JSON columns. Code that reads many entries leaves them out.
+BULKY_ENTRY_FIELDS = ("parameters", "declaration", "context")
+
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 def is_storable(text: str) -> bool:
@@ -46,14 +50,18 @@ def json_problem(value: Any, depth: int = 0) -> str:
     if depth >= JSON_DEPTH:
         return _("it is nested deeper than %d levels") % JSON_DEPTH
     if isinstance(value, dict):
-        if not all(isinstance(key, str | int) for key in value):
-            return _("it has a key that is not text")
+        for key in value:
+            if not isinstance(key, str | int):
+                return _("it has a key that is not text")
         value = [*value, *value.values()]
-    return next(filter(None, (json_problem(item, depth + 1) for item in value)), "")
+    for item in value:
+        if problem := json_problem(item, depth + 1):
+            return problem
+    return ""
 
 
 def json_size(value: Any) -> int:
-    return len(json.dumps(value, ensure_ascii=False).encode())
+    return len(_ENCODER.encode(value).encode())
 
 
 def storable_result(value: Any) -> tuple[Any, str]:

@@ -1,7 +1,7 @@
 """New entries that are Ready from the start."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from copy import deepcopy
 from datetime import datetime
 from functools import cache, partial
@@ -12,13 +12,14 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from .. import clock, db, registry
-from ..db import transactions
+from ..db import portions, transactions
 from ..db.base import Fields
 from ..models import tracking
 from ..models.choices import Status
 from ..models.columns import time_ordered_id
 from ..models.entry import JobQueueEntry
 from . import context, edit, planning, prerequisites, receivers, status, unique_keys, validation
+from .overflow import Overflow
 
 #: Fields that change nothing else about an entry, and so can differ between copies of one.
 _INDEPENDENT = frozenset(
@@ -32,15 +33,22 @@ Built = tuple[JobQueueEntry, list[UUID]]
 
 
 def enqueue(reference: registry.ObjectReference, fields: Mapping[str, Any]) -> JobQueueEntry:
-    return _store([_build(registry.resolve(reference), fields, clock.now())])[0]
+    return _store([_build(registry.resolve(reference), fields, clock.now())], Overflow())[0]
 
 
 def enqueue_many(
     reference: registry.ObjectReference, entries: Iterable[Mapping[str, Any]]
 ) -> list[JobQueueEntry]:
+    with closing(Overflow()) as overflow:
+        built = _build_many(registry.resolve(reference), entries, overflow)
+        return _store(built, overflow) if built else []
+
+
+def _build_many(
+    obj: registry.RegisteredObject, entries: Iterable[Mapping[str, Any]], overflow: Overflow
+) -> list[Built]:
     # One time for all, so that they start in the order given.
     now = clock.now()
-    obj = registry.resolve(reference)
     built = []
     models: dict[object, tuple[dict[str, Any], list[UUID]]] = {}
     for index, fields in enumerate(entries):
@@ -50,11 +58,20 @@ def enqueue_many(
                 built.append((_copy(obj, model[0], fields), model[1]))
             else:
                 built.append(_build(obj, fields, now))
-                models[kind] = tracking.current(built[-1][0]), built[-1][1]
+                models[kind] = _shared_columns(built[-1][0], fields), built[-1][1]
         except ValidationError as error:
             error.add_note(f"In entry {index} of enqueue_many(), counted from 0.")
             raise
-    return _store(built) if built else []
+        overflow.add(built[-1][0])
+    return built
+
+
+def _shared_columns(entry: JobQueueEntry, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that each copy brings for itself, which may be large."""
+    columns = tracking.current(entry)
+    for name in _INDEPENDENT.intersection(fields):
+        del columns[name]
+    return columns
 
 
 def _kind(fields: Mapping[str, Any]) -> object:
@@ -106,7 +123,7 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
     return entry, needed
 
 
-def _store(built: list[Built]) -> list[JobQueueEntry]:
+def _store(built: list[Built], overflow: Overflow) -> list[JobQueueEntry]:
     (first, first_needs), *others = built
     is_one_statement = not (others or first_needs or first.unique_key or receivers.project_listens())
     if collected := context.collect():
@@ -115,11 +132,12 @@ def _store(built: list[Built]) -> list[JobQueueEntry]:
     holders: dict[UUID, JobQueueEntry] = {}
     # A single statement needs no transaction around it, except for the wait for SQLite's write lock.
     with nullcontext() if is_one_statement and not db.backend().has_one_writer else transactions.write():
-        _insert([entry for entry, _needed in built if not entry.unique_key])
+        _insert([entry for entry, _needed in built if not entry.unique_key], overflow)
         keyed = [entry for entry, _needed in built if entry.unique_key]
         # Two batches that share keys would deadlock if they took them in different orders.
         for entry in sorted(keyed, key=lambda each: unique_keys.digest(each.unique_key) or ""):
-            if holder := unique_keys.write_or_find_holder(entry, partial(_insert, [entry])):
+            if holder := unique_keys.write_or_find_holder(entry, partial(_insert, [entry], overflow)):
+                overflow.add_stored(holder)
                 holders[entry.pk] = holder
         new = [(entry, needed) for entry, needed in built if entry.pk not in holders] if holders else built
         link = JobQueueEntry.run_after.through
@@ -129,18 +147,25 @@ def _store(built: list[Built]) -> list[JobQueueEntry]:
             for other in needed
         ]:
             db.rows(link).bulk_create(links)
-        for entry, _needed in new:
-            receivers.send(entry)
+        for portion in _portions([entry for entry, _needed in new], overflow):
+            with overflow.restored(portion):
+                for entry in portion:
+                    receivers.send(entry)
     return [holders.get(entry.pk, entry) if holders else entry for entry, _needed in built]
 
 
-def _insert(entries: list[JobQueueEntry]) -> None:
+def _portions(entries: list[JobQueueEntry], overflow: Overflow) -> Iterable[list[JobQueueEntry]]:
+    return portions.split(entries, overflow.size_of, _ROWS_PER_INSERT)
+
+
+def _insert(entries: list[JobQueueEntry], overflow: Overflow) -> None:
     backend = db.backend()
     for entry in entries:
         tracking.mark_stored(entry)
-    for start in range(0, len(entries), _ROWS_PER_INSERT):
-        rows = [tracking.stored(entry) for entry in entries[start : start + _ROWS_PER_INSERT]]
-        backend.insert_and_wake(JobQueueEntry._meta.db_table, _columns(), rows)
+    for portion in _portions(entries, overflow):
+        with overflow.restored(portion):
+            rows = [tracking.stored(entry) for entry in portion]
+            backend.insert_and_wake(JobQueueEntry._meta.db_table, _columns(), rows)
     for entry in entries:
         entry._state.adding = False
         entry._state.db = backend.connection.alias
