@@ -1,10 +1,12 @@
 """`run_after`: entries that must succeed first."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
-from django.db.models import BooleanField, Q
+from django.db.models import BooleanField, Prefetch, Q, prefetch_related_objects
 from django.db.models.expressions import RawSQL
 from django.utils.translation import gettext as _
 
@@ -24,6 +26,9 @@ _UNMET = """
         OR (NOT needed.recurring AND needed.status <> 'finished'))
 """
 
+#: By entry, the prerequisites that the searches for circles have read inside `remembering_links`.
+_known_links: ContextVar[dict[UUID, list[UUID]] | None] = ContextVar("django_jobqueue.links", default=None)
+
 
 def met_sql(entry: str) -> str:
     """SQL that is true if the aliased entry waits for no other. A retry waits for none."""
@@ -35,15 +40,23 @@ def only_met(entries: EntryQuerySet) -> EntryQuerySet:
 
 
 def unmet(entry: JobQueueEntry) -> list[JobQueueEntry]:
+    """With what names them loaded, and the other fields deferred."""
     connection = db.connection()
     sql = f"""
-        SELECT found.* FROM django_jobqueue_jobqueueentry e
+        SELECT found.id, found.object_type, found.object_id, found.description, found.status
+        FROM django_jobqueue_jobqueueentry e
         JOIN django_jobqueue_jobqueueentry_run_after own ON own.from_jobqueueentry_id = e.id
         JOIN django_jobqueue_jobqueueentry found ON found.id = own.to_jobqueueentry_id
         WHERE e.id = %s AND EXISTS (SELECT 1 {_UNMET.format(entry="e")} AND needed.id = found.id)
         ORDER BY found.id
     """
     return list(db.rows(JobQueueEntry).raw(sql, [entry._meta.pk.get_db_prep_value(entry.pk, connection)]))
+
+
+def prefetch(entries: Sequence[JobQueueEntry]) -> None:
+    """So that `schedule_in_words` names them."""
+    needed = db.rows(JobQueueEntry).defer(*limits.BULKY_ENTRY_FIELDS)
+    prefetch_related_objects(entries, Prefetch("run_after", needed))
 
 
 def count_from_last_run(entry: JobQueueEntry) -> None:
@@ -78,29 +91,59 @@ def take_turn_to_link() -> None:
     JobQueueState.lock()
 
 
+@contextmanager
+def remembering_links() -> Iterator[None]:
+    """For a transaction that links many entries: each stored link is read once, not once per new link."""
+    token = _known_links.set({})
+    try:
+        yield
+    finally:
+        _known_links.reset(token)
+
+
 def refuse_circles(links: Collection[tuple[UUID, UUID]]) -> None:
-    if links:
-        take_turn_to_link()
-    for entry_id, prerequisite_id in links:
-        _refuse_circle(entry_id, prerequisite_id)
-
-
-def _refuse_circle(entry_id: UUID, prerequisite_id: UUID) -> None:
-    seen = set()
-    frontier = {prerequisite_id}
+    """For new (waiting, needed) pairs that all have the same entry on one side."""
+    if not links:
+        return
+    take_turn_to_link()
+    waiting = {entry_id for entry_id, _needed in links}
+    frontier = {needed for _entry_id, needed in links}
+    _forget_links_of(waiting)
+    # No chain leads back to an entry that nothing waits for, such as a new one.
+    is_awaited = db.rows(JobQueueEntry.run_after.through).filter(to_jobqueueentry__in=waiting).exists()
+    seen: set[UUID] = set()
     while frontier:
-        if entry_id in frontier:
+        if not waiting.isdisjoint(frontier):
             raise ValidationError({"run_after": _("The entries would wait for each other in a circle.")})
         seen |= frontier
-        links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=frontier)
-        frontier = set(links.values_list("to_jobqueueentry", flat=True)) - seen
+        frontier = _needed_by(frontier) - seen if is_awaited else set()
+
+
+def _needed_by(entry_ids: set[UUID]) -> set[UUID]:
+    known = _known_links.get()
+    if known is None:
+        known = {}
+    if unread := [entry_id for entry_id in entry_ids if entry_id not in known]:
+        links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=unread)
+        known.update({entry_id: [] for entry_id in unread})
+        for entry_id, needed in links.values_list("from_jobqueueentry", "to_jobqueueentry"):
+            known[entry_id].append(needed)
+    return {needed for entry_id in entry_ids for needed in known[entry_id]}
+
+
+def _forget_links_of(entry_ids: Iterable[UUID]) -> None:
+    if known := _known_links.get():
+        for entry_id in entry_ids:
+            known.pop(entry_id, None)
 
 
 def links_of(entry_id: UUID, others: Collection[UUID] | None, *, reverse: bool) -> list[tuple[UUID, UUID]]:
-    """The stored (waiting, needed) pairs of the entry with those others, or with any."""
+    """The stored (waiting, needed) pairs of the entry with those others, or with any, before they go."""
     columns = ("from_jobqueueentry", "to_jobqueueentry")
     own, other = reversed(columns) if reverse else columns
     links = db.rows(JobQueueEntry.run_after.through).filter(**{own: entry_id})
     if others is not None:
         links = links.filter(**{f"{other}__in": others})
-    return list(links.values_list(*columns))
+    found = list(links.values_list(*columns))
+    _forget_links_of(waiting for waiting, _needed in found)
+    return found

@@ -120,9 +120,8 @@ class EntryWriter:
 
     def _prerequisites(self, row: Row) -> set[UUID]:
         wanted = {self.local_ids.get(other, other) for other in row.values["run_after"]}
-        for other in wanted:
-            if not db.rows(JobQueueEntry).filter(pk=other).exists():
-                raise ValidationError({"run_after": _("No entry has the ID %s.") % other})
+        if missing := wanted - _stored(list(wanted)):
+            raise ValidationError({"run_after": _("No entry has the ID %s.") % min(missing)})
         return wanted
 
     def _flag(self, row: Row, entry: JobQueueEntry) -> bool:

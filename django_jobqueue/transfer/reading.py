@@ -17,7 +17,7 @@ from .sources import business_central, celery_beat, own_format, q2
 
 Item = TypeVar("Item")
 
-_FENCE = re.compile(r"\A\s*```\w*[\r\n]+(.*)```\s*\Z", re.DOTALL)
+_FENCE = re.compile(r"\A\s*```\w*[\r\n]++(.*)```\s*\Z", re.DOTALL)
 
 
 def read(file: IO[bytes], *, time_zone: str = "", date_order: str = "", encoding: str = "") -> Batch:

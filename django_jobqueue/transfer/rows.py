@@ -98,9 +98,11 @@ class Batch:
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stored: bool = False
+    _noted: set[str] = field(default_factory=set, init=False, repr=False)
 
     def note(self, message: str) -> None:
-        if (message := printable(message)) not in self.notes:
+        if (message := printable(message)) not in self._noted:
+            self._noted.add(message)
             self.notes.append(message)
 
     @property

@@ -34,7 +34,7 @@ def store(
         permissions.require(user, needed)
     _refuse_twins(batch.rows)
     writer = EntryWriter(batch, user, ready)
-    with transactions.write():
+    with transactions.write(), prerequisites.remembering_links():
         if any(row.values.get("run_after") for row in batch.rows):
             prerequisites.take_turn_to_link()
         for row in batch.rows:
