@@ -17,7 +17,7 @@ from django.utils.translation import gettext as _
 from .. import clock, db
 from ..db import transactions
 from ..exceptions import InvalidTransition
-from ..lifecycle import planning, status, validation
+from ..lifecycle import planning, prerequisites, status, validation
 from ..models import JobQueueCategory, JobQueueEntry, JobQueueEvent, JobQueueState, Status, tracking
 from ..models.choices import Origin
 from . import reading, set_up
@@ -46,7 +46,7 @@ def sync(*, dry_run: bool = False) -> list[Change]:
     if not (wanted or mistakes or keyed.exists()):
         return []
     changes: list[Change | None] = [Change(key, "fail", error=text) for key, text in mistakes.items()]
-    with transactions.write():
+    with transactions.write(), prerequisites.remembering_links():
         # The lock makes two deploys take turns.
         spent = (JobQueueState.current() if dry_run else JobQueueState.lock()).spent_keys
         ids = dict(keyed.order_by("key").values_list("key", "pk"))
@@ -159,7 +159,9 @@ def _is_held_by_sync(entry: JobQueueEntry) -> bool:
     if since is None or not (entry.status == Status.ON_HOLD or entry.hold_requested):
         return False
     later = db.rows(JobQueueEvent).filter(entry=entry.pk, pk__gt=since)
-    return not later.exclude(action=JobQueueEvent.Action.EDIT).exists()
+    # Wakes and skips say nothing about the hold, and their events are pruned.
+    actions = JobQueueEvent.Action
+    return not later.exclude(action__in=(actions.EDIT, actions.WAKE, actions.SKIP)).exists()
 
 
 def _note(entry: JobQueueEntry, notes: dict[str, Any]) -> None:
@@ -169,11 +171,11 @@ def _note(entry: JobQueueEntry, notes: dict[str, Any]) -> None:
 
 def _create_groups(values: set_up.SetUp, declarations: list[Wanted]) -> None:
     """Create the category and calendar if they are missing. Those that exist are the operator's."""
-    described = [group for each in declarations for group in each.groups]
     for name in ("category", "calendar"):
         model = validation.fields_by_name()[name].related_model
         code = values.get(name)
         if code and not db.rows(model).filter(pk=code).exists():
+            described = (group for each in declarations for group in each.groups)
             plain = JobQueueCategory(code=code) if name == "category" else None
             if group := next((g for g in described if isinstance(g, model) and g.pk == code), plain):
                 copy(group).save(using=db.alias(), force_insert=True)

@@ -9,16 +9,18 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db import IntegrityError
-from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact
 
 from .. import clock, db
 from ..conf import setting
 from ..db import sqlite, transactions
+from ..lifecycle import deleting
 from ..models import (
     JobQueueCategory,
     JobQueueEntry,
+    JobQueueEvent,
     JobQueueLogEntry,
     JobQueueNotification,
     JobQueueReport,
@@ -32,6 +34,7 @@ logger = logging.getLogger("django_jobqueue")
 BATCH = 500
 #: Well under the time after which the dispatcher kills maintenance as hung. The next round goes on.
 ROUND_SECONDS = 300
+_EVENTS_PER_SEARCH = 100_000
 
 
 class Policy(NamedTuple):
@@ -53,7 +56,7 @@ def prune(
     gone = dict.fromkeys(_KINDS, 0)
     for kind, (old_rows, age) in _KINDS.items():
         for rows in map(old_rows, policies):
-            for keys in _batches(rows, age):
+            for keys in _batches(rows, age) if age else _batches_by_key(rows):
                 if time.monotonic() > deadline:
                     return gone
                 gone[kind] += len(_expendable(rows, keys)) if dry_run else _delete(rows, keys)
@@ -117,11 +120,20 @@ def _old_entries(policy: Policy) -> QuerySet[Any]:
     )
 
 
+def _old_events(policy: Policy) -> QuerySet[Any]:
+    """The other actions are the audit trail, and stay as long as their entry."""
+    actions = (JobQueueEvent.Action.WAKE, JobQueueEvent.Action.SKIP)
+    events = db.rows(JobQueueEvent).filter(action__in=actions, created_at__lt=policy.cutoff)
+    return events.filter(policy.covers("entry__category"))
+
+
 #: In this order, because reports and notifications find their category through the log row.
-_KINDS: dict[str, tuple[Callable[[Policy], QuerySet[Any]], str]] = {
+#: Beside each is the column whose index has the oldest rows first, if there is one.
+_KINDS: dict[str, tuple[Callable[[Policy], QuerySet[Any]], str | None]] = {
     "reports": (_old_reports, "created_at"),
     "notifications": (_old_notifications, "created_at"),
     "log_entries": (_old_log_entries, "started_at"),
+    "events": (_old_events, None),
     "entries": (_old_entries, "finished_at"),
 }
 
@@ -136,6 +148,19 @@ def _batches(rows: QuerySet[Any], age: str) -> Iterator[list[Any]]:
             return
         moment, key = batch[-1]
         ahead = rows.filter(Q((f"{age}__gt", moment)) | Q(pk__gt=key), **{f"{age}__gte": moment})
+
+
+def _batches_by_key(rows: QuerySet[Any]) -> Iterator[list[Any]]:
+    """A search may read the whole table, so each finds the keys for many batches."""
+    # The sum keeps the database from walking the primary key where another index would find the rows.
+    keys = rows.order_by(F("pk") + 0).values_list("pk", flat=True)
+    ahead = keys
+    while found := list(ahead[:_EVENTS_PER_SEARCH]):
+        for start in range(0, len(found), BATCH):
+            yield found[start : start + BATCH]
+        if len(found) < _EVENTS_PER_SEARCH:
+            return
+        ahead = keys.filter(pk__gt=found[-1])
 
 
 def _expendable(rows: QuerySet[Any], keys: list[Any]) -> list[Any]:
@@ -153,8 +178,7 @@ def _delete(rows: QuerySet[Any], keys: list[Any]) -> int:
         with transactions.write():
             # Checked again under the lock: someone may have restarted an entry since.
             locked = db.locked_rows(model, skip_locked=True).filter(pk__in=keys)
-            doomed = db.rows(model).filter(pk__in=_expendable(rows, [*locked.values_list("pk", flat=True)]))
-            _, counts = (doomed.only("pk") if model is JobQueueLogEntry else doomed).delete()
+            count = deleting.delete(model, _expendable(rows, [*locked.values_list("pk", flat=True)]))
     except IntegrityError as error:
         # The project protects a row with a foreign key. That must not keep its neighbours.
         if len(keys) == 1:
@@ -163,4 +187,4 @@ def _delete(rows: QuerySet[Any], keys: list[Any]) -> int:
         return _delete(rows, keys[: len(keys) // 2]) + _delete(rows, keys[len(keys) // 2 :])
     if db.backend().has_one_writer and len(keys) >= BATCH // 5:
         time.sleep(sqlite.PAUSE_SECONDS)
-    return int(counts.get(model._meta.label, 0))
+    return count

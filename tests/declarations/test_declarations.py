@@ -125,11 +125,12 @@ def test_a_removed_declaration_holds_and_its_return_lifts_that_hold(db):
     assert deploy(**NIGHTLY).status == "ready"
 
 
-def test_a_removal_during_a_run_and_its_return(db):
+def test_a_removal_during_a_run_and_its_return(make_user):
     deploy(recurring=True, minutes_between_runs=5)
     with transaction.atomic():
         claim.start_next(lanes.Claimant(), lanes.due_lanes(lanes.Claimant(), clock.now())[0])
     assert deploy(None).hold_requested
+    deploy(None).wake(make_user("webhook", "operate_jobqueueentry"))
     entry = deploy(recurring=True, minutes_between_runs=5)
     assert (entry.status, entry.hold_requested) == ("in_process", False)
 

@@ -1,11 +1,15 @@
 from datetime import timedelta
+from itertools import product
 
 import pytest
+from django.db import connection
 from django.db.models import ProtectedError, signals
+from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue.models import (
     JobQueueCategory,
     JobQueueEntry,
+    JobQueueEvent,
     JobQueueLogEntry,
     JobQueueNotification,
     JobQueueReport,
@@ -41,7 +45,7 @@ def everything():
 
 def test_old_rows_go_with_their_files(jobqueue, django_capture_on_commit_callbacks):
     old, young = history(91), history(89)
-    counts = dict.fromkeys(["entries", "log_entries", "notifications", "reports"], 1)
+    counts = dict.fromkeys(["entries", "log_entries", "notifications", "reports"], 1) | {"events": 0}
     assert jobqueue("prune", "--dry-run", "--json").json == {**counts, "dry_run": True}
     assert everything() == old | young
     with django_capture_on_commit_callbacks(execute=True):
@@ -115,7 +119,7 @@ def test_an_entry_that_is_restarted_meanwhile_stays(monkeypatch):
 
 def test_with_nothing_to_do_it_only_reads(django_assert_num_queries):
     history(1)
-    with django_assert_num_queries(5):
+    with django_assert_num_queries(6):
         retention.prune()
 
 
@@ -136,3 +140,35 @@ def test_a_report_that_is_still_being_stored_stays():
     make_report(created_at=ago(hours=1))
     assert retention.prune(days=0)["reports"] == 1
     assert JobQueueReport.objects.get() == unfinished
+
+
+@pytest.mark.parametrize("keep_days", [90, None])
+def test_wake_and_skip_events_go_and_the_audit_trail_stays(settings, keep_days):
+    settings.JOBQUEUE = {"KEEP_DAYS": keep_days}
+    for code, days in (("SHORT", 5), ("LONG", 365), ("USUAL", None)):
+        JobQueueCategory.objects.create(code=code, keep_days=days)
+    kept = set()
+    for category, limit in (("SHORT", 5), ("LONG", 365), ("USUAL", keep_days), (None, keep_days)):
+        entry = make_entry(category=category)
+        for days, action in product((1, 400, 10, 100), JobQueueEvent.Action):
+            event = entry.events.create(action=action, created_at=ago(days=days))
+            if action not in ("wake", "skip") or limit is None or days < limit:
+                kept.add(event)
+    old = JobQueueEvent.objects.count() - len(kept)
+    assert retention.prune(dry_run=True)["events"] == retention.prune()["events"] == old
+    assert set(JobQueueEvent.objects.all()) == kept
+
+
+def test_one_search_for_old_events_serves_many_batches(monkeypatch, make_user):
+    monkeypatch.setattr(retention, "BATCH", 10)
+    monkeypatch.setattr(retention, "_EVENTS_PER_SEARCH", 40)
+    monkeypatch.setattr(retention.sqlite, "PAUSE_SECONDS", 0)
+    entry = make_entry(status="ready")
+    hook = make_user("hook", "operate_jobqueueentry")
+    for _ in range(90):
+        entry.wake(hook)
+    entry.events.update(created_at=ago(days=91))
+    assert retention.prune(dry_run=True)["events"] == 90
+    with CaptureQueriesContext(connection) as queries:
+        assert retention.prune()["events"] == 90
+    assert sum("jobqueueevent" in each["sql"] and "LIMIT 40" in each["sql"] for each in queries) == 3
