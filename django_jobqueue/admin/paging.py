@@ -120,6 +120,9 @@ class BoundedChangeList(ChangeList):
             walk = self.queryset.model._base_manager.using(self.queryset.db).filter(matches).order_by("-id")
             end = self.page_num * self.list_per_page
             self.result_list = walk[end - self.list_per_page : end]
+        # Only the page: the queryset of a project's action stays whole.
+        if deferred := getattr(self.model_admin, "list_deferred", ()):
+            self.result_list = self.result_list.defer(*deferred)
         # Reading the queryset fills its cache, so the page shows these very instances.
         self.model_admin.prepare_rows(request, list(self.result_list))
 

@@ -34,6 +34,8 @@ _QUEUE_FIELDS = (
     "last_ready_state", "hold_requested", "created_at", "succeeded_at", "finished_at", "key", "revision",
 )  # fmt: skip
 _SETTABLE = tuple(field.name for field in JobQueueEntry._meta.fields if field.editable)
+#: The large columns that `JobQueueEntrySerializer` does not show.
+UNLISTED_FIELDS = ("declaration", "context")
 
 
 def load_related(entries: Sequence[Any], only_runs_of: Actor = None) -> None:
@@ -121,7 +123,7 @@ class JobQueueEntryDetailSerializer(JobQueueEntrySerializer):
         return sorted(declarations.differences(entry)) if entry.key else []
 
     def get_schedule_in_words(self, entry: JobQueueEntry) -> str:
-        prefetch_related_objects([entry], "run_after")
+        prerequisites.prefetch([entry])
         return entry.schedule_in_words()
 
 
@@ -208,7 +210,8 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         return _SERIALIZERS.get(self.action, JobQueueEntryDetailSerializer)
 
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        page = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or []
+        entries = self.filter_queryset(self.get_queryset()).defer(*UNLISTED_FIELDS)
+        page = self.paginate_queryset(entries) or []
         self._load_related(*page)
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 

@@ -16,8 +16,9 @@ from django.db.models import QuerySet
 from django.utils.duration import duration_iso_string
 from django.utils.translation import gettext as _
 
-from .. import clock, db
+from .. import clock, db, limits
 from ..conf import Actor
+from ..db import portions
 from ..exceptions import import_extra
 from ..lifecycle import permissions
 from ..models import JobQueueEntry
@@ -76,9 +77,9 @@ def export(
 
 
 def _entries(entries: QuerySet[JobQueueEntry]) -> Iterator[dict[str, Any]]:
-    entries = entries.select_related("user").defer(None).order_by("pk")
-    page = list(entries[:_PAGE])
-    while page:
+    unused = set(limits.BULKY_ENTRY_FIELDS) - set(FIELDS["entry"])
+    entries = entries.select_related("user").defer(None).defer(*unused)
+    for page in portions.of_rows(entries, _keys(entries), portions.length_of("parameters")):
         links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=page)
         prerequisites = defaultdict(list)
         for entry_id, needed in links.values_list("from_jobqueueentry", "to_jobqueueentry"):
@@ -86,7 +87,14 @@ def _entries(entries: QuerySet[JobQueueEntry]) -> Iterator[dict[str, Any]]:
         active = activity.active_ids(page)
         for entry in page:
             yield setup_of(entry, sorted(prerequisites[entry.pk]), active=entry.pk in active)
-        page = list(entries.filter(pk__gt=page[-1].pk)[:_PAGE])
+
+
+def _keys(entries: QuerySet[JobQueueEntry]) -> Iterator[UUID]:
+    keys = entries.order_by("pk").values_list("pk", flat=True)
+    page = list(keys[:_PAGE])
+    while page:
+        yield from page
+        page = list(keys.filter(pk__gt=page[-1])[:_PAGE])
 
 
 def setup_of(entry: JobQueueEntry, run_after: list[str], *, active: bool = False) -> dict[str, Any]:

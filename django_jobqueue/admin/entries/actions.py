@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -15,7 +15,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from ... import declarations
+from ... import declarations, limits
 from ...conf import Actor
 from ...exceptions import InvalidTransition
 from ...lifecycle import explain
@@ -105,7 +105,7 @@ def selection(
     model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry]
 ) -> list[JobQueueEntry]:
     """The selected entries; none, and a message, if they are too many for one request."""
-    entries = list(queryset[: MOST_AT_ONCE + 1])
+    entries = list(queryset.defer(*limits.BULKY_ENTRY_FIELDS)[: MOST_AT_ONCE + 1])
     if len(entries) <= MOST_AT_ONCE:
         return entries
     text = _("Nothing was changed: select at most %s entries at a time.") % grouped(MOST_AT_ONCE)
@@ -118,13 +118,16 @@ def _act_on_many(
 ) -> None:
     done = 0
     refused = defaultdict(list)
-    for entry in selection(model_admin, request, queryset):
+    waiting = deque(selection(model_admin, request, queryset))
+    while waiting:
+        # An action loads the whole row into its instance, so none is kept afterwards.
+        entry = waiting.popleft()
         try:
             if not model_admin.has_operate_permission(request, entry):
                 raise PermissionDenied(_("You may not operate this entry."))
             _act(entry, action, request.user)
         except REFUSALS as error:
-            refused[reason(error)].append(entry)
+            refused[reason(error)].append(f"“{entry}”")
         else:
             done += 1
     if done:
@@ -132,8 +135,7 @@ def _act_on_many(
             "%(action)s: done for %(count)d entry.", "%(action)s: done for %(count)d entries.", done
         )
         model_admin.message_user(request, text % {"action": caption(action), "count": done}, messages.SUCCESS)
-    for why, entries in refused.items():
-        names = explain.some_of([f"“{entry}”" for entry in entries])
-        values = {"action": caption(action), "entries": names, "reason": why}
+    for why, names in refused.items():
+        values = {"action": caption(action), "entries": explain.some_of(names), "reason": why}
         text = _("%(action)s was refused for %(entries)s: %(reason)s") % values
         model_admin.message_user(request, text, messages.WARNING)

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from zoneinfo import available_timezones
 
 from django.core.exceptions import ValidationError
-from django.db.models import prefetch_related_objects
 from django.http import HttpRequest
 from django.utils.html import format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, declarations, registry
-from ...lifecycle import actions, explain, validation
+from ...lifecycle import actions, explain, prerequisites, validation
 from ...lifecycle.explain import planned_runs
 from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status, tracking
 from ...models.entry import WEEKDAY_FIELDS
@@ -105,7 +104,7 @@ def field_group(fieldset: Any, form: EntryForm) -> dict[str, Any]:
             if column is None:
                 value = None
             elif column.many_to_many:
-                value = form.shown[name] if name in form.shown else list(form.instance.run_after.all())
+                value = form.shown[name] if name in form.shown else form.instance.run_after.exists()
                 in_use += bool(value)
             else:
                 value = form.shown.get(name, column.value_from_object(form.instance))
@@ -186,7 +185,7 @@ def preview_of(entry: JobQueueEntry) -> Preview:
     moved = not validation.SCHEDULE.isdisjoint(tracking.changes(entry))
     planned = entry.status == Status.READY
     if not entry._state.adding:
-        prefetch_related_objects([entry], "run_after")
+        prerequisites.prefetch([entry])
     try:
         words = entry.schedule_in_words()
         runs = planned_runs(entry, _RUNS) if planned and not moved else entry.upcoming_runs(_RUNS)

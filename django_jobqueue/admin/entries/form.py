@@ -17,7 +17,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ... import registry
 from ...conf import Actor
-from ...lifecycle import edit, permissions
+from ...lifecycle import edit, permissions, prerequisites
 from ...lifecycle.request_page import stored_for
 from ...models import JobQueueEntry, tracking
 from ...registry import RegisteredObject
@@ -74,6 +74,9 @@ class EntryForm(EditForm):
         fields: tuple[str, ...] = ()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (entry := kwargs.get("instance")) and not entry._state.adding:
+            # Django would load each prerequisite whole, for its ID.
+            prerequisites.prefetch([entry])
         super().__init__(*args, **kwargs)
         if not (self.instance.owner_is_gone and permissions.is_superuser(self.request.user)):
             self.fields.pop("as_system", None)

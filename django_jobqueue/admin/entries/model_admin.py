@@ -19,10 +19,10 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ... import db, registry
+from ... import db, limits, registry
 from ...db import transactions
 from ...exceptions import InvalidTransition
-from ...lifecycle import explain, permissions, prerequisites
+from ...lifecycle import deleting, explain, permissions, prerequisites
 from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from ...templatetags import jobqueue_console as show
 from .. import fields
@@ -46,6 +46,7 @@ class JobQueueEntryAdmin(EditingAdmin):
     list_display = ("job", "state", "schedule", "next_run", "latest_run", "category_code")
     list_filter = (StatusFilter, CategoryFilter, "recurring", "object_type")
     list_select_related = ()
+    list_deferred = limits.BULKY_ENTRY_FIELDS
     search_fields = ("description", "object_caption", "object_id", "parameter_string", "error_message", "key")
     ordering = ("-id",)
     # No index has this order, so the database cannot be tempted to walk one past the window.
@@ -124,6 +125,7 @@ class JobQueueEntryAdmin(EditingAdmin):
         with suppress(ValueError):
             return queryset.filter(pk=UUID(search_term.strip())), False
         if request.resolver_match and request.resolver_match.url_name == "autocomplete":
+            queryset = queryset.defer(*limits.BULKY_ENTRY_FIELDS)
             newest = self.newest_rows(request, MOST_COUNTED) if search_term else None
             queryset = (
                 queryset if newest is None else queryset.filter(newest).order_by(*self.narrowed_ordering)
@@ -147,7 +149,8 @@ class JobQueueEntryAdmin(EditingAdmin):
         )
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
-        prefetch_related_objects(rows, "category", "calendar", "run_after")
+        prefetch_related_objects(rows, "category", "calendar")
+        prerequisites.prefetch(rows)
         listed = JobQueueEntry.objects.filter(pk__in=[entry.pk for entry in rows])
         last_runs = {run.entry_id: run for run in listed.last_runs().summaries()}
         sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
@@ -235,7 +238,8 @@ class JobQueueEntryAdmin(EditingAdmin):
             return db_field.formfield(form_class=fields.DateTimeField)
         if db_field.name == "run_after":
             widget = widgets.AutocompleteSelectMultiple(db_field, self.admin_site)
-            field = db_field.formfield(widget=widget, queryset=self.get_queryset(request), **kwargs)
+            choices = self.get_queryset(request).defer(*limits.BULKY_ENTRY_FIELDS)
+            field = db_field.formfield(widget=widget, queryset=choices, **kwargs)
             # Drops Select2's "clear all" cross, which is not valid markup. Each entry has its own.
             field.widget.is_required = True
             return field
@@ -309,6 +313,7 @@ class JobQueueEntryAdmin(EditingAdmin):
         if not (entries := entry_actions.selection(self, request, queryset)):
             return None
         chosen = self.get_queryset(request).filter(pk__in=[entry.pk for entry in entries])
+        chosen = chosen.defer(*limits.BULKY_ENTRY_FIELDS)
         if not request.POST.get("post"):
             return django_delete_selected(self, request, chosen)
         try:
@@ -317,6 +322,10 @@ class JobQueueEntryAdmin(EditingAdmin):
         except InvalidTransition as error:
             self.message_user(request, str(error), messages.ERROR)
             return None
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[JobQueueEntry]) -> None:
+        with transactions.write():
+            deleting.delete(queryset.model, list(queryset.values_list("pk", flat=True)))
 
     def delete_view(
         self, request: HttpRequest, object_id: str, extra_context: dict[str, Any] | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from django.core.management import CommandError
@@ -86,9 +86,14 @@ def next_start(entry: JobQueueEntry) -> str:
 
 
 def run_as_json(run: JobQueueLogEntry) -> dict[str, Any]:
+    return next(runs_as_json([run]))
+
+
+def runs_as_json(runs: Iterable[JobQueueLogEntry]) -> Iterator[dict[str, Any]]:
     from ...api.logs import JobQueueLogEntrySerializer
 
-    return dict(JobQueueLogEntrySerializer(run).data)
+    # A serializer that is given a run keeps it until the garbage collector comes.
+    return map(JobQueueLogEntrySerializer().to_representation, runs)
 
 
 def progress_in_words(done: int | None, total: int | None, message: str) -> str:

@@ -2,22 +2,26 @@
 
 import json
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from uuid import UUID
 
 from django.core.exceptions import ValidationError
+from django.db.models import OuterRef, Subquery
+from django.db.models.functions import Coalesce
 from django.utils.translation import gettext as _
 
-from ... import formatting, registry
+from ... import db, formatting, registry
+from ...db import portions
 from ...lifecycle import explain
-from ...models import JobQueueEntry, Status
+from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from . import common
 from .common import next_start, number, status_of, text
 from .terminal import Options, Subcommand, TerminalCommand, one_line
 
-_AT_ONCE = 1000
+#: What `_cells` reads.
+_COLUMNS = ("description", "object_type", "object_id", "status", "recurring", "earliest_start", "category")
 
 
 def _list_arguments(parser: ArgumentParser) -> None:
@@ -41,10 +45,11 @@ def _list(command: TerminalCommand, options: Options) -> None:
     )
     if options["owner"]:
         matching = matching.owned_by(options["owner"])
-    entries = list(matching.order_by("-pk")[: options["limit"] + 1])
+    newest = matching.order_by("-pk")[: options["limit"] + 1]
+    entries = list(newest.only(*_COLUMNS))
     shown = entries[: options["limit"]]
     if options["json"]:
-        command.print_json(_as_json(shown))
+        command.print_json_list(_as_json(entry.pk for entry in shown))
     elif shown:
         columns = [_("ID"), _("Description"), _("Object"), _("Status"), _("Next Start"), _("Category")]
         command.print_table(columns, map(_cells, shown))
@@ -68,12 +73,16 @@ def _cells(entry: JobQueueEntry) -> list[object]:
     ]
 
 
-def _as_json(entries: list[JobQueueEntry]) -> Any:
-    from ...api.entries import JobQueueEntrySerializer, load_related
+def _as_json(keys: Iterable[UUID]) -> Iterator[object]:
+    from ...api.entries import UNLISTED_FIELDS, JobQueueEntrySerializer, load_related
 
-    for start in range(0, len(entries), _AT_ONCE):
-        load_related(entries[start : start + _AT_ONCE])
-    return JobQueueEntrySerializer(entries, many=True).data
+    last_run = JobQueueLogEntry.objects.of_entry(OuterRef("pk"))
+    result_size = Subquery(last_run.values(size=portions.length_of("result"))[:1])
+    size = portions.length_of("parameters", "parameter_string") + Coalesce(result_size, 0)
+    serializer = JobQueueEntrySerializer()
+    for entries in portions.of_rows(db.rows(JobQueueEntry).defer(*UNLISTED_FIELDS), keys, size):
+        load_related(entries)
+        yield from map(serializer.to_representation, entries)
 
 
 def _show(command: TerminalCommand, options: Options) -> None:

@@ -9,13 +9,14 @@ import threading
 import time
 from argparse import ArgumentParser
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from django.core.management import CommandError
 from django.utils.translation import gettext as _
 
 from ... import db, formatting
+from ...db import portions
 from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus
 from ...models.log_entry import RunQuerySet
 from . import common
@@ -129,7 +130,6 @@ def _lines(command: TerminalCommand) -> ShowProgress:
 _POLL_SECONDS = 0.25
 #: Rows commit out of the order of their IDs, so each is looked for during this many polls.
 _POLLS_REMEMBERED = 20
-_AT_ONCE = 500
 
 
 def _logs_arguments(parser: ArgumentParser) -> None:
@@ -149,18 +149,18 @@ def _logs(command: TerminalCommand, options: Options) -> None:
     printer = _Printer(command, as_json=options["json"], status=options["status"])
     newest = db.rows(JobQueueLogEntry).order_by("-pk").values_list("pk", flat=True).first() or 0
     wanted = runs.filter(status=options["status"]) if options["status"] else runs
-    latest = list(wanted.filter(pk__lte=newest)[: options["limit"]])[::-1]
+    latest = list(wanted.summaries().filter(pk__lte=newest)[: options["limit"]])[::-1]
     if options["follow"]:
         try:
             _follow(runs, latest, newest, printer)
         except KeyboardInterrupt:
             return
     elif options["json"]:
-        command.print_json([common.run_as_json(run) for run in latest])
+        command.print_json_list(common.runs_as_json(_in_full(run.pk for run in latest)))
     elif not latest:
         command.say(_("No runs."))
     elif options["output"]:
-        for run in latest:
+        for run in _in_full(run.pk for run in latest):
             printer.show(run)
     else:
         columns = [
@@ -176,6 +176,12 @@ def _logs(command: TerminalCommand, options: Options) -> None:
 
 
 LOGS = Subcommand("List the latest runs, of one entry or of all.", _logs, _logs_arguments)
+
+
+def _in_full(keys: Iterable[int]) -> Iterator[JobQueueLogEntry]:
+    size = portions.length_of(*RunQuerySet.BULKY_FIELDS)
+    for runs in portions.of_rows(db.rows(JobQueueLogEntry), keys, size):
+        yield from runs
 
 
 def _cells(run: JobQueueLogEntry) -> list[object]:
@@ -232,16 +238,14 @@ class _Printer:
 
 def _follow(runs: RunQuerySet, latest: list[JobQueueLogEntry], newest: int, printer: _Printer) -> None:
     still_open = runs.open().filter(pk__lte=newest).exclude(pk__in=[run.pk for run in latest])
-    for run in [*still_open, *latest]:
+    for run in _in_full(run.pk for run in [*still_open.summaries(), *latest]):
         printer.show(run)
     floors = deque([newest], _POLLS_REMEMBERED)
     seen: set[int] = set()
     while True:
         time.sleep(_POLL_SECONDS)
         recent = set(runs.filter(pk__gt=floors[0]).values_list("pk", flat=True))
-        keys = sorted((recent - seen) | printer.open.keys())
-        for start in range(0, len(keys), _AT_ONCE):
-            for run in runs.filter(pk__in=keys[start : start + _AT_ONCE]).order_by("pk"):
-                printer.show(run)
+        for run in _in_full(sorted((recent - seen) | printer.open.keys())):
+            printer.show(run)
         seen = recent
         floors.append(max(recent, default=floors[-1]))

@@ -66,6 +66,16 @@ class TerminalCommand(BaseCommand):
         self.stdout.write(json.dumps(data, cls=DjangoJSONEncoder, indent=None if one_line else 2))
         self.stdout.flush()
 
+    def print_json_list(self, items: Iterable[object]) -> None:
+        """What `print_json` writes for a list, without holding all of it."""
+        opening = "["
+        for item in items:
+            lines = json.dumps(item, cls=DjangoJSONEncoder, indent=2)
+            self.stdout.write(opening + f"\n{lines}".replace("\n", "\n  "), ending="")
+            opening = ","
+        self.stdout.write("[]" if opening == "[" else "\n]")
+        self.stdout.flush()
+
     def print_table(
         self, columns: Sequence[object], rows: Iterable[Sequence[object]], *, header: bool = True
     ) -> None:
