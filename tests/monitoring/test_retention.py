@@ -161,14 +161,14 @@ def test_wake_and_skip_events_go_and_the_audit_trail_stays(settings, keep_days):
 
 def test_one_search_for_old_events_serves_many_batches(monkeypatch, make_user):
     monkeypatch.setattr(retention, "BATCH", 10)
-    monkeypatch.setattr(retention, "_EVENTS_PER_SEARCH", 40)
+    monkeypatch.setattr(retention, "_EVENTS_PER_SEARCH", 20)
     monkeypatch.setattr(retention.sqlite, "PAUSE_SECONDS", 0)
-    entry = make_entry(status="ready")
+    entry = make_entry(status="in_process")
     hook = make_user("hook", "operate_jobqueueentry")
-    for _ in range(90):
+    for _ in range(45):
         entry.wake(hook)
     entry.events.update(created_at=ago(days=91))
-    assert retention.prune(dry_run=True)["events"] == 90
+    assert retention.prune(dry_run=True)["events"] == 45
     with CaptureQueriesContext(connection) as queries:
-        assert retention.prune()["events"] == 90
-    assert sum("jobqueueevent" in each["sql"] and "LIMIT 40" in each["sql"] for each in queries) == 3
+        assert retention.prune()["events"] == 45
+    assert sum("jobqueueevent" in each["sql"] and "LIMIT 20" in each["sql"] for each in queries) == 3
