@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import asyncio
 import decimal
 import gc
@@ -76,9 +77,10 @@ _STATE: dict[str, Callable[[], object]] = {
     "the umask": _umask,
     "the user or priority": lambda: (os.geteuid(), os.getegid(), os.getpriority(os.PRIO_PROCESS, 0)),
     "resource limits": lambda: (sys.getrecursionlimit(), *map(resource.getrlimit, _LIMITS)),
+    # The public functions spend most of their time on making enums.
     "signal handlers": lambda: (
-        *map(signal.getsignal, _SIGNALS),
-        signal.pthread_sigmask(signal.SIG_BLOCK, ()),
+        *map(_signal.getsignal, _SIGNALS),
+        _signal.pthread_sigmask(signal.SIG_BLOCK, ()),
     ),
     "a timer": lambda: tuple(map(signal.getitimer, _TIMERS)),
     "the locale or time zone": lambda: (locale.setlocale(locale.LC_ALL), time.tzname),
@@ -101,9 +103,12 @@ class Baseline:
         self._loggers = loggers()
         self._logger_count = len(logging.root.manager.loggerDict)
         self._logging = self._logging_state()
+        self._logger_attributes = [vars(each) for each in self._loggers]
+        self._logger_copies = self._copy_loggers()
         self._threads = set(threading.enumerate())
         self._children = _children()
         self._descriptors = set(_descriptors())
+        self._descriptor_count = _descriptor_count()
 
     @contextmanager
     def restored(self) -> Iterator[None]:
@@ -134,7 +139,7 @@ class Baseline:
         for name, read in _STATE.items():
             if read() != self._state[name]:
                 return name
-        if self._logging_state() != self._logging or self._has_new_handlers():
+        if self._has_other_logging() or self._has_new_handlers():
             return "logging"
         if self._new_threads():
             return "a thread"
@@ -166,7 +171,20 @@ class Baseline:
         threading._shutdown()  # type: ignore[attr-defined]
 
     def _new_threads(self) -> list[threading.Thread]:
-        return [each for each in set(threading.enumerate()) - self._threads if not _is_reporter(each)]
+        return [each for each in threading.enumerate() if not (each in self._threads or _is_reporter(each))]
+
+    def _has_other_logging(self) -> bool:
+        # Comparing all attributes is far quicker than picking out those that matter.
+        if (logging.root.manager.disable, self._logger_attributes) == self._logger_copies:
+            return False
+        self._logger_copies = self._copy_loggers()
+        return self._logging_state() != self._logging
+
+    def _copy_loggers(self) -> object:
+        return logging.root.manager.disable, [
+            vars(each) | {"handlers": list(each.handlers), "filters": list(each.filters)}
+            for each in self._loggers
+        ]
 
     def _logging_state(self) -> object:
         return logging.root.manager.disable, [
@@ -182,6 +200,8 @@ class Baseline:
         return any(not isinstance(handler, logging.NullHandler) for each in new for handler in each.handlers)
 
     def _has_other_descriptors(self) -> bool:
+        if self._descriptor_count and _descriptor_count() == self._descriptor_count:
+            return False
         descriptors = _descriptors(known=self._descriptors)
         if not self._descriptors <= descriptors.keys():
             return True
@@ -208,6 +228,11 @@ def _children() -> set[int]:
     except ChildProcessError:
         return set()
     return {child.pid for child in psutil.Process().children()}
+
+
+def _descriptor_count() -> int:
+    """Far quicker than a listing. It is 0 where the system does not tell, as before Linux 6.2."""
+    return os.stat("/dev/fd").st_size if sys.platform == "linux" else 0
 
 
 def _descriptors(known: Collection[int] = ()) -> dict[int, int]:

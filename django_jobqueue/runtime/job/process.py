@@ -69,6 +69,8 @@ class JobProcess:
         self._interruptible = self._interrupted = False
         self._left_transaction = False
         self._runs = 0
+        self._most_runs = setting("MAX_JOBS_PER_PROCESS")
+        self._most_megabytes = setting("MAX_JOB_MEMORY_MB")
         self._sessions = Sessions()
         self._loop = EventLoop()
         _set_up_process()
@@ -168,9 +170,9 @@ class JobProcess:
         obj = registry.find(entry.object_type, entry.object_id)
         if obj and obj.fresh_process:
             return "fresh_process"
-        if self._runs == setting("MAX_JOBS_PER_PROCESS"):
+        if self._runs == self._most_runs:
             return "MAX_JOBS_PER_PROCESS"
-        return "MAX_JOB_MEMORY_MB" if _is_too_large() else ""
+        return "MAX_JOB_MEMORY_MB" if _is_too_large(self._most_megabytes) else ""
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         if self._interruptible and self._memory.stop and not self._sending.locked():
@@ -201,7 +203,6 @@ def _default_signals() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _is_too_large() -> bool:
-    limit = setting("MAX_JOB_MEMORY_MB")
+def _is_too_large(limit: float | None) -> bool:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return limit is not None and peak > limit * 2**20
