@@ -79,11 +79,20 @@ class Backend:
         """`OPTIONS` under which a connection notices that its server is gone."""
         return {}
 
-    def limit_silence(self, seconds: int) -> None:
-        """Make new connections give up on a server that does not answer, if `OPTIONS` alone cannot."""
+    @property
+    def silence_limit(self) -> float | None:
+        return vars(self.connection).get("_jobqueue_silence_limit")
 
-    def unlimit_silence(self) -> None:
-        """Undo `limit_silence`, also in a process that was forked since."""
+    def limit_silence(self, seconds: float | None) -> None:
+        """Give up on a connection that has stalled, which TCP cannot notice behind a proxy.
+
+        `seconds` is the wait where a stall cannot be told from a slow statement: infinite for a job's
+        statements. `None` undoes the limit, also in a process that was forked since.
+        """
+        vars(self.connection)["_jobqueue_silence_limit"] = seconds
+
+    def watch_for_stalls(self) -> None:
+        """For each new connection that has a `silence_limit`."""
 
     def is_in_memory(self) -> bool:
         return False
@@ -160,6 +169,11 @@ class Backend:
 
     # Reading and writing
 
+    def time(self) -> float:
+        with self.connection.cursor() as cursor:
+            cursor.execute(f"SELECT {self.epoch_sql}")
+            return float(cursor.fetchone()[0])
+
     def fetch(self, sql: str, parameters: Sequence[object], *, alone: bool = False) -> list[tuple[Any, ...]]:
         """Run one of the statements that find and claim work. Each `%s` must get its type from the SQL.
 
@@ -168,6 +182,10 @@ class Backend:
         with self.connection.cursor() as cursor:
             cursor.execute(sql, parameters)  # type: ignore[arg-type]
             return list(cursor.fetchall())
+
+    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+        """`fetch`, outside a transaction. After so long it raises what `transactions.is_timeout` knows."""
+        return self.fetch(sql, parameters)
 
     def pin_plans(self) -> None:
         """Make each later `fetch` cheaper. `unpin_plans` must come before any query of the project's."""

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
-from django.db import models
+from django.db import Error, models
 
 from .base import READ_COMMITTED, Backend, Item, Row
 
@@ -16,7 +19,11 @@ if TYPE_CHECKING:
     from django.db.backends.mysql.base import DatabaseWrapper
 
 #: A packet too large, and a value or character that the column cannot hold.
-_LASTING_ERRORS = (1153, 1292, 1366, 4025)
+LASTING = (1153, 1292, 1366, 4025)
+#: A write to a file failed, the disk is full, and a table is full.
+FULL = (3, 1021, 1114)
+#: MariaDB's, and MySQL's.
+TIMEOUT = (1969, 3024)
 _IN_TRANSACTION = 1568
 _NAMED_LOCK_SECONDS = 30
 
@@ -24,9 +31,8 @@ _NAMED_LOCK_SECONDS = 30
 _added_options: set[str] = set()
 
 
-def is_lasting(error: BaseException) -> bool:
-    """Whether this is an `OperationalError` that no later try can cure."""
-    return bool(error.args) and error.args[0] in _LASTING_ERRORS
+def error_code(error: BaseException) -> object:
+    return error.args[0] if error.args else None
 
 
 class MySQL(Backend):
@@ -55,16 +61,45 @@ class MySQL(Backend):
         sql = "SHOW SESSION VARIABLES WHERE Variable_name IN ('transaction_isolation', 'tx_isolation')"
         return (str(level).lower() if level else self._default_isolation(sql)) != READ_COMMITTED
 
-    def limit_silence(self, seconds: int) -> None:
-        # The client has no keepalives to tune, and no signal interrupts it.
+    def limit_silence(self, seconds: float | None) -> None:
+        super().limit_silence(seconds)
         options = self.connection.settings_dict["OPTIONS"]
-        limits = {"connect_timeout": 10, "read_timeout": seconds, "write_timeout": seconds}
-        _added_options.update(limits.keys() - options.keys())
-        options.update(limits | options)
-
-    def unlimit_silence(self) -> None:
+        before = dict(options)
         while _added_options:
-            self.connection.settings_dict["OPTIONS"].pop(_added_options.pop(), None)
+            options.pop(_added_options.pop(), None)
+        if seconds is not None and math.isfinite(seconds):
+            # The client has no keepalives to tune, and no signal interrupts it.
+            wait = math.ceil(seconds)
+            limits = {"connect_timeout": 10, "read_timeout": wait, "write_timeout": wait}
+            _added_options.update(limits.keys() - options.keys())
+            options.update(limits | options)
+        if options != before:
+            self.connection.close()
+
+    def watch_for_stalls(self) -> None:
+        """End the session that this connection replaces, if the server still has it: it may hold locks."""
+        if not _added_options:
+            return
+        token = vars(self.connection).setdefault("_jobqueue_token", uuid4().hex)
+        name = f"jobqueue {token} {os.getpid()}"
+        with suppress(self.connection.Database.Error), self.connection.connection.cursor() as cursor:
+            cursor.execute("SELECT IS_USED_LOCK(%s), GET_LOCK(%s, 0)", [name, name])
+            abandoned, is_locked = cursor.fetchone()
+            if not is_locked:
+                # It may have ended by itself meanwhile.
+                with suppress(self.connection.Database.Error):
+                    cursor.execute("KILL %s", [abandoned])
+                cursor.execute("SELECT GET_LOCK(%s, 2)", [name])
+
+    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+        if self.connection.mysql_is_mariadb:
+            return self.fetch(f"SET STATEMENT max_statement_time = {seconds} FOR {sql}", parameters)
+        self.fetch("SET SESSION max_execution_time = %s", [round(seconds * 1000)])
+        try:
+            return self.fetch(sql, parameters)
+        finally:
+            with suppress(Error):
+                self.fetch("SET SESSION max_execution_time = DEFAULT", [])
 
     @contextmanager
     def named_lock(self, name: str) -> Iterator[None]:

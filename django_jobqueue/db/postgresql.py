@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -12,11 +12,16 @@ from typing import Any
 from django.db import OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from . import stalls
 from .base import READ_COMMITTED, Backend, Fields, Values, varying_columns
 
 _WAKE_CHANNEL = "django_jobqueue"
 _IDLE = 0
-_LIMIT_EXCEEDED = "54"
+
+LIMIT_EXCEEDED = "54"
+DISK_FULL = "53100"
+#: By `statement_timeout`, and by `lock_timeout`.
+TIMEOUT = ("57014", "55P03")
 
 #: A queue swings between empty and full faster than its statistics do, so the planner is left only
 #: index scans in index order. Its JIT would spend most of a second on a statement that takes a millisecond.
@@ -30,10 +35,8 @@ _PIN = "".join(f"SET LOCAL {name} = {value};" for name, value in _PINNED.items()
 _UNPIN = "".join(f"SET LOCAL {name} TO DEFAULT;" for name in _PINNED)
 
 
-def is_lasting(error: BaseException) -> bool:
-    """Whether this is an `OperationalError` that no later try can cure."""
-    state = getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
-    return state.startswith(_LIMIT_EXCEEDED)
+def error_code(error: BaseException) -> str:
+    return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
 
 
 def text_array(items: Iterable[str]) -> str:
@@ -71,6 +74,21 @@ class PostgreSQL(Backend):
     def dead_server_options(self) -> dict[str, int]:
         keepalives = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
         return {"connect_timeout": 10, "tcp_user_timeout": 25_000, **keepalives}
+
+    def limit_silence(self, seconds: float | None) -> None:
+        super().limit_silence(seconds)
+        if self.connection.connection is not None:
+            self.watch_for_stalls()
+
+    def watch_for_stalls(self) -> None:
+        stalls.watch(self.connection.connection, self.silence_limit, self.connect_directly)
+
+    def connect_directly(self) -> Any:
+        """Another connection of the driver's, in autocommit, that Django does not manage."""
+        parameters = self.dead_server_options() | self.connection.get_connection_params()
+        raw = self.connection.Database.connect(**parameters)  # type: ignore[attr-defined]
+        raw.autocommit = True
+        return raw
 
     def has_other_isolation(self) -> bool:
         # The server's default counts even beside the option: a statement outside a transaction follows it.
@@ -119,6 +137,9 @@ class PostgreSQL(Backend):
         if self.connection.in_atomic_block and not alone:
             self._execute(_UNPIN)
         return rows
+
+    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+        return self._session().fetch(sql, parameters, f"SET LOCAL statement_timeout = {seconds * 1000:.0f};")
 
     def pin_plans(self) -> None:
         session = self._session()
@@ -185,12 +206,12 @@ class _Session:
         self._calls: dict[str, str] = {}
         self._readers: dict[str, tuple[bytes, Any]] = {}
 
-    def fetch(self, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+    def fetch(self, sql: str, parameters: Sequence[object], prefix: str = "") -> list[tuple[Any, ...]]:
         connection = self._connection
         cursor = connection._prepare_cursor(self._cursor)
         if sql not in self._calls:
-            self._calls[sql] = self._prepare(cursor, sql, len(parameters)) if self.is_own else sql
-        call = self._calls[sql] if self.is_pinned else _PIN + self._calls[sql]
+            self._calls[sql] = self._prepare(cursor, sql, len(parameters), prefix) if self.is_own else sql
+        call = prefix + ("" if self.is_pinned else _PIN) + self._calls[sql]
         if connection.features.uses_server_side_binding:
             cursor.execute(connection.ops.compose_sql(call, parameters))
         else:
@@ -200,11 +221,11 @@ class _Session:
             pass
         return list(cursor.fetchall())
 
-    def _prepare(self, cursor: Any, sql: str, parameters: int) -> str:
+    def _prepare(self, cursor: Any, sql: str, parameters: int, prefix: str) -> str:
         """Returns the SQL that calls the prepared statement."""
         name = _statement_name(len(self._calls))
         numbers = count(1)
-        cursor.execute(f"PREPARE {name} AS {re.sub('%s', lambda match: f'${next(numbers)}', sql)}")
+        cursor.execute(f"{prefix}PREPARE {name} AS {re.sub('%s', lambda match: f'${next(numbers)}', sql)}")
         return f"EXECUTE {name}({', '.join(['%s'] * parameters)})"
 
     def fetch_through_libpq(self, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]] | None:
@@ -218,7 +239,7 @@ class _Session:
         if is_watched or not (libpq and self.is_pinned and sql in self._calls):
             return None
         if connection.in_atomic_block and libpq.transaction_status == _IDLE:
-            _checked(libpq.exec_(b"BEGIN"))
+            self._ask(libpq.send_query, b"BEGIN")
         is_new = sql not in self._readers
         if is_new:
             from psycopg.adapt import Transformer
@@ -227,19 +248,22 @@ class _Session:
             self._readers[sql] = prepared_as, Transformer(self._cursor)
         name, reader = self._readers[sql]
         values = [None if value is None else str(value).encode() for value in parameters]
-        result = _checked(libpq.exec_prepared(name, values))
+        result = self._ask(libpq.send_query_prepared, name, values)
         reader.set_pgresult(result, set_loaders=is_new)
         return list(reader.load_rows(0, result.ntuples, tuple))
+
+    def _ask(self, send: Callable[..., None], *arguments: object) -> Any:
+        """The driver does the waiting, so that a stall is noticed."""
+        with self._connection.wrap_database_errors:
+            send(*arguments)
+            (result,) = self.raw.wait(self._connection.Database.generators.execute(self.raw.pgconn))
+        if result.error_message:
+            raise OperationalError(result.error_message.decode(errors="replace"))
+        return result
 
 
 def _statement_name(number: int) -> str:
     return f"django_jobqueue_{number}"
-
-
-def _checked(result: Any) -> Any:
-    if result.error_message:
-        raise OperationalError(result.error_message.decode(errors="replace"))
-    return result
 
 
 class Subscription:
@@ -247,15 +271,15 @@ class Subscription:
 
     def __init__(self, connection: BaseDatabaseWrapper) -> None:
         self._errors = connection.wrap_database_errors
-        parameters = PostgreSQL(connection).dead_server_options() | connection.get_connection_params()
+        backend = PostgreSQL(connection)
         with self._errors:
-            self._raw = connection.Database.connect(**parameters)  # type: ignore[attr-defined]
+            self._raw = backend.connect_directly()
+        stalls.watch(self._raw, backend.silence_limit, backend.connect_directly)
         self.descriptor: int = self._raw.fileno()
 
     def listen(self) -> bool:
         """False behind a pooler, where no notification would arrive."""
         with self._errors:
-            self._raw.autocommit = True
             if _is_pooled(self._raw):
                 return False
             self._raw.cursor().execute(f"LISTEN {_WAKE_CHANNEL}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
         transaction_mode: str | None  # missing from the stubs
 
 
-_SQLITE_BUSY = 5
+_BUSY = 5
+INTERRUPTED = 9
+FULL = 13
 _WAIT_MILLISECONDS = 60_000
 _LONGEST_WAIT_MILLISECONDS = 2**31 - 1
 #: Waiting writers poll every 100 ms and form no queue, so a pause of this length lets one of them in.
@@ -34,9 +36,13 @@ _ROWS_AT_ONCE = 500
 _BYTES_IN_MEMORY = 1 << 20
 
 
+def error_code(error: BaseException) -> int:
+    return getattr(error.__cause__ or error, "sqlite_errorcode", 0) & 0xFF
+
+
 def is_busy(error: BaseException) -> bool:
     """Whether this is "database is locked"."""
-    return getattr(error.__cause__ or error, "sqlite_errorcode", 0) & 0xFF == _SQLITE_BUSY
+    return error_code(error) == _BUSY
 
 
 class SQLite(Backend):
@@ -131,6 +137,16 @@ class SQLite(Backend):
 
     def in_raw_transaction(self) -> bool:
         return bool(self.connection.connection.in_transaction)
+
+    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+        self.connection.ensure_connection()
+        raw = self.connection.connection
+        deadline = time.monotonic() + seconds
+        raw.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+        try:
+            return self.fetch(sql, parameters)
+        finally:
+            raw.set_progress_handler(None, 0)
 
     def stream(self, rows: Iterator[Item]) -> Iterator[Item]:
         return _spooled(rows)

@@ -4,7 +4,6 @@
 usually a `commit`, for as long as the database is away.
 """
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -13,12 +12,10 @@ from typing import Any, TypeVar
 from django.db import DatabaseError, Error, InterfaceError, InternalError, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from .. import db
+from .. import db, trouble
 from ..conf import setting
-from . import mysql, postgresql
+from . import mysql, postgresql, sqlite
 from .sqlite import is_busy as is_busy
-
-logger = logging.getLogger("django_jobqueue")
 
 Result = TypeVar("Result")
 
@@ -34,7 +31,29 @@ class BrokenTransaction(DatabaseError):
 
 
 def is_transient(error: BaseException) -> bool:
-    return isinstance(error, TRANSIENT) and not (mysql.is_lasting(error) or postgresql.is_lasting(error))
+    return (
+        isinstance(error, TRANSIENT)
+        and mysql.error_code(error) not in mysql.LASTING
+        and not postgresql.error_code(error).startswith(postgresql.LIMIT_EXCEEDED)
+    )
+
+
+def is_full(error: BaseException) -> bool:
+    """Whether the database has no room for the write. A smaller one may fit."""
+    return isinstance(error, Error) and (
+        postgresql.error_code(error) == postgresql.DISK_FULL
+        or mysql.error_code(error) in mysql.FULL
+        or sqlite.error_code(error) == sqlite.FULL
+    )
+
+
+def is_timeout(error: Error) -> bool:
+    """Whether the server ended a statement for taking too long. The connection still works."""
+    return (
+        postgresql.error_code(error) in postgresql.TIMEOUT
+        or mysql.error_code(error) in mysql.TIMEOUT
+        or sqlite.error_code(error) == sqlite.INTERRUPTED
+    )
 
 
 def write() -> AbstractContextManager[None]:
@@ -67,8 +86,8 @@ def commit(step: Callable[[], Result], *, try_again: Callable[[Exception], bool]
 
 def retry_while_unavailable(work: Callable[[], Result], what: str) -> Result:
     pause = 0.01
-    warned = False
     while True:
+        began = time.monotonic()
         try:
             return work()
         except TRANSIENT as error:
@@ -76,9 +95,10 @@ def retry_while_unavailable(work: Callable[[], Result], what: str) -> Result:
                 disconnect()
                 if not is_transient(error):
                     raise
-                if pause > 0.1 and not warned:
-                    warned = True
-                    logger.warning("Waiting for the database to %s: %s", what, error)
+                # One quick failure is only a connection that broke while it was idle.
+                if (took := time.monotonic() - began) > 1 or pause > 0.1:
+                    message = f"Waiting for the database to {what}: {error}"
+                    trouble.report(trouble.DATABASE, message, next_try_in=took)
             time.sleep(pause)
             pause = min(pause * 2, 0.5)
 
@@ -91,7 +111,8 @@ def disconnect(connection: BaseDatabaseWrapper | None = None) -> None:
 
 def idle_limit_seconds() -> int:
     """A machine that dies or freezes inside a transaction keeps its row locks no longer than this."""
-    return int(max(setting("LEASE_SECONDS"), 30))
+    # PostgreSQL takes no more than 24 days.
+    return int(min(max(setting("LEASE_SECONDS"), (setting("RECEIVER_TIMEOUT_SECONDS") or 30) + 5), 86400))
 
 
 def limit_idle_time() -> None:

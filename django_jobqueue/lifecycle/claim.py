@@ -63,12 +63,16 @@ def start_next(claimant: lanes.Claimant, lane: lanes.Lane) -> Run | NoRun:
         refuse(entry, claimant, _damage(entry))
         return NoRun.PUT_ASIDE
     try:
-        put_aside = _put_aside(entry, schedule, now)
+        expires = _can_never_start(entry, schedule, now)
+        put_aside = expires or _put_off(entry, schedule, now)
         missed = 0 if put_aside else missed_runs.count_missed(entry, schedule, now)
     except DatabaseFailure:
         raise
     except Exception as error:
         refuse(status.lock(entry_id), claimant, f"The schedule cannot be worked out: {error}")
+        return NoRun.PUT_ASIDE
+    if expires:
+        finish.expire(entry, now)
         return NoRun.PUT_ASIDE
     if put_aside:
         status.store(entry)
@@ -82,17 +86,23 @@ def start_next(claimant: lanes.Claimant, lane: lanes.Lane) -> Run | NoRun:
     return _begin(entry, log, now)
 
 
-def _put_aside(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
+def _is_open(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
+    return planning.is_forced(entry) or schedule.may_start(clock.aware(entry.earliest_start) or now, now)
+
+
+def _can_never_start(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
+    is_past = planning.is_past_expiration(entry, now)
+    return is_past or not (_is_open(entry, schedule, now) or schedule.next_start(now))
+
+
+def _put_off(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
     """Change the instance of a due entry that must not start now, and say whether it is one."""
-    if not planning.is_past_expiration(entry, now):
-        if missed_runs.skip_late(entry, schedule, now):
-            return True
-        if planning.is_forced(entry) or schedule.may_start(clock.aware(entry.earliest_start) or now, now):
+    if not missed_runs.skip_late(entry, schedule, now):
+        if _is_open(entry, schedule, now):
             return False
-        if opening := schedule.next_start(now):
-            entry.earliest_start = clock.stored_start(opening)
-            return True
-    status.move_to_expired(entry, now)
+        entry.earliest_start = clock.stored_start(schedule.next_start(now) or now)
+    # By this, `clock_steps` knows which clock chose the new start.
+    entry.last_ready_state = clock.stored(now)
     return True
 
 

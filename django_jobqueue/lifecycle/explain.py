@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from .. import clock, db, formatting, registry
+from .. import clock, db, formatting, registry, trouble
 from ..models import Cause, JobQueueEntry, LogStatus, Trigger
 from ..models.choices import WAITING, MissedRuns, Origin, Status
 from ..models.log_entry import JobQueueLogEntry
@@ -73,6 +73,12 @@ def _runners(entry: JobQueueEntry) -> Iterator[str]:
     elif not any(runner.knows(entry.object_type, entry.object_id) for runner in serving):
         values = {"type": entry.object_type, "id": entry.object_id}
         yield _("No running dispatcher knows the %(type)s “%(id)s”.") % values
+    elif entry.earliest_start and clock.aware(entry.earliest_start) <= clock.now():
+        for runner in serving:
+            troubles = runner.present_troubles
+            yield from (
+                f"{runner}: {troubles[code]}" for code in sorted(trouble.STOPS_WORK & troubles.keys())
+            )
 
 
 def _time(entry: JobQueueEntry) -> Iterator[str]:

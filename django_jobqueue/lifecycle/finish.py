@@ -29,6 +29,10 @@ from . import planning, receivers, status
 
 logger = logging.getLogger("django_jobqueue")
 
+#: An outcome's cause that no log row ever has: the queue lacked a process or a connection, and the job
+#: provably never started.
+RELEASED = "released"
+
 Change = Callable[[JobQueueEntry, datetime], None]
 
 
@@ -47,6 +51,10 @@ class Outcome:
     retry_after: timedelta | None = None
     #: A shutdown ended the job cleanly, so it runs again and no attempt is spent.
     requeue: bool = False
+
+
+def not_started(reason: object) -> Outcome:
+    return Outcome(cause=RELEASED, message=f"The job's process could not be started: {reason}")
 
 
 def trace_columns(output: str | None, progress: Progress | None) -> Values:
@@ -77,22 +85,48 @@ def record(entry_id: UUID, log_id: int, outcome: Outcome) -> JobQueueEntry | Non
     if log is None:
         return None
     now = clock.now()
+    transaction.on_commit(partial(run_notes.discard, log_id), db.alias())
+    is_entrys_run = entry and entry.status == Status.IN_PROCESS and log.trigger != Trigger.RUN_ONCE
+    if entry and is_entrys_run:
+        entry.hold_requested |= run_notes.stop_requested(log_id) and not log.stop_requested
+    if outcome.cause == RELEASED:
+        log.delete()
+        if entry and is_entrys_run:
+            _release(entry, now)
+        return entry
     columns = closing_columns(outcome, now)
     db.rows(JobQueueLogEntry).filter(pk=log_id).update(**columns)
     log.__dict__.update(columns)
     if outcome.cause and log.object_type == "report":
         _discard_report(log)
-    transaction.on_commit(partial(run_notes.discard, log_id), db.alias())
     if entry is None:
         return None
     if log.trigger == Trigger.RUN_ONCE:
         if not outcome.cause and entry.status == Status.READY and not entry.recurring:
             succeed(entry, outcome, log.started_at, now)
             status.store(entry)
-    elif entry.status == Status.IN_PROCESS:
-        entry.hold_requested |= run_notes.stop_requested(log_id) and not log.stop_requested
+    elif is_entrys_run:
         entry = _apply(entry, log, outcome, now)
     return entry
+
+
+def _release(entry: JobQueueEntry, now: datetime) -> None:
+    """Back to its old place, and still overdue since then."""
+    ready_since = entry.last_ready_state
+    entry.earliest_start = entry.earliest_start or clock.stored(now)
+    status.move(entry, Status.ON_HOLD if entry.hold_requested else Status.READY, now)
+    entry.last_ready_state = ready_since
+    status.store(entry)
+
+
+def expire(entry: JobQueueEntry, now: datetime) -> None:
+    """A waiting entry can no longer start. If it waited for a retry, its cycle has failed for good."""
+    if entry.status == Status.READY and entry.attempts:
+        runs = JobQueueLogEntry.objects.of_entry(entry.pk).exclude(trigger=Trigger.RUN_ONCE)
+        _give_up(entry, runs.first(), planning.usable_schedule(entry), now)
+    else:
+        status.move_to_expired(entry, now)
+        status.store(entry)
 
 
 def _apply(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: datetime) -> JobQueueEntry:
@@ -166,14 +200,21 @@ def _plan_after_success(entry: JobQueueEntry, schedule: Schedule, outcome: Outco
 
 def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: datetime) -> JobQueueEntry:
     """Every failure passes through Error, so that receivers hear of it."""
-    schedule = planning.usable_schedule(entry)
     entry.attempts += 1
     entry.error_message = log.error_message
-    start = None
+    if start := next_attempt(entry, outcome, now):
+        return _retry(entry, start, now)
+    return _give_up(entry, log, planning.usable_schedule(entry), now)
+
+
+def next_attempt(entry: JobQueueEntry, outcome: Outcome, now: datetime) -> datetime | None:
+    """When the failure that `attempts` already counts is retried; `None` if it is final."""
+    if outcome.give_up or entry.attempts >= entry.max_attempts:
+        return None
+    schedule = planning.usable_schedule(entry)
     with planning.logging_schedule_errors(entry):
-        if schedule and entry.attempts < entry.max_attempts and not outcome.give_up:
-            start = planning.retry_start(entry, schedule, now, outcome.retry_after)
-    return _retry(entry, start, now) if start else _give_up(entry, log, schedule, now)
+        return planning.retry_start(entry, schedule, now, outcome.retry_after) if schedule else None
+    return None
 
 
 def _retry(entry: JobQueueEntry, start: datetime, now: datetime) -> JobQueueEntry:
@@ -188,7 +229,7 @@ def _retry(entry: JobQueueEntry, start: datetime, now: datetime) -> JobQueueEntr
 
 
 def _give_up(
-    entry: JobQueueEntry, log: JobQueueLogEntry, schedule: Schedule | None, now: datetime
+    entry: JobQueueEntry, log: JobQueueLogEntry | None, schedule: Schedule | None, now: datetime
 ) -> JobQueueEntry:
     entry.attempts = max(entry.attempts, entry.max_attempts)
     entry.failed_finally = True

@@ -140,7 +140,9 @@ def _levels_sql(may_run: str) -> str:
         FROM levels WHERE priority IS NOT NULL)"""
 
 
-def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta()) -> list[Lane]:
+def due_lanes(
+    claimant: Claimant, now: datetime, ahead: timedelta = timedelta(), *, timeout: float | None = None
+) -> list[Lane]:
     """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
     startable, startable_parameters = _startable_sql(claimant, now)
     may_run, may_run_parameters = may_run_sql()
@@ -163,7 +165,9 @@ def due_lanes(claimant: Claimant, now: datetime, ahead: timedelta = timedelta())
         SELECT levels.priority, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
     """
     head_parameters = [*startable_parameters, db.time_parameter(now + ahead)]
-    found = db.backend().fetch(sql, may_run_parameters + head_parameters * 2)
+    backend = db.backend()
+    parameters = may_run_parameters + head_parameters * 2
+    found = backend.fetch_within(timeout, sql, parameters) if timeout else backend.fetch(sql, parameters)
     highest = max((priority for priority, *_ in found), default=0)
     lanes = [
         Lane(int(priority), category, limit and int(limit), db.time_from_sql(first), highest)

@@ -20,7 +20,7 @@ from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..models.runner import JobQueueRunner
-from . import claim, finish, lanes, planning, prerequisites, receivers, run_log, status
+from . import claim, clock_steps, finish, lanes, planning, prerequisites, receivers, run_log, status
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -38,6 +38,8 @@ class Due(NamedTuple):
     has_lapsed_leases: bool
     #: The database is another environment's.
     is_other_environment: bool
+    #: Seconds since 1970.
+    database_time: float
 
 
 def read_due() -> Due:
@@ -56,7 +58,7 @@ def read_due() -> Due:
         first("expiration", "status = 'ready'"),
         first("expiration", "status = 'on_hold_inactive'"),
     ]
-    sql = f"""SELECT
+    sql = f"""SELECT {backend.epoch_sql},
         EXISTS (SELECT 1 FROM {lanes.LOG}
             WHERE open_for IS NOT NULL AND lease_until < {backend.epoch_sql}),
         EXISTS (SELECT 1 FROM {lanes.STATE} WHERE {lanes.other_environment_sql()}),
@@ -64,12 +66,13 @@ def read_due() -> Due:
     horizon = db.time_parameter(clock.now() + lanes.HORIZON)
     with backend.connection.cursor() as cursor:
         cursor.execute(sql, [setting("ENVIRONMENT") or "", *[horizon] * len(times)])
-        lapsed, foreign, delivery, *changes = cursor.fetchone()
+        database_time, lapsed, foreign, delivery, *changes = cursor.fetchone()
     return Due(
         transition_at=min((db.time_from_sql(at) for at in changes if at is not None), default=None),
         delivery_at=None if delivery is None else db.time_from_sql(delivery),
         has_lapsed_leases=bool(lapsed),
         is_other_environment=bool(foreign),
+        database_time=float(database_time),
     )
 
 
@@ -108,9 +111,29 @@ def expire_and_resume(commit: Commit = _commit_or_log) -> None:
     _change_each(JobQueueEntry.objects.due_to_resume(clock.now()), _resume, commit)
 
 
-def recover_runs(log_ids: Iterable[int]) -> None:
+def recover_runs(log_ids: Iterable[int], lapsed_by: float | None = None) -> None:
+    """`lapsed_by` is the database's time when they were found. Its clock may have been set since."""
+    runs = JobQueueLogEntry.objects.lapsed()
+    if lapsed_by is not None:
+        runs = runs.filter(lease_until__lt=lapsed_by)
     for log_id in log_ids:
-        _commit_or_log(partial(_recover_run, log_id), f"recover run {log_id}")
+        _commit_or_log(partial(_recover_run, runs, log_id), f"recover run {log_id}")
+
+
+def shorten_leases(seconds: float) -> None:
+    """After the database's clock was set back, the run of a dead worker would wait for it to catch up."""
+    latest = db.DatabaseClock() + float(seconds)
+    JobQueueLogEntry.objects.open().filter(lease_until__gt=latest).update(lease_until=latest)
+
+
+def plan_again_after_wrong_clock(*, only_recurring: bool) -> None:
+    # One time for all, so that no prerequisite seems to have succeeded after its dependent's last cycle.
+    now = clock.now()
+
+    def plan_again(entry: JobQueueEntry) -> None:
+        clock_steps.plan_again(now, entry)
+
+    _change_each(clock_steps.planned_ahead(now, only_recurring=only_recurring), plan_again, _commit_or_log)
 
 
 def recover_entries_without_a_run() -> None:
@@ -154,13 +177,12 @@ def _resume(entry: JobQueueEntry) -> None:
 
 
 def _expire(entry: JobQueueEntry) -> None:
-    status.move_to_expired(entry, clock.now())
-    status.store(entry)
+    finish.expire(entry, clock.now())
 
 
-def _recover_run(log_id: int) -> None:
+def _recover_run(lapsed_runs: QuerySet[JobQueueLogEntry], log_id: int) -> None:
     """Close a run whose lease has lapsed."""
-    lapsed = JobQueueLogEntry.objects.lapsed().filter(pk=log_id)
+    lapsed = lapsed_runs.filter(pk=log_id)
     entry_id = lapsed.values_list("open_for", flat=True).first()
     if entry_id is None:
         return

@@ -115,6 +115,8 @@ def configure_connection(connection: BaseDatabaseWrapper, **kwargs: object) -> N
     # In this order, so that other databases' connections cause no call of the project's routers.
     if backend.has_one_writer and connection.alias == db.alias():
         backend.configure_for_queue()
+    if backend.silence_limit:
+        backend.watch_for_stalls()
 
 
 @receiver_with_proxies(signals.post_delete, JobQueueReport)

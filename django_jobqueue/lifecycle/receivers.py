@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -20,6 +20,7 @@ from .. import db
 from ..db import transactions
 from ..models import JobQueueEntry, JobQueueLogEntry, tracking
 from ..signals import job_failed_finally
+from .receiver_timeout import ReceiverTimeout, limited
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -44,9 +45,11 @@ class ReceiverPolicy:
     #: Whether a receiver used the database.
     queried: bool = False
     failures: int = 0
+    #: These are not called again for this change.
+    timed_out: list[Receiver] = field(default_factory=list)
 
     def try_again(self, error: Exception) -> bool:
-        if not self.suspects_receiver:
+        if not self.suspects_receiver or transactions.is_full(error):
             return False
         # A deadlock or a lost connection may pass; a violated constraint will not.
         self.failures += TRIES_WITH_RECEIVERS if isinstance(error, IntegrityError) else 1
@@ -103,6 +106,11 @@ def connected(signal: Signal) -> list[Receiver]:
     return [*plain, *map(async_to_sync, asynchronous)]
 
 
+def _unwrapped(receiver: Receiver) -> Receiver:
+    """An async receiver gets a new wrapper each time."""
+    return getattr(receiver, "awaitable", receiver)
+
+
 def is_own(receiver: Receiver) -> bool:
     return str(getattr(receiver, "__module__", "")).startswith("django_jobqueue.")
 
@@ -117,7 +125,7 @@ def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None
     policy = _policy.get()
     for receiver in connected(post_save):
         if policy and not is_own(receiver):
-            if not policy.with_project:
+            if not policy.with_project or _unwrapped(receiver) in policy.timed_out:
                 continue
             policy.suspects_receiver = True
         # An instance each: an action refreshes its instance, which would hide this save from the others.
@@ -125,7 +133,7 @@ def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None
             receiver(signal=post_save, sender=JobQueueEntry, instance=tracking.snapshot(entry), **arguments)
 
 
-def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLogEntry) -> None:
+def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLogEntry | None) -> None:
     failed = tracking.snapshot(entry)
     logs_errors = _policy.get() is not None
 
@@ -133,7 +141,8 @@ def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLog
         for receiver in connected(job_failed_finally):
             arguments = {"sender": JobQueueEntry, "entry": tracking.snapshot(failed), "log_entry": log_entry}
             try:
-                receiver(signal=job_failed_finally, **arguments)
+                with _after_commit(receiver) if logs_errors else nullcontext():
+                    receiver(signal=job_failed_finally, **arguments)
             except (Exception, SystemExit):
                 if not logs_errors:
                     raise
@@ -156,7 +165,10 @@ def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
         return execute(sql, *arguments)
 
     try:
-        with savepoint.connection.execute_wrapper(before_query):
+        with (
+            savepoint.connection.execute_wrapper(before_query),
+            nullcontext() if is_own(receiver) else limited(receiver),
+        ):
             yield
         if savepoint.is_broken():
             raise transactions.BrokenTransaction("The receiver broke the transaction.")
@@ -164,18 +176,35 @@ def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        if is_own(receiver) and isinstance(error, OperationalError) and policy.may_retry:
-            # A deadlock or a lock timeout must not cost the alert.
+        may_pass = transactions.is_full(error) or (isinstance(error, OperationalError) and policy.may_retry)
+        if is_own(receiver) and may_pass:
+            # A deadlock, a lock timeout or a full disk must not cost the alert.
             policy.suspects_receiver = True
             raise
-        logger.exception("The post_save receiver %r failed.", receiver)
+        if isinstance(error, ReceiverTimeout):
+            policy.timed_out.append(_unwrapped(receiver))
+            logger.exception("The post_save receiver %r hangs; the change is written without it.", receiver)
+        else:
+            logger.exception("The post_save receiver %r failed.", receiver)
         savepoint.roll_back()
     else:
         savepoint.wrap_callbacks(lambda callback: partial(_log_failure, callback))
 
 
+@contextmanager
+def _after_commit(receiver: Receiver) -> Iterator[None]:
+    try:
+        with limited(receiver):
+            yield
+    except ReceiverTimeout:
+        # It may have been in the middle of a query.
+        transactions.disconnect()
+        raise
+
+
 def _log_failure(callback: Callable[[], object]) -> None:
     try:
-        callback()
+        with _after_commit(callback):
+            callback()
     except (Exception, SystemExit):
         logger.exception("A receiver's after-commit callback failed.")

@@ -54,6 +54,11 @@ def stored_for(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, A
     }
 
 
+def chooses_records(obj: RegisteredObject) -> bool:
+    fields: dict[str, forms.Field] = obj.form.base_fields if obj.form else {}
+    return any(isinstance(field, forms.ModelChoiceField) for field in fields.values())
+
+
 def cleaned(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]:
     if obj.form is None:
         return parameters

@@ -6,8 +6,7 @@ from functools import partial
 
 from .. import clock, limits, tracing
 from ..models import JobQueueEntry, Status, tracking
-from . import planning
-from .finish import Outcome
+from .finish import Outcome, next_attempt
 
 logger = logging.getLogger("django_jobqueue")
 runs_logger = logging.getLogger("django_jobqueue.runs")
@@ -54,12 +53,9 @@ def _is_final(entry: JobQueueEntry, attempt: int, outcome: Outcome) -> bool:
     """Foreseen, because the job process reports its failure before the worker records it."""
     if entry.status != Status.IN_PROCESS:  # Run Once spends no attempt
         return False
-    if outcome.give_up or attempt >= entry.max_attempts:
-        return True
     failed = tracking.draft(entry)
     failed.attempts = attempt
     # Reading a calendar can fail, and that must not hide the run's own failure.
     with suppress(Exception):
-        schedule = planning.usable_schedule(failed)
-        return not (schedule and planning.retry_start(failed, schedule, clock.now(), outcome.retry_after))
+        return next_attempt(failed, outcome, clock.now()) is None
     return False

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -33,6 +33,9 @@ class JobQueueRunner(QueueModel):
     stopped_at = models.DateTimeField(_("Stopped"), null=True, blank=True)
     #: By the database's clock, in seconds since 1970.
     heartbeat = models.FloatField()
+    #: Messages by the codes of `trouble`. They count until that time, by the database's clock.
+    troubles = models.JSONField(null=True, blank=True)
+    troubles_until = models.FloatField(null=True, blank=True)
 
     silent_seconds: float
 
@@ -54,13 +57,24 @@ class JobQueueRunner(QueueModel):
     def live(cls) -> list[JobQueueRunner]:
         return [runner for runner in cls.recent() if runner.is_alive()]
 
+    @classmethod
+    def note_troubles(cls, runner_id: UUID | None, troubles: dict[str, str], seconds: float) -> None:
+        row = db.rows(cls).filter(pk=runner_id)  # type: ignore[misc]
+        row.update(troubles=troubles, troubles_until=db.DatabaseClock() + float(seconds))
+
     def is_alive(self) -> bool:
         if self.stopped_at:
             return False
-        if self.silent_seconds < SILENT_AFTER_SECONDS:
+        # Negative once the database's clock was set back.
+        if abs(self.silent_seconds) < SILENT_AFTER_SECONDS:
             return True
         # On SQLite a job's long transaction keeps heartbeats from being written.
         return db.backend().has_one_writer and bool(processes.lives(self.host, self.process))
+
+    @property
+    def present_troubles(self) -> dict[str, str]:
+        now = self.heartbeat + self.silent_seconds
+        return self.troubles if self.troubles and now < (self.troubles_until or 0) else {}
 
     def knows(self, object_type: str, object_id: str) -> bool:
         return object_id in self.known_objects.get(object_type, ())

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from .. import formatting
+from .. import formatting, trouble
 from ..conf import setting
 from ..models import JobQueueRunner, JobQueueState, Status
 from . import counts
@@ -74,7 +74,9 @@ def check(thresholds: Thresholds | None = None) -> Health:
     health = Health(
         paused=state.paused,
         dispatchers=live,
-        dead_dispatchers=[r for r in runners if r not in live and r.silent_seconds < _DEAD_REPORTED_SECONDS],
+        dead_dispatchers=[
+            r for r in runners if r not in live and 0 < r.silent_seconds < _DEAD_REPORTED_SECONDS
+        ],
         oldest_overdue=counts.oldest_overdue(state),
         # An Error that will be retried is never committed.
         failed_for_good=counts.entries(Status.ERROR),
@@ -95,6 +97,10 @@ def _judge_dispatch(health: Health, thresholds: Thresholds) -> None:
             values = {"live": live, "wanted": thresholds.min_dispatchers}
             message = _("Only %(live)d of %(wanted)d dispatchers are running.") % values
         health.problems.append(Finding("no_dispatcher", message))
+    for runner in health.dispatchers:
+        for code, message in runner.present_troubles.items():
+            findings = health.problems if code in trouble.STOPS_WORK else health.warnings
+            findings.append(Finding(code, f"{runner}: {message}"))
     for dead in health.dead_dispatchers:
         message = _("The dispatcher %(name)s has been silent for %(time)s.")
         facts = {"name": dead, "time": formatting.rough_duration(timedelta(seconds=dead.silent_seconds))}

@@ -24,7 +24,7 @@ def keep_open() -> None:
     backend = db.backend()
     options = backend.connection.settings_dict["OPTIONS"]
     options.update(backend.dead_server_options() | options)
-    backend.unlimit_silence()
+    backend.limit_silence(None)
 
 
 @contextmanager
@@ -43,6 +43,6 @@ def kept_open() -> Iterator[None]:
         yield
     finally:
         close_all()
-        db.backend().unlimit_silence()
+        db.backend().limit_silence(None)
         for connection, values in before.items():
             connection.settings_dict.update(values)

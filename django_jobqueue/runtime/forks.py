@@ -12,8 +12,9 @@ from typing import NoReturn
 
 import psutil
 
-from .. import tracing
-from . import connections
+from .. import tracing, trouble
+from ..lifecycle import receiver_timeout
+from . import connections, macos
 
 UNSUPPORTED = "Jobs cannot run on Windows. Run them in WSL (Windows Subsystem for Linux), or on Linux."
 
@@ -46,6 +47,8 @@ def start(main: Callable[[], object]) -> int:
     """Fork a child that runs `main` and ignores SIGTERM and SIGINT, which may be sent to a whole group."""
     connections.close_all()
     flush_streams()
+    if sys.platform == "darwin":
+        macos.prepare_for_fork()
     ending = {signal.SIGTERM, signal.SIGINT}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, ending)
     try:
@@ -66,6 +69,8 @@ def _run_child(main: Callable[[], object], ending: set[signal.Signals]) -> NoRet
         signal.pthread_sigmask(signal.SIG_UNBLOCK, ending)
         _drop_private()
         tracing.after_fork()
+        trouble.listener = None
+        receiver_timeout.is_enforced = True
         main()
     except BaseException:
         traceback.print_exc()
@@ -138,11 +143,16 @@ def state(pid: int) -> str:
 
 
 def has_ended(child: int) -> bool:
-    """Reaps the child if it has."""
+    return exit_code(child) is not None
+
+
+def exit_code(child: int) -> int | None:
+    """Reaps the child if it has ended. `None` while it runs, and 0 if it was reaped before."""
     try:
-        return os.waitpid(child, os.WNOHANG)[0] != 0
+        ended, status = os.waitpid(child, os.WNOHANG)
     except ChildProcessError:
-        return True
+        return 0
+    return os.waitstatus_to_exitcode(status) if ended else None
 
 
 def reap(child: int) -> None:

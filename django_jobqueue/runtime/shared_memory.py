@@ -24,9 +24,18 @@ class Cell:
 class SharedNumbers:
     def __init__(self, descriptor: int | None = None) -> None:
         self.descriptor = _memory_file() if descriptor is None else descriptor
-        self.cells = memoryview(mmap.mmap(self.descriptor, mmap.PAGESIZE)).cast("d")
+        try:
+            self._map = mmap.mmap(self.descriptor, mmap.PAGESIZE)
+        except OSError:
+            os.close(self.descriptor)
+            raise
+        self.cells = memoryview(self._map).cast("d")
 
     def close(self) -> None:
+        """The numbers can still be read and set, here alone."""
+        shared, self.cells = self.cells, memoryview(bytearray(self.cells)).cast("d")
+        shared.release()
+        self._map.close()
         os.close(self.descriptor)
 
 
@@ -40,6 +49,9 @@ class JobMemory(SharedNumbers):
     #: When the job process received SIGTERM or SIGINT, and which.
     signalled_at = Cell(2)
     signal_number = Cell(3)
+    #: When the job process got the present run, and when it was about to call the project's code; else 0.
+    received_at = Cell(4)
+    started_at = Cell(5)
 
     def __init__(self, descriptor: int | None = None) -> None:
         super().__init__(descriptor)

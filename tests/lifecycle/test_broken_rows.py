@@ -10,6 +10,7 @@ from django_jobqueue.lifecycle import finish, lanes, maintenance
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.runtime.dispatcher.heartbeat import Heartbeat
+from django_jobqueue.runtime.dispatcher.troubles import Troubles
 from django_jobqueue.scheduling import Schedule
 from tests.support.faults import final_failures, order, state
 from tests.support.staging import claim, claimer, lapse, recover
@@ -123,7 +124,7 @@ def test_a_run_whose_outcome_cannot_be_written_is_left_to_recovery_and_never_res
     worker.in_doubt = True
     assert claim(worker) is None
     lapse(run)
-    maintenance.recover_runs(Heartbeat(lanes.Claimant(), 1, brief=True).lost_runs())
+    maintenance.recover_runs(Heartbeat(lanes.Claimant(), 1, Troubles(), brief=True).lost_runs())
     assert state(entry) == ("error", 1, ["lost"])
 
 

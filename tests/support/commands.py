@@ -24,7 +24,17 @@ def database_settings(**changes):
 
 
 class Command:
-    def __init__(self, arguments, directory, jobqueue=None, overrides=None, env=None, checks=False):
+    def __init__(
+        self,
+        arguments,
+        directory,
+        jobqueue=None,
+        overrides=None,
+        env=None,
+        checks=False,
+        prefix=(),
+        **streams,
+    ):
         """`run_jobqueue` skips the system checks, a third of its start, unless `checks` is set."""
         if arguments[0] == "run_jobqueue" and not checks:
             arguments = [*arguments, "--skip-checks"]
@@ -47,13 +57,12 @@ class Command:
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "django", *map(str, arguments)],
+                [*prefix, sys.executable, "-m", "django", *map(str, arguments)],
                 cwd=ROOT,
                 env=environment,
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
                 start_new_session=True,
+                **{"stdout": log, "stderr": log} | streams,
             )
         self.pid = self.process.pid
 

@@ -9,6 +9,7 @@ import psutil
 
 from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueRunner
+from django_jobqueue.monitoring import health
 from tests.support import evidence
 from tests.support.testapp.objects.faults import misbehave
 from tests.support.waiting import wait_for
@@ -57,6 +58,12 @@ def wait_until_drained(seconds=90):
 
 def wait_for_runners(count):
     wait_for(lambda: len(JobQueueRunner.live()) >= count, 60, f"{count} runner(s)")
+
+
+def findings():
+    """Health's problems and warnings, by code."""
+    report = health.check()
+    return dict(report.problems + report.warnings)
 
 
 def outlast(seconds):

@@ -55,6 +55,7 @@ class Command(BaseCommand):
                 self._dispatch(workers, options, listener)
 
     def _dispatch(self, workers: int, options: dict[str, Any], listener: socket.socket | None) -> None:
+        from ...runtime.dispatcher.console import Console
         from ...runtime.dispatcher.heartbeat import NotMigrated
         from ...runtime.dispatcher.loop import Dispatcher
         from ...runtime.dispatcher.pool import ClusterFailed
@@ -66,15 +67,20 @@ class Command(BaseCommand):
             excluded_categories=tuple(options["exclude_category"]),
         )
         talks = options["verbosity"] > 0
-        if talks and not options["burst"]:
-            self._say(f"Job queue started with {workers} worker{pluralize(workers)}. Ctrl-C stops it.")
-        try:
-            say = self._say if talks else None
-            Dispatcher(claimant, workers, burst=options["burst"], print_line=say, probe_socket=listener).run()
-        except (ClusterFailed, NotMigrated, Error) as error:
-            raise CommandError(str(error)) from error
-        if talks and not options["burst"]:
-            self._say("Job queue stopped.")
+        burst = options["burst"]
+        say = self._say if talks else None
+        with Console() as console:
+            if talks and not burst:
+                self._say(f"Job queue started with {workers} worker{pluralize(workers)}. Ctrl-C stops it.")
+            dispatcher = Dispatcher(
+                claimant, workers, burst=burst, console=console, print_line=say, probe_socket=listener
+            )
+            try:
+                dispatcher.run()
+            except (ClusterFailed, NotMigrated, Error) as error:
+                raise CommandError(str(error)) from error
+            if talks and not burst:
+                self._say("Job queue stopped.")
 
     def _say(self, text: str) -> None:
         # A closed or narrow console must not stop the queue.

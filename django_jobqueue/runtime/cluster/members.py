@@ -22,9 +22,9 @@ from django_q.pusher import pusher
 from django_q.signals import post_spawn
 from django_q.signing import SignedPackage
 
-from ... import db, processes
+from ... import db, processes, trouble
 from ...conf import setting
-from ...lifecycle import lanes
+from ...lifecycle import lanes, receiver_timeout
 from ...lifecycle.claim import Run
 from ...lifecycle.finish import Outcome
 from ...models import JobQueueEntry
@@ -34,6 +34,7 @@ from ..worker.loop import Worker
 from . import run_lines, task_signals
 
 _LINE_DELAY_SECONDS = 0.2
+_WATCH_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,12 @@ class Events:
         self.add(kind, text)
         while not self.flush():
             time.sleep(0.01)
+
+    def send_trouble(self, report: trouble.Trouble) -> None:
+        """From any thread. It is dropped if the pipe is full, and comes again."""
+        alone = Events(self._pipe)
+        alone.add("trouble", f"{report.code} {report.seconds} {report.message}")
+        alone.flush()
 
     def flush(self) -> bool:
         """Never blocks. Says whether everything went out."""
@@ -126,13 +133,16 @@ class ClusterWorker(Worker):
         self._orphan_deadline = NEVER
         self._flushed_at = 0.0
         # Forked first: the thread below makes forking less safe, and the first job starts sooner.
-        self._ready_job()
-        _when_closed(pipes.cluster_exit_pipe, self._retire)
+        trouble.listener = self._events.send_trouble
+        self.prepare_job_process()
+        _when_closed(pipes.cluster_exit_pipe, self._retire, receiver_timeout.report_if_stuck)
 
     def answer(self) -> None:
         with self._in_turn:
             self._announced = False
             self._events.send("busy")
+            while self.may_start() and time.monotonic() < self.backs_off_until:
+                time.sleep(0.02)
             self._events.send("idle", "worked" if self.take_turn() else "")
 
     def may_start(self) -> bool:
@@ -171,8 +181,20 @@ def take_ticket() -> None:
         ClusterWorker.current.answer()
 
 
-def _when_closed(exit_pipe: int, then: Callable[[], object]) -> None:
-    threading.Thread(target=lambda: is_closed(exit_pipe, None) and then(), daemon=True).start()
+def _when_closed(
+    exit_pipe: int, then: Callable[[], object], meanwhile: Callable[[], None] | None = None
+) -> None:
+    def wait() -> None:
+        while not is_closed(exit_pipe, _WATCH_SECONDS if meanwhile else None):
+            if meanwhile:
+                meanwhile()
+        then()
+
+    try:
+        threading.Thread(target=wait, daemon=True).start()
+    except RuntimeError as error:  # at the process limit
+        report_no_cluster(error)
+        forks.exit_now(1)
 
 
 class OwnSentinel(Sentinel):  # type: ignore[misc]
@@ -213,8 +235,8 @@ class OwnSentinel(Sentinel):  # type: ignore[misc]
 def run(pipes: ClusterPipes) -> None:
     """The sentinel process."""
     connections.keep_open()
-    # Longer than MySQL waits for a lock.
-    db.backend().limit_silence(60)
+    db.backend().limit_silence(setting("LEASE_SECONDS"))
+    trouble.listener = Events(pipes.events).send_trouble
     logging.getLogger("django-q").setLevel(logging.WARNING)
     Conf.WORKERS = pipes.size
     Conf.QUEUE_LIMIT = 0
@@ -231,4 +253,11 @@ def run(pipes: ClusterPipes) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     sentinel = OwnSentinel(pipes)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
-    sentinel.start()
+    try:
+        sentinel.start()
+    except OSError as error:
+        report_no_cluster(error)
+
+
+def report_no_cluster(error: Exception) -> None:
+    trouble.report(trouble.CANNOT_START, f"Jobs cannot start. The workers could not be started: {error}")

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from ... import clock
 from ...lifecycle.claim import Run
-from ...lifecycle.finish import Outcome
+from ...lifecycle.finish import RELEASED, Outcome
 from ...models import Cause, JobQueueEntry, Status
 
 
@@ -31,7 +31,7 @@ def describe(run: Run, outcome: Outcome, after: JobQueueEntry | None, seconds: f
 def _consequence(outcome: Outcome, entry: JobQueueEntry | None) -> str:
     if entry is None:
         return "already recorded"
-    if outcome.requeue and entry.status == Status.READY:
+    if (outcome.requeue or outcome.cause == RELEASED) and entry.status == Status.READY:
         return "requeued"
     if entry.status == Status.READY and entry.earliest_start:
         wait = (clock.aware(entry.earliest_start) - clock.now()).total_seconds()

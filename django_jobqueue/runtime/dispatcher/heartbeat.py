@@ -7,18 +7,21 @@ from datetime import timedelta
 
 from django.core.management.base import SystemCheckError
 from django.db import Error
-from django.db.models import F
 
 from ... import clock, db, processes
 from ...conf import setting
 from ...db import checks, transactions
-from ...lifecycle import lanes
+from ...lifecycle import lanes, maintenance
 from ...models import JobQueueCategory, JobQueueLogEntry, JobQueueRunner, JobQueueState
-from ...models.runner import HEARTBEAT_SECONDS
+from ...models.runner import HEARTBEAT_SECONDS, SILENT_AFTER_SECONDS
+from .clocks import Clocks
+from .troubles import Troubles
 
 logger = logging.getLogger("django_jobqueue")
 
 _REMEMBERED = timedelta(hours=1)
+#: A live worker renews within this long a lease that the database's clock has cut short.
+_RENEWAL_SECONDS = 2
 
 
 class NotMigrated(Exception):
@@ -36,11 +39,17 @@ def _check_server() -> None:
 
 
 class Heartbeat:
-    def __init__(self, claimant: lanes.Claimant, workers: int, *, brief: bool) -> None:
+    def __init__(self, claimant: lanes.Claimant, workers: int, troubles: Troubles, *, brief: bool) -> None:
         """A `brief` dispatcher, as under `--burst`, may exit before a whole lease has passed."""
         self._claimant = claimant
         self._workers = workers
         self._brief = brief
+        self._troubles = troubles
+        self._troubles_shown: dict[str, str] = {}
+        self.clocks = Clocks()
+        self._must_shorten_leases = False
+        #: The database's time at the last `lost_runs`.
+        self.lapsed_by = 0.0
         self._started_at = clock.stored_now()
         self._beaten_at = -float("inf")
         self._registered = False
@@ -53,13 +62,21 @@ class Heartbeat:
         return bool(self._last_contact)
 
     def beat(self) -> None:
-        if time.monotonic() - self._beaten_at < HEARTBEAT_SECONDS:
+        troubles = self._troubles.present()
+        is_new = troubles.keys() != self._troubles_shown.keys()
+        if time.monotonic() - self._beaten_at < HEARTBEAT_SECONDS and not is_new:
             return
         runners = db.rows(JobQueueRunner)
         try:
             own = runners.filter(pk=self._claimant.runner_id)  # type: ignore[misc]
             if not (self._registered and own.update(heartbeat=db.DatabaseClock())):
                 self._register()
+            if troubles or is_new:
+                JobQueueRunner.note_troubles(self._claimant.runner_id, troubles, SILENT_AFTER_SECONDS)
+                self._troubles_shown = troubles
+            if self._must_shorten_leases:
+                maintenance.shorten_leases(setting("LEASE_SECONDS"))
+                self._must_shorten_leases = False
             self._beaten_at = time.monotonic()
         except Error as error:
             if not transactions.is_busy(error):
@@ -107,6 +124,17 @@ class Heartbeat:
         self._away = False
         self._last_contact = now
 
+    def note_database_time(self, database_time: float, asked_at: float) -> None:
+        if step := self.clocks.step(database_time, asked_at):
+            logger.warning("The database's clock was set by %+.1f s.", step)
+            self._beaten_at = -float("inf")
+            self._must_shorten_leases |= step < 0
+            self.give_workers_time()
+
+    def give_workers_time(self) -> None:
+        """They may not be to blame for a lapsed lease, so recovery waits for a whole one from now."""
+        self._contact_since = time.monotonic()
+
     def note_outage(self, error: Exception) -> None:
         if not self._away:
             logger.error("The database is away; waiting for it: %s", str(error).strip())
@@ -114,17 +142,32 @@ class Heartbeat:
         self._contact_since = None
         transactions.disconnect()
 
+    @property
+    def _watched_seconds(self) -> float:
+        return 0 if self._contact_since is None else time.monotonic() - self._contact_since
+
+    @property
+    def has_only_begun(self) -> bool:
+        """Too lately in contact to tell a dead worker's lease from one that is about to be renewed."""
+        return self._watched_seconds < _RENEWAL_SECONDS
+
     def lost_runs(self) -> tuple[int, ...]:
         """The lapsed runs whose workers are dead, or have had a whole lease to report since an outage."""
         lease = setting("LEASE_SECONDS")
-        waited = self._contact_since is not None and time.monotonic() - self._contact_since >= lease
+        asked_at = time.monotonic()
+        lapsed = JobQueueLogEntry.objects.lapsed()
+        runs = list(lapsed.values_list("pk", "host", "holder", "lease_until", db.DatabaseClock()))
+        if runs:
+            self.lapsed_by = runs[-1][-1]
+            self.note_database_time(self.lapsed_by, asked_at)
         one_machine = db.backend().has_one_writer
-        lapsed = JobQueueLogEntry.objects.lapsed().annotate(overdue=db.DatabaseClock() - F("lease_until"))
         lost = []
-        for pk, host, holder, overdue in lapsed.values_list("pk", "host", "holder", "overdue"):
-            lives = processes.lives(host, holder)
+        for pk, host, holder, lease_until, now in runs:
+            # A worker gives up its name on a run whose job is over.
+            lives = bool(holder) and processes.lives(host, holder)
             if lives and one_machine:
                 continue
-            if lives is False or waited or (self._brief and overdue > lease):
+            is_long_over = self._brief and now - lease_until > lease and not self.has_only_begun
+            if lives is False or self._watched_seconds >= lease or is_long_over:
                 lost.append(pk)
         return tuple(sorted(lost))

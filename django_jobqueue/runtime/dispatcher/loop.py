@@ -12,7 +12,7 @@ from functools import partial
 
 from django.db import Error
 
-from ... import clock, db, notifications
+from ... import clock, db, notifications, trouble
 from ...conf import setting
 from ...db import transactions
 from ...lifecycle import lanes, maintenance
@@ -20,12 +20,14 @@ from ...models import JobQueueState
 from .. import connections
 from ..cluster.project_pool import ProjectPool
 from ..shared_memory import NEVER
+from .console import Console
 from .heartbeat import Heartbeat
 from .listener import Listener
-from .maintenance import MaintenanceProcesses
-from .pool import OwnPool, Pool
+from .maintenance import MaintenanceProcesses, plan_again
+from .pool import ClusterFailed, OwnPool, Pool
 from .probes import ProbeDeadlines, ProbeServer
 from .shutdown import Shutdown
+from .troubles import Troubles
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -37,6 +39,9 @@ STUCK_SECONDS = 30
 STUCK_IN_DATABASE_SECONDS = 600
 #: `/ready` fails once the database has not answered for this long.
 READY_SECONDS = 8
+#: A look for work that takes longer is given up, and left to the workers for the second of these times.
+LOOK_SECONDS = 1.5
+_WITHOUT_LOOKING_SECONDS = 30
 
 
 class Dispatcher:
@@ -46,6 +51,7 @@ class Dispatcher:
         workers: int,
         *,
         burst: bool,
+        console: Console,
         print_line: Callable[[str], None] | None,
         probe_socket: socket.socket | None = None,
     ) -> None:
@@ -53,14 +59,17 @@ class Dispatcher:
         self._workers = workers
         self._burst = burst
         self._print_line = print_line
-        self._heartbeat = Heartbeat(claimant, workers, brief=burst)
-        self._maintenance = MaintenanceProcesses()
+        self._console = console
+        self._troubles = Troubles()
+        self._heartbeat = Heartbeat(claimant, workers, self._troubles, brief=burst)
+        self._maintenance = MaintenanceProcesses(self._heartbeat.give_workers_time)
         self._listener = Listener()
         self._pool: Pool | None = None
         self._shutdown = Shutdown(self._stop_by)
         self._deadlines = ProbeDeadlines()
         self._probes = ProbeServer(probe_socket, self._deadlines) if probe_socket else None
-        self._look_at = self._maintenance_at = self._ticket_at = 0.0
+        self._look_at = self._maintenance_at = self._ticket_at = self._blind_until = 0.0
+        self._times_planned_again = 0
         self._work_is_due = self._maintenance_is_due = True
         self._warned_of_environment = False
 
@@ -68,7 +77,9 @@ class Dispatcher:
         with ExitStack() as stack:
             signals = stack.enter_context(self._shutdown.handling_signals())
             stack.enter_context(connections.kept_open())
-            db.backend().limit_silence(10)
+            db.backend().limit_silence(min(setting("LEASE_SECONDS"), 10))
+            trouble.listener = self._troubles.note
+            stack.callback(setattr, trouble, "listener", None)
             stack.callback(self._deadlines.close)
             if self._probes:
                 stack.callback(self._probes.close)
@@ -77,7 +88,7 @@ class Dispatcher:
             stack.callback(self._listener.close)
             stack.callback(self._maintenance.close)
             pool = self._pool = (
-                OwnPool(self._workers, self._claimant, self._print_line)
+                OwnPool(self._workers, self._claimant, self._troubles, self._print_line)
                 if self._workers
                 else ProjectPool(self._claimant)
             )
@@ -88,6 +99,11 @@ class Dispatcher:
             while not self._is_done(pool):
                 self._sleep([signals, *pool.descriptors, *self._listener.descriptors], signals)
                 self._step(pool)
+            if self._work_is_due and not self._shutdown.has_begun and (shortage := self._shortage()):
+                raise ClusterFailed(shortage)
+
+    def _shortage(self) -> str | None:
+        return self._troubles.present().get(trouble.CANNOT_START)
 
     def _is_done(self, pool: Pool) -> bool:
         if self._shutdown.has_begun:
@@ -119,6 +135,7 @@ class Dispatcher:
         if woken or maintenance_ended:
             pool.empty_turns = 0
         self._deadlines.live_until = now + STUCK_IN_DATABASE_SECONDS
+        self._console.keep_running()
         if self._probes:
             self._probes.keep_running()
         try:
@@ -138,10 +155,12 @@ class Dispatcher:
         else:
             self._deadlines.ready_until = 0
             self._heartbeat.note_outage(error)
+            # If it has stalled too, nothing else would tell.
+            self._listener.close()
 
     def _be_ready(self) -> None:
         self._deadlines.ready_until = time.monotonic() + READY_SECONDS
-        if self._shutdown.has_begun:
+        if self._shutdown.has_begun or self._troubles.stop_work():
             self._deadlines.ready_until = 0
 
     def _dispatch(self, pool: Pool, now: float) -> None:
@@ -167,10 +186,7 @@ class Dispatcher:
             if not self._workers:
                 self._look_at = now + ProjectPool.PACE_SECONDS
             return
-        if self._workers:
-            db.backend().pin_plans()
-        heads = [lane.head for lane in lanes.due_lanes(self._claimant, clock.now(), lanes.HORIZON)]
-        wait = _seconds_until(min(heads, default=None))
+        wait = self._seconds_until_work()
         self._work_is_due = wait <= 0
         if not self._work_is_due:
             pool.empty_turns = 0
@@ -180,6 +196,8 @@ class Dispatcher:
         not_before = self._ticket_at + (
             min(0.01 * 2 ** min(pool.empty_turns, 12), poll) if pool.empty_turns else 0
         )
+        if self._burst and pool.empty_turns >= BURST_EMPTY_TURNS and self._shortage():
+            return
         if now < not_before:
             self._look_at = not_before
             return
@@ -188,9 +206,31 @@ class Dispatcher:
         if not self._workers:
             self._look_at = now + ProjectPool.PACE_SECONDS
 
+    def _seconds_until_work(self) -> float:
+        if time.monotonic() < self._blind_until:
+            return 0
+        if self._workers:
+            db.backend().pin_plans()
+        try:
+            due = lanes.due_lanes(self._claimant, clock.now(), lanes.HORIZON, timeout=LOOK_SECONDS)
+        except Error as error:
+            if not transactions.is_timeout(error):
+                raise
+            self._heartbeat.note_contact()
+            self._blind_until = time.monotonic() + _WITHOUT_LOOKING_SECONDS
+            message = (
+                f"Looking for work takes more than {LOOK_SECONDS} s, so jobs start late. Are thousands of "
+                "due entries waiting for a concurrency key or for prerequisites, or is a table locked?"
+            )
+            trouble.report(trouble.SLOW_LOOK, message, next_try_in=_WITHOUT_LOOKING_SECONDS)
+            return 0
+        return _seconds_until(min((lane.head for lane in due), default=None))
+
     def _start_maintenance(self) -> None:
+        asked_at = time.monotonic()
         due = maintenance.read_due()
         self._heartbeat.note_contact()
+        self._heartbeat.note_database_time(due.database_time, asked_at)
         self._be_ready()
         self._maintenance_is_due = False
         if due.is_other_environment:
@@ -199,10 +239,14 @@ class Dispatcher:
             self._warned_of_environment = True
             return
         self._warned_of_environment = False
-        if due.has_lapsed_leases and (lost := self._heartbeat.lost_runs()):
-            self._maintenance_is_due |= self._maintenance.start(
-                "recovery", partial(maintenance.recover_runs, lost), lost
-            )
+        if due.has_lapsed_leases:
+            self._maintenance_is_due = self._heartbeat.has_only_begun
+            if lost := self._heartbeat.lost_runs():
+                recover = partial(maintenance.recover_runs, lost, self._heartbeat.lapsed_by)
+                self._maintenance_is_due |= self._maintenance.start("recovery", recover, lost)
+        if (times := self._heartbeat.clocks.times_set_right) > self._times_planned_again:
+            self._times_planned_again = times
+            self._maintenance.start("planning", plan_again, times)
         self._at(due.transition_at, "transitions", maintenance.expire_and_resume)
         self._at(due.delivery_at, "delivery", notifications.deliver_due)
         self._maintenance.start_rounds()

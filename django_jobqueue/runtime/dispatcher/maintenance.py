@@ -1,11 +1,13 @@
 """Work that must not delay dispatch. Each task runs in a short-lived process of its own."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from ... import db, notifications
+from ... import db, notifications, trouble
+from ...conf import setting
 from ...db import transactions
 from ...lifecycle import maintenance
 from ...monitoring import retention
@@ -13,18 +15,28 @@ from .. import connections, forks
 
 logger = logging.getLogger("django_jobqueue")
 
-#: A task that hangs, perhaps in a receiver or a mail server, is killed after this long and tried again.
+#: A task that hangs is killed after this long plus a receiver's time limit, and tried again.
 LONGEST_SECONDS = 600
 _LONGEST_PAUSE = 30.0
+#: No runner's `LEASE_SECONDS` can be more.
+_LONGEST_LEASE = 86400
 
 
 def alert_and_refuse() -> None:
+    maintenance.plan_again_after_wrong_clock(only_recurring=True)
     maintenance.refuse_unknown_objects()
     notifications.alert_late_runs()
 
 
+def plan_again() -> None:
+    for only_recurring in (True, False):
+        maintenance.plan_again_after_wrong_clock(only_recurring=only_recurring)
+
+
 def repair_and_prune() -> None:
     maintenance.recover_entries_without_a_run()
+    maintenance.shorten_leases(_LONGEST_LEASE)
+    maintenance.plan_again_after_wrong_clock(only_recurring=False)
     retention.prune()
 
 
@@ -42,7 +54,9 @@ class _Task:
 
 
 class MaintenanceProcesses:
-    def __init__(self) -> None:
+    def __init__(self, on_outage: Callable[[], None]) -> None:
+        """`on_outage` is called when the database refused recovery's writes, as it may the workers'."""
+        self._on_outage = on_outage
         self._tasks: dict[str, _Task] = {}
 
     def start(self, name: str, work: Callable[[], object], reason: Hashable) -> bool:
@@ -58,7 +72,8 @@ class MaintenanceProcesses:
                 task.pid = forks.start(lambda: _perform(name, work))
             except OSError as error:
                 # A job may have used up the machine's memory or processes for the moment.
-                logger.error("The maintenance task %s could not start: %s", name, error)
+                message = f"The maintenance task {name} could not start: {error}"
+                trouble.report(trouble.CANNOT_START, message, next_try_in=min(task.pause, _LONGEST_PAUSE))
         return task.pid is not None or task.pause <= 1
 
     def start_rounds(self) -> None:
@@ -69,11 +84,14 @@ class MaintenanceProcesses:
     def reap(self) -> bool:
         """Says whether a task has ended."""
         ended = False
+        longest = LONGEST_SECONDS + (setting("RECEIVER_TIMEOUT_SECONDS") or 0)
         for name, task in self._tasks.items():
-            if task.pid and forks.has_ended(task.pid):
+            if task.pid and (code := forks.exit_code(task.pid)) is not None:
                 task.pid = None
                 ended = True
-            elif task.pid and time.monotonic() - task.started_at > LONGEST_SECONDS:
+                if code == os.EX_TEMPFAIL and name == "recovery":
+                    self._on_outage()
+            elif task.pid and time.monotonic() - task.started_at > longest:
                 logger.error("The maintenance task %s hangs, and is killed.", name)
                 forks.kill(task.pid)
         return ended
@@ -95,11 +113,13 @@ class MaintenanceProcesses:
 def _perform(name: str, work: Callable[[], object]) -> None:
     forks.die_with_parent()
     connections.keep_open()
-    db.backend().limit_silence(LONGEST_SECONDS)
+    # Only the rounds have statements that take long.
+    db.backend().limit_silence(LONGEST_SECONDS if work in ROUNDS else setting("LEASE_SECONDS"))
     try:
         work()
     except transactions.TRANSIENT as error:
         logger.warning("The maintenance task %s must wait for the database: %s", name, error)
+        forks.exit_now(os.EX_TEMPFAIL)
     except Exception:
         logger.exception("The maintenance task %s failed.", name)
     transactions.disconnect()

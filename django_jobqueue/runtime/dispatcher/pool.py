@@ -5,17 +5,19 @@ import logging
 import os
 import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import psutil
 
+from ... import trouble
 from ...conf import setting
 from ...lifecycle import lanes
 from .. import forks
 from ..cluster import members
 from ..cluster.project_pool import ProjectPool
 from ..shared_memory import JobMemory
+from .troubles import Troubles
 
 
 class ClusterFailed(Exception):
@@ -30,6 +32,15 @@ ANSWER_SECONDS = 5.0
 START_SECONDS = 15.0
 #: This many clusters in a row that never answered end `run_jobqueue`.
 FAILED_STARTS = 5
+#: How often a cluster is started while the machine lacks processes.
+_SHORTAGE_PACE_SECONDS = 2
+
+
+def _pipe(far: ExitStack, own: ExitStack) -> tuple[int, int]:
+    far_end, own_end = os.pipe()
+    far.callback(os.close, far_end)
+    own.callback(forks.close, forks.private(own_end))
+    return far_end, own_end
 
 
 class ClusterHandle:
@@ -41,17 +52,15 @@ class ClusterHandle:
         self.retired_at = 0.0
         self.answered = False
         self.members: list[psutil.Process] = []
-        far_tickets, self._tickets = os.pipe()
-        far_exit_pipe, self._exit_pipe = os.pipe()
-        forks.private(self._tickets)
-        forks.private(self._exit_pipe)
-        # A collection in a child would touch, and so copy, every page that it shares with this process.
-        gc.freeze()
-        self.sentinel = forks.start(
-            lambda: members.run(pipes(tickets=far_tickets, cluster_exit_pipe=far_exit_pipe))
-        )
-        os.close(far_tickets)
-        os.close(far_exit_pipe)
+        with ExitStack() as own, ExitStack() as far:
+            far_tickets, self._tickets = _pipe(far, own)
+            far_exit_pipe, self._exit_pipe = _pipe(far, own)
+            # A collection in a child would touch, and so copy, every page that it shares with this process.
+            gc.freeze()
+            self.sentinel = forks.start(
+                lambda: members.run(pipes(tickets=far_tickets, cluster_exit_pipe=far_exit_pipe))
+            )
+            own.pop_all()
 
     def add_member(self, pid: int) -> None:
         with suppress(psutil.NoSuchProcess):
@@ -85,11 +94,19 @@ class ClusterHandle:
 class OwnPool:
     """Keeps one healthy cluster. The workers of a replaced one finish their jobs first."""
 
-    def __init__(self, size: int, claimant: lanes.Claimant, print_line: Callable[[str], None] | None) -> None:
+    def __init__(
+        self,
+        size: int,
+        claimant: lanes.Claimant,
+        troubles: Troubles,
+        print_line: Callable[[str], None] | None,
+    ) -> None:
         #: A turn is all that a worker does for one ticket. This many in a row found nothing to claim.
         self.empty_turns = 0
         self._failed_starts = 0
         self._size = size
+        self._troubles = troubles
+        self._replace_after = 0.0
         self._claimant = claimant
         self._print_line = print_line
         # Shared with the workers for its deadline alone, which a shutdown sets.
@@ -112,14 +129,16 @@ class OwnPool:
         self._cluster = self._start()
 
     def has_room(self) -> bool:
-        return self._ticket_sent_at is None and self._claiming is None and len(self._busy) < self._size
+        is_asked = self._ticket_sent_at is not None or self._claiming is not None
+        return not (is_asked or self._cluster.retired_at) and len(self._busy) < self._size
 
     def is_idle(self) -> bool:
         return not self._busy and (self._ticket_sent_at is None or self._stopping)
 
     def send_ticket(self) -> None:
-        self._ticket_sent_at = time.monotonic()
-        self._cluster.send_ticket()
+        if not self._cluster.retired_at:
+            self._ticket_sent_at = time.monotonic()
+            self._cluster.send_ticket()
 
     def stop_by(self, deadline: float) -> None:
         """Start nothing more, and end running jobs by then. Safe in a signal handler."""
@@ -165,20 +184,33 @@ class OwnPool:
         )
 
     def _retire(self) -> None:
-        self._cluster.retire()
-        self._retired.append(self._cluster)
+        if not self._cluster.retired_at:
+            self._cluster.retire()
+            self._retired.append(self._cluster)
         self._ticket_sent_at = self._claiming = None
 
     def _replace(self, reason: str) -> None:
-        if self._stopping:
+        if self._stopping or self._cluster.retired_at:
             return
         young = not self._cluster.answered and time.monotonic() - self._cluster.started_at < 2 * START_SECONDS
-        self._failed_starts = self._failed_starts + 1 if young and self._ticket_sent_at else 0
+        # Exiting would end the running jobs, and cure no shortage.
+        is_shortage = trouble.CANNOT_START in self._troubles.present()
+        self._failed_starts = (
+            self._failed_starts + 1 if young and self._ticket_sent_at and not is_shortage else 0
+        )
         if self._failed_starts >= FAILED_STARTS:
             raise ClusterFailed(f"The django-q2 cluster failed {FAILED_STARTS} times in a row: {reason}.")
         logger.error("Replacing the django-q2 cluster: %s.", reason)
         self._retire()
-        self._cluster = self._start()
+        if not is_shortage:
+            self._start_again()
+
+    def _start_again(self) -> None:
+        self._replace_after = time.monotonic() + _SHORTAGE_PACE_SECONDS
+        try:
+            self._cluster = self._start()
+        except OSError as error:
+            members.report_no_cluster(error)
 
     def _read_events(self) -> bool:
         news = False
@@ -200,6 +232,10 @@ class OwnPool:
             for each in (self._cluster, *self._retired):
                 if each.sentinel == pid:
                     each.add_member(int(text))
+            return False
+        if kind == "trouble":
+            code, seconds, message = text.split(" ", 2)
+            self._troubles.note(trouble.Trouble(code, message, float(seconds)))
             return False
         if kind == "busy":
             self._busy[pid] = None
@@ -231,7 +267,11 @@ class OwnPool:
         # A claim that takes this long must not keep the other workers from theirs.
         self._claiming = None
         patience = ANSWER_SECONDS if self._cluster.members else START_SECONDS
-        if forks.has_ended(self._cluster.sentinel):
+        if self._cluster.retired_at:
+            self.empty_turns += 1
+            if now >= self._replace_after and not self._stopping:
+                self._start_again()
+        elif forks.has_ended(self._cluster.sentinel):
             self._replace("its sentinel died")
         elif self._ticket_sent_at and now - self._ticket_sent_at > patience:
             self._replace("it does not answer")

@@ -3,7 +3,9 @@
 import os
 import socket
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 
 import psutil
 
@@ -31,7 +33,8 @@ class ProbeServer:
         """Start the process, or replace one that died."""
         if not self._pid or forks.has_ended(self._pid):
             dispatcher = os.getpid()
-            with self._listener.dup() as listener:
+            # At the process limit it is tried again.
+            with suppress(OSError), self._listener.dup() as listener:
                 self._pid = forks.start(lambda: _Server(listener, self._deadlines, dispatcher).run())
 
     def close(self) -> None:
@@ -58,6 +61,12 @@ class _Server(ThreadingHTTPServer):
         # Only Linux kills this process together with its parent.
         if os.getppid() != self._dispatcher:
             forks.exit_now(0)
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        try:
+            super().process_request(request, client_address)
+        except RuntimeError:  # no thread, at the process limit
+            self.process_request_thread(request, client_address)
 
     def handle_error(self, request: object, client_address: object) -> None:
         """A client that hangs up is no news."""

@@ -39,26 +39,45 @@ def perform(
     *,
     records_success: bool = True,
     wait_for: WaitFor = wait_in_new_loop,
+    on_start: Callable[[], None] = lambda: None,
 ) -> tuple[Outcome, BaseException | None]:
     """Run the job in this process. Returns its outcome and, for logging, the exception if there was one.
 
     An atomic job gets a transaction that also records its success, unless `records_success` is off.
+    `on_start` is called just before the middleware, or else the job.
     """
+    has_started = False
+
+    def call() -> Outcome:
+        nonlocal has_started
+        has_started = True
+        on_start()
+        return _call(job, loader, wait_for)
+
     try:
         obj, job, loader = _prepare(entry, info, supervision)
-        call = partial(_call, job, loader, wait_for)
         if not (obj.atomic and records_success):
             return call(), None
         return _commit_with_success(entry, info.log_id, call), None
     except Refused as refusal:
         return Outcome(cause=Cause.REFUSED, message=str(refusal)), None
     except BaseException as error:
+        if not has_started and _lacks_connection(error):
+            message = f"The job's process has no connection to the database: {error}"
+            return Outcome(cause=finish.RELEASED, message=message), None
         outcome = Outcome(cause=Cause.EXCEPTION, message=_message(error), call_stack=_call_stack(error))
         if isinstance(error, StopRequested) and supervision.stop_requested():
             outcome.cause = Cause.STOPPED
         outcome.give_up = isinstance(error, GiveUp)
         outcome.retry_after = error.after if isinstance(error, Retry) else None
         return outcome, error
+
+
+def _lacks_connection(error: BaseException) -> bool:
+    """To the queue's database. For an outage of any other, all jobs would wait behind the released one."""
+    connection = db.connection()
+    is_its_error = transactions.is_transient(error) and connection.errors_occurred
+    return is_its_error and (connection.connection is None or not connection.is_usable())
 
 
 class _Loader:
@@ -104,6 +123,9 @@ def _prepare(
     user = permissions.fresh_user(info.user_id)
     if reason := permissions.why_user_may_not_run(user, info.owner_name, obj):
         raise Refused(reason)
+    if entry.record_type or obj.type in ("report", "task") or request_page.chooses_records(obj):
+        # The queue would need it only after the project's code has begun, too late for a release.
+        db.connection().ensure_connection()
     loader = _Loader(obj, entry)
     job = Job(
         entry=entry,

@@ -26,7 +26,7 @@ from ...exceptions import StopRequested
 from ...job import Progress
 from ...lifecycle import run_log
 from ...lifecycle.claim import RunInfo
-from ...lifecycle.finish import Outcome
+from ...lifecycle.finish import RELEASED, Outcome
 from ...models import Cause, JobQueueEntry, tracking
 from .. import forks
 from ..channel import Channel
@@ -106,9 +106,10 @@ class JobProcess:
         return bool(self._memory.stop)
 
     def _run(self, entry: JobQueueEntry, info: RunInfo) -> Report:
-        if time.monotonic() >= self._memory.deadline:
+        now = self._memory.received_at = time.monotonic()
+        if now >= self._memory.deadline:
             # The worker was frozen since its claim, and the entry may be someone else's now.
-            return Report(Outcome(cause=Cause.LOST, message="The lease ended before the job started."), False)
+            return Report(Outcome(cause=RELEASED, message="The lease ended before the job started."), False)
         self._runs += 1
         # Time zone, language, URLconf and all else that lives in context variables ends with the copy.
         outcome = copy_context().run(self._perform, entry, info)
@@ -146,12 +147,17 @@ class JobProcess:
         with self._capture.active(), self._baseline.restored():
             self._interruptible = True
             try:
-                performed = call.perform(entry, info, self, wait_for=self._loop.wait_for)
+                performed = call.perform(
+                    entry, info, self, wait_for=self._loop.wait_for, on_start=self._start
+                )
                 self._interruptible = False
             except StopRequested as late:
                 performed = Outcome(cause=Cause.STOPPED), late
             self._loop.end_run()
         return performed
+
+    def _start(self) -> None:
+        self._memory.started_at = time.monotonic()
 
     def _reset(self) -> str:
         """Returns what could not be reset, if anything."""

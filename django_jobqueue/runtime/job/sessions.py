@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections import deque
@@ -27,6 +28,7 @@ _inherited: list[object] = []
 class Sessions:
     def __init__(self) -> None:
         keep_open()
+        db.backend().limit_silence(math.inf)
         _forget_caches()
         self._own: list[_Session] = []
         self._connected: dict[BaseDatabaseWrapper, threading.Thread] = {}

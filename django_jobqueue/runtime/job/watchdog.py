@@ -29,7 +29,8 @@ class Death(NamedTuple):
     exit_code: int | None
     #: The deadline at which the watchdog killed the job, if it did.
     deadline: float | None = None
-    had_started: bool = True
+    #: Why there never was a job process.
+    fork_error: str = ""
 
 
 def run(
@@ -45,10 +46,14 @@ def run(
         forks.die_with_parent()
         job_main()
 
-    job = forks.start(job_process)
+    line = Channel(control)
+    try:
+        job = forks.start(job_process)
+    except OSError as error:
+        line.send(Death(None, fork_error=str(error)))
+        return
     for descriptor in job_only:
         os.close(descriptor)
-    line = Channel(control)
     line.send(job)
     try:
         death = _watch(job, worker, control, memory)

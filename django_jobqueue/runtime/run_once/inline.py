@@ -15,7 +15,7 @@ from ... import tracing
 from ...job import Progress
 from ...lifecycle import run_log
 from ...lifecycle.claim import Run
-from ...lifecycle.finish import Outcome
+from ...lifecycle.finish import Outcome, not_started
 from ...models import Cause, JobQueueEntry, JobQueueLogEntry
 from .. import forks
 from ..job import call
@@ -35,18 +35,18 @@ class InlineRun(ABC):
     def __init__(self, run: Run) -> None:
         self.run = run
         self.progress: Progress | None = None
+        self.outcome = Outcome(cause=Cause.STOPPED, message="The run was stopped.")
 
     def carry_out(self) -> BaseException | None:
         """Call the job and record an outcome, whatever happens. Returns what the job raised."""
-        outcome = Outcome(cause=Cause.STOPPED, message="The run was stopped.")
         try:
             performed, error = self.perform()
             if not isinstance(error, KeyboardInterrupt):
-                outcome = performed
+                self.outcome = performed
         finally:
-            outcome.progress = self.progress
-            self.record(outcome)
-            run_log.log_end(self.run.entry, self.run.info.attempt, outcome)
+            self.outcome.progress = self.progress
+            self.record(self.outcome)
+            run_log.log_end(self.run.entry, self.run.info.attempt, self.outcome)
         return error
 
     def report(self, progress: Progress) -> None:
@@ -64,7 +64,9 @@ class InlineRun(ABC):
 
 def run_inline(entry: JobQueueEntry, show: ShowProgress) -> JobQueueLogEntry:
     run, leased_after = foreground.start(entry, None)
-    _LeasedRun(run, leased_after, show).carry_out()
+    inline = _LeasedRun(run, leased_after, show)
+    inline.carry_out()
+    foreground.raise_if_released(inline.outcome)
     return foreground.log_row(run)
 
 
@@ -93,7 +95,10 @@ class _LeasedRun(InlineRun):
 
     def perform(self) -> tuple[Outcome, BaseException | None]:
         with self._sender, self._receiver:
-            child = forks.start(partial(self._renew_lease, os.getpid()))
+            try:
+                child = forks.start(partial(self._renew_lease, os.getpid()))
+            except OSError as shortage:
+                return not_started(shortage), None
             try:
                 with tracing.Run(self.run.entry, self.run.info.attempt) as trace:
                     outcome, error = call.perform(self.run.entry, self.run.info, self)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,16 +15,17 @@ from ... import clock, db
 from ...db import run_notes, transactions
 from ...lifecycle import claim, express, finish, lanes, receivers, run_log
 from ...lifecycle.claim import NoRun, Run
-from ...lifecycle.finish import Outcome
+from ...lifecycle.finish import RELEASED, Outcome
 from ...models import Cause, JobQueueEntry, JobQueueLogEntry, LogStatus
+from . import lease
 
 logger = logging.getLogger("django_jobqueue")
 
 #: For this long a worker goes on in the same lane without comparing it with the others again.
 SAME_LANE_SECONDS = 0.1
 
-#: The job process has logged the failures that it saw itself, and a stop is no failure.
-_NOT_FOR_THE_WORKER_TO_LOG = ("", Cause.EXCEPTION, Cause.REFUSED, Cause.STOPPED)
+#: The job process has logged the failures that it saw itself, and a stop or a release is no failure.
+_NOT_FOR_THE_WORKER_TO_LOG = ("", Cause.EXCEPTION, Cause.REFUSED, Cause.STOPPED, RELEASED)
 
 
 class Claimer:
@@ -114,7 +115,9 @@ class Claimer:
 def record(run: Run, outcome: Outcome) -> JobQueueEntry | None:
     """Write the outcome, however long the database is away. `None` if the run was already closed."""
     try:
-        entry = _write_whole_or_plain(run, outcome)
+        entry = transactions.retry_while_unavailable(
+            partial(_write_what_fits, run, outcome), "record an outcome"
+        )
     except BaseException:
         disown(run)
         raise
@@ -129,19 +132,32 @@ def disown(run: Run) -> None:
         JobQueueLogEntry.objects.open().filter(pk=run.info.log_id).update(holder="")
 
 
-def _write_whole_or_plain(run: Run, outcome: Outcome) -> JobQueueEntry | None:
-    def write(outcome: Outcome) -> JobQueueEntry | None:
-        return transactions.retry_while_unavailable(
-            lambda: receivers.commit(lambda: _finish(run, outcome)), "record an outcome"
-        )
+def _write_what_fits(run: Run, outcome: Outcome) -> JobQueueEntry | None:
+    failures: list[Exception] = []
+    for version in _whole_then_smaller(outcome):
+        try:
+            entry = receivers.commit(partial(_finish, run, version))
+        except Exception as error:
+            if transactions.is_transient(error) and not transactions.is_full(error):
+                raise
+            failures.append(error)
+        else:
+            if failures:
+                message = "The outcome of %r could not be stored whole."
+                logger.error(message, run.entry.description, exc_info=failures[0])
+            return entry
+    if transactions.is_full(failures[-1]):
+        # This may still fit, and keeps recovery from calling the run lost.
+        lease.extend(run.info.log_id, {})
+    raise failures[-1]
 
-    try:
-        return write(outcome)
-    except Exception:
-        logger.exception("The outcome of %r could not be stored whole.", run.entry.description)
+
+def _whole_then_smaller(outcome: Outcome) -> Iterator[Outcome]:
+    yield outcome
+    yield replace(outcome, call_stack="", output="The output and call stack could not be stored.")
     message = outcome.message.encode("ascii", "backslashreplace").decode()
     note = "The output, call stack and result could not be stored."
-    return write(replace(outcome, message=message, call_stack="", output=note, result=None, progress=None))
+    yield replace(outcome, message=message, call_stack="", output=note, result=None, progress=None)
 
 
 def _finish(run: Run, outcome: Outcome) -> JobQueueEntry | None:

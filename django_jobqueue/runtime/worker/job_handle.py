@@ -6,7 +6,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import wait as ready_to_read
 from typing import Any
 
@@ -35,26 +35,33 @@ def fork_watchdog(control: socket.socket, channel: socket.socket, output: int, m
     return forks.start(lambda: watchdog_main(control, channel, output, memory))
 
 
+def _channel(own: ExitStack, far: ExitStack) -> tuple[Channel, socket.socket]:
+    near_end, far_end = socket.socketpair()
+    own.callback(lambda: forks.close(near_end.detach()))
+    return Channel(near_end), far.enter_context(far_end)
+
+
 class JobHandle:
     def __init__(self, launch: Launch = fork_watchdog) -> None:
-        self.memory = JobMemory()
+        """Raises `OSError`, and keeps nothing open, if the machine lacks a process or a descriptor."""
         self.death: Death | None = None
         self.output = OutputBuffer()
         self.has_run = False
         self._is_ending = False
         self._job_pid: int | None = None
-        control, far_control = socket.socketpair()
-        channel, far_channel = socket.socketpair()
-        self._output, far_output = os.pipe()
-        self._control = Channel(control)
-        self._channel = Channel(channel)
-        self._poller = select.poll()
-        for descriptor in (control.fileno(), channel.fileno(), self._output):
-            os.set_blocking(forks.private(descriptor), False)
-            self._poller.register(descriptor, select.POLLIN)
-        with far_control, far_channel:
+        with ExitStack() as own, ExitStack() as far:
+            self.memory = own.enter_context(closing(JobMemory()))
+            self._control, far_control = _channel(own, far)
+            self._channel, far_channel = _channel(own, far)
+            self._output, far_output = os.pipe()
+            own.callback(forks.close, self._output)
+            far.callback(os.close, far_output)
+            self._poller = select.poll()
+            for descriptor in (self._control.socket.fileno(), self._channel.socket.fileno(), self._output):
+                os.set_blocking(forks.private(descriptor), False)
+                self._poller.register(descriptor, select.POLLIN)
             self._watchdog_pid = launch(far_control, far_channel, far_output, self.memory)
-        os.close(far_output)
+            self._descriptors = own.pop_all()
 
     def is_usable(self) -> bool:
         if self.death is None:
@@ -64,7 +71,7 @@ class JobHandle:
     def begin(self, request: object, deadline: float) -> None:
         self.has_run = True
         self.output = OutputBuffer()
-        self.memory.stop = 0
+        self.memory.stop = self.memory.received_at = self.memory.started_at = 0
         self.memory.deadline = deadline
         self._channel.send(request)
 
@@ -122,10 +129,7 @@ class JobHandle:
             self.wait(0.1)
         self.kill()
         forks.reap(self._watchdog_pid)
-        for connection in (self._control.socket, self._channel.socket):
-            forks.close(connection.detach())
-        forks.close(self._output)
-        self.memory.close()
+        self._descriptors.close()
 
     def _read_from_job(self) -> list[Any]:
         messages = self._channel.receive()
@@ -144,4 +148,4 @@ class JobHandle:
             if self._job_pid:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._job_pid, signal.SIGKILL)
-            self.death = Death(-signal.SIGKILL, had_started=self._job_pid is not None)
+            self.death = Death(-signal.SIGKILL if self._job_pid else None)

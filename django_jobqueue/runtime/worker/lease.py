@@ -3,6 +3,7 @@
 import time
 
 from django.db import Error
+from django.db.models import F
 
 from ... import db
 from ...conf import setting
@@ -17,6 +18,12 @@ from ..shared_memory import NEVER
 _CHECK_SECONDS = 0.5
 _PROGRESS_SECONDS = 0.1
 _OUTPUT_SECONDS = 1.0
+
+
+def extend(log_id: int, columns: Values) -> bool:
+    """Says whether the run is still open."""
+    lease_until = db.DatabaseClock() + float(setting("LEASE_SECONDS"))
+    return bool(JobQueueLogEntry.objects.open().filter(pk=log_id).update(lease_until=lease_until, **columns))
 
 
 class Lease:
@@ -58,14 +65,16 @@ class Lease:
         self.stop_requested |= run_notes.stop_requested(self._log_id)
         try:
             with db.backend().lock_timeout():
-                self._read_row()
-                if progressed or printed or not self.is_fresh(now):
+                # By itself, so that it does not fail with output for which there is no room.
+                if self._read_row() or not self.is_fresh(now):
+                    self.renew({})
+                if progressed or printed:
                     self.renew(trace_columns(output.text() if printed else None, self._unwritten))
                     self._unwritten = None
         except Error as error:
             if not transactions.is_busy(error):
                 transactions.disconnect()
-                if not transactions.is_transient(error):
+                if transactions.is_full(error) or not transactions.is_transient(error):
                     # What cannot be stored must not hold up the next renewal.
                     self._progress_shown = progress
                     self._unwritten = None
@@ -80,16 +89,18 @@ class Lease:
 
     def renew(self, columns: Values) -> None:
         asked = time.monotonic()
-        row = JobQueueLogEntry.objects.open().filter(pk=self._log_id)
-        if row.update(lease_until=db.DatabaseClock() + self._length, **columns):
+        if extend(self._log_id, columns):
             self._renewed = asked
         else:
             self._read_row()
 
-    def _read_row(self) -> None:
+    def _read_row(self) -> bool:
+        """Says whether the database's clock has cut the lease short, by being set forward."""
         row = db.rows(JobQueueLogEntry).filter(pk=self._log_id)
-        status, stop_requested = row.values_list("status", "stop_requested").first() or (None, False)
+        found = row.values_list("status", "stop_requested", F("lease_until") - db.DatabaseClock()).first()
+        status, stop_requested, seconds_left = found or (None, False, None)
         self.stop_requested |= stop_requested
         self.revoked = status not in (LogStatus.IN_PROCESS, LogStatus.SUCCESS)
         # An atomic job has recorded its own success, and is in its after-commit callbacks.
         self._endless |= status == LogStatus.SUCCESS
+        return seconds_left is not None and time.monotonic() + seconds_left < self.deadline < NEVER

@@ -2,24 +2,31 @@
 
 import logging
 import os
+import random
 import time
+from contextlib import suppress
 from uuid import UUID
 
-from ... import db, registry
+from django.db import Error
+
+from ... import db, registry, trouble
+from ...conf import setting
 from ...db import transactions
-from ...lifecycle import lanes, run_log
+from ...lifecycle import lanes, receiver_timeout, run_log
 from ...lifecycle.claim import NoRun, Run
-from ...lifecycle.finish import Outcome
-from ...models import JobQueueEntry
+from ...lifecycle.finish import RELEASED, Outcome, not_started
+from ...models import JobQueueEntry, JobQueueRunner
 from ..shared_memory import NEVER
 from . import supervisor
-from .claimer import Claimer, disown
+from .claimer import Claimer
 from .job_handle import JobHandle
 
 logger = logging.getLogger("django_jobqueue")
 
 #: In a project's own cluster, the turn ends after this long, so that other tasks get the worker.
 SHARED_TURN_SECONDS = 3
+#: The pause after a job could not be started doubles from the first of these to the second.
+_BACK_OFF_SECONDS = (0.1, 5.0)
 
 
 class Worker:
@@ -30,6 +37,9 @@ class Worker:
         self._job: JobHandle | None = None
         self._ending_job: JobHandle | None = None
         self._turn_ends = NEVER
+        self._has_worked = False
+        self._pause = 0.0
+        self.backs_off_until = 0.0
 
     def may_start(self) -> bool:
         return time.monotonic() < self._turn_ends
@@ -49,22 +59,25 @@ class Worker:
     def take_turn(self, seconds: float = NEVER) -> bool:
         """A turn lasts from a ticket until nothing can be claimed. Says whether it got anything done."""
         self._turn_ends = time.monotonic() + seconds
-        worked = False
+        self._has_worked = False
         try:
-            while self.may_start() or self.claimer.in_doubt:
-                self._ready_job()
+            while (self.may_start() and time.monotonic() >= self.backs_off_until) or self.claimer.in_doubt:
+                # A run that may have been claimed already cannot wait for a process.
+                if not (self.claimer.in_doubt or self.prepare_job_process()):
+                    break
                 claimed = self.claimer.claim()
                 if claimed is NoRun.NOTHING_DUE:
                     break
-                worked = True
                 if isinstance(claimed, Run):
                     self._run_jobs(claimed)
+                else:
+                    self._has_worked = True
             db.backend().unpin_plans()
         except Exception:
             logger.exception("A worker's turn failed.")
             self.close()
             transactions.disconnect()
-        return worked
+        return self._has_worked
 
     def close(self) -> None:
         jobs = self._ending_job, self._job
@@ -72,11 +85,23 @@ class Worker:
         for job in filter(None, jobs):
             job.close()
 
-    def _ready_job(self) -> JobHandle:
+    def prepare_job_process(self) -> bool:
+        """Says whether there is one."""
         if self._job is None or not self._job.is_usable():
             self.close()
-            self._job = JobHandle()
-        return self._job
+            try:
+                self._job = JobHandle()
+            except OSError as error:
+                self._back_off(not_started(error).message)
+        return self._job is not None
+
+    def _back_off(self, reason: str) -> None:
+        least, most = _BACK_OFF_SECONDS
+        self._pause = min(max(self._pause * 2, least), most)
+        # Workers that try together would each take one of the last connections, and none get two.
+        self.backs_off_until = time.monotonic() + self._pause * random.uniform(0.5, 1)
+        trouble.report(trouble.CANNOT_START, f"Jobs cannot start. {reason}", next_try_in=self._pause)
+        transactions.disconnect()
 
     def _job_for(self, run: Run) -> JobHandle:
         obj = registry.find(run.entry.object_type, run.entry.object_id)
@@ -87,33 +112,37 @@ class Worker:
             self._job.end()
             self._ending_job = self._job
             self._job = None
-        try:
-            self._job = JobHandle()
-        except OSError:
-            disown(run)
-            raise
+        self._job = JobHandle()
         return self._job
 
     def _run_jobs(self, run: Run | None) -> None:
         """Run the job, and each one that is claimed together with the outcome of the last."""
         while run:
-            job = self._job_for(run)
-            self.on_start()
             started = time.monotonic()
-            outcome = supervisor.Supervisor(
-                job,
-                run,
-                self.claimer.leased_after,
-                shutdown_deadline=self.shutdown_deadline,
-                on_tick=self.on_tick,
-            ).watch()
+            outcome = self._supervise(run)
             seconds = time.monotonic() - started
-            goes_on = self.may_start() and job.is_usable()
+            goes_on = self.may_start() and self._job is not None and self._job.is_usable()
             entry, following = self.claimer.record(run, outcome, and_claim=goes_on)
             if entry:
                 run_log.log_end(run.entry, run.info.attempt, outcome)
             self.on_end(run, outcome, entry, seconds)
+            if outcome.cause == RELEASED:
+                self._back_off(outcome.message)
+            else:
+                self._pause = 0
+                self._has_worked = True
             run = following
+
+    def _supervise(self, run: Run) -> Outcome:
+        try:
+            job = self._job_for(run)
+        except OSError as error:
+            return not_started(error)
+        self.on_start()
+        leased_after = self.claimer.leased_after
+        return supervisor.Supervisor(
+            job, run, leased_after, shutdown_deadline=self.shutdown_deadline, on_tick=self.on_tick
+        ).watch()
 
 
 _workers_by_process: dict[int, Worker] = {}
@@ -124,5 +153,19 @@ def take_ticket(runner_id: str | None = None, **later_options: object) -> None:
     worker = _workers_by_process.get(os.getpid()) or _workers_by_process.setdefault(
         os.getpid(), Worker(lanes.Claimant())
     )
-    worker.claimer.claimant = lanes.Claimant(runner_id=UUID(runner_id) if runner_id else None)
-    worker.take_turn(SHARED_TURN_SECONDS)
+    claimant = worker.claimer.claimant = lanes.Claimant(runner_id=UUID(runner_id) if runner_id else None)
+    troubles: list[trouble.Trouble] = []
+    # Only for the turn, since the process is the project's.
+    trouble.listener = troubles.append
+    receiver_timeout.is_enforced = True
+    db.backend().limit_silence(setting("LEASE_SECONDS"))
+    try:
+        worker.take_turn(SHARED_TURN_SECONDS)
+        if troubles and time.monotonic() < worker.backs_off_until:
+            code, message, seconds = troubles[-1]
+            with suppress(Error):
+                JobQueueRunner.note_troubles(claimant.runner_id, {code: message}, seconds)
+    finally:
+        trouble.listener = None
+        receiver_timeout.is_enforced = False
+        db.backend().limit_silence(None)

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ... import registry, tracing
+from ... import db, registry, tracing
+from ...conf import setting
 from ...db import transactions
 from ...job import Progress
 from ...lifecycle.claim import Run
-from ...lifecycle.finish import Outcome
+from ...lifecycle.finish import RELEASED, Outcome, not_started
 from ...models import Cause, tracking
 from ..job.process import Report
 from ..job.watchdog import Death
@@ -28,13 +29,18 @@ UNWIND_SECONDS = 1.5
 NOTICE_SECONDS = {Cause.TIMEOUT: 0.25, Cause.STOPPED: 1.0}
 #: How long a SIGTERM to the job process may precede the shutdown that it is part of.
 SIGNAL_PATIENCE = 1.0
+#: How long a new job process gets to take its first run, unless the job's timeout is longer.
+PROCESS_START_SECONDS = 60
+
+#: The watchdog kills a job this long after its timeout, if the worker has not.
+_KILL_SECONDS = UNWIND_SECONDS + 1.5
 
 _LEASE_ENDED = "The worker could not renew its lease, so the job was killed."
 
 
 @dataclass
 class Ending:
-    cause: Cause
+    cause: str
     message: str
     kill_at: float
     interrupt_at: float = NEVER
@@ -58,7 +64,8 @@ class Supervisor:
         self._ending: Ending | None = None
         self._progress: Progress | None = None
         self._report: Report | None = None
-        self._timeout_at = NEVER
+        self._timeout = run.entry.job_timeout.total_seconds()
+        self._handed_over_at = NEVER
         self._started_ns = time.time_ns()
 
     def watch(self) -> Outcome:
@@ -77,8 +84,9 @@ class Supervisor:
             transactions.retry_while_unavailable(lambda: lease.renew({}), "renew a lease")
         if lease.revoked:
             return Outcome(cause=Cause.LOST, message=_LEASE_ENDED)
-        self._timeout_at = time.monotonic() + self._run.entry.job_timeout.total_seconds()
-        job.begin((tracking.stored(self._run.entry), tuple(self._run.info)), self._deadline())
+        self._handed_over_at = time.monotonic()
+        deadline = min(lease.deadline, self._handed_over_at + self._timeout + _KILL_SECONDS)
+        job.begin((tracking.stored(self._run.entry), tuple(self._run.info)), deadline)
         while True:
             self._take(job.wait(TICK_SECONDS))
             if self._report or job.death:
@@ -106,10 +114,31 @@ class Supervisor:
             else:
                 self._report = Report.of_plain_data(message)
 
+    @property
+    def has_started(self) -> bool:
+        return bool(self._started_at)
+
+    @property
+    def _started_at(self) -> float:
+        """On SQLite that is at once: an atomic job waits for the write lock until its own timeout."""
+        memory = self._job.memory
+        return memory.received_at if db.backend().has_one_writer else memory.started_at
+
+    @property
+    def _timeout_at(self) -> float:
+        """The time that the queue takes to start a job is not the job's."""
+        return (self._started_at or time.monotonic()) + self._timeout
+
+    def _start_is_overdue(self, now: float) -> bool:
+        received_at = self._job.memory.received_at
+        if not received_at:
+            return now > self._handed_over_at + max(self._timeout, PROCESS_START_SECONDS)
+        return not self.has_started and now > received_at + float(setting("LEASE_SECONDS"))
+
     def _deadline(self) -> float:
         """When the watchdog kills the job, in case this process hangs."""
         ending = self._ending.kill_at + 1 if self._ending else NEVER
-        return min(self._lease.deadline, self._timeout_at + UNWIND_SECONDS + 1.5, ending)
+        return min(self._lease.deadline, self._timeout_at + _KILL_SECONDS, ending)
 
     def _escalate(self, now: float) -> None:
         memory = self._job.memory
@@ -136,6 +165,8 @@ class Supervisor:
             return Ending(Cause.LOST, _LEASE_ENDED, now)
         if self._lease.stop_requested:
             return with_notice(Cause.STOPPED, "The run was stopped.")
+        if self._start_is_overdue(now):
+            return Ending(Cause.CRASH, "The job's process hung while it prepared the run.", now)
         if now >= self._timeout_at:
             return with_notice(Cause.TIMEOUT, self._timeout_message())
         if (grace_ends := self._shutdown_deadline()) != NEVER:
@@ -155,10 +186,13 @@ class Supervisor:
         elif ending:
             outcome = Outcome(cause=ending.cause, message=ending.message)
             outcome.call_stack = reported.call_stack if reported else ""
-            outcome.requeue = ending.cause == Cause.SHUTDOWN and (bool(reported) or self._is_atomic())
+            is_clean = bool(reported) or self._is_atomic() or not self._job.memory.started_at
+            outcome.requeue = ending.cause == Cause.SHUTDOWN and is_clean
+            if ending.cause in (Cause.CRASH, Cause.LOST) and not self._job.memory.started_at:
+                outcome.cause = RELEASED
         else:
             outcome = self._after(self._job.death or Death(None))
-        if not reported:
+        if not reported and outcome.cause != RELEASED:
             # The job process's own span died with it.
             with tracing.Run(self._run.entry, self._run.info.attempt, self._started_ns) as trace:
                 trace.ended(outcome.cause, outcome.message)
@@ -167,13 +201,16 @@ class Supervisor:
         return outcome
 
     def _after(self, death: Death) -> Outcome:
+        memory = self._job.memory
         if death.deadline is not None and death.deadline >= self._timeout_at:
             return Outcome(cause=Cause.TIMEOUT, message=self._timeout_message())
         if death.deadline is not None:
-            return Outcome(cause=Cause.LOST, message=_LEASE_ENDED)
-        if not death.had_started:
-            return Outcome(cause=Cause.CRASH, message="The job's process did not start. See the console.")
-        return Outcome(cause=Cause.CRASH, message=_crash_message(death.exit_code))
+            return Outcome(cause=Cause.LOST if memory.started_at else RELEASED, message=_LEASE_ENDED)
+        if death.fork_error or (death.exit_code is None and not memory.received_at):
+            return not_started(death.fork_error or "see the console.")
+        # Once it has the run, the entry may be what kills it. Released, that would never end.
+        cause = Cause.CRASH if memory.received_at else RELEASED
+        return Outcome(cause=cause, message=_crash_message(death.exit_code))
 
     def _is_atomic(self) -> bool:
         obj = registry.find(self._run.entry.object_type, self._run.entry.object_id)

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 from django.db import connection, transaction
 from django.db.models.signals import post_save
@@ -19,6 +20,7 @@ from django_q.signals import post_spawn
 
 from django_jobqueue import codeunit
 from django_jobqueue.models import JobQueueEntry
+from django_jobqueue.signals import job_failed_finally, job_process_started
 from tests.support import evidence
 from tests.support.testapp.models import Note
 
@@ -84,6 +86,55 @@ def linger_before_the_commit(instance, **kwargs):
     if instance.description == "linger" and instance.status == "finished" and not instance.previous.attempts:
         evidence.note("lingering", pid=os.getpid())
         wait_at("commit")
+
+
+@receiver(post_save, sender=JobQueueEntry)
+def hang_in_a_receiver(instance, **kwargs):
+    """The description says at which status, and how: "hang error asleep"."""
+    match instance.description.split():
+        case ["hang", instance.status, "after_commit"]:
+            transaction.on_commit(lambda: wait_at("never"))
+        case ["hang", instance.status, how]:
+            Note.objects.create(text="undone")
+            evidence.note("hanging", entry=instance.pk)
+            HANGS[how]()
+
+
+@receiver(job_failed_finally)
+def hang_on_a_final_failure(entry, **kwargs):
+    if entry.description == "hang finally":
+        wait_at("never")
+
+
+@receiver(job_process_started)
+def spoil_the_job_process(**kwargs):
+    if os.environ.get("FAULTS_JOB_PROCESSES_DIE") and not evidence.is_open("mended"):
+        time.sleep(0.2)
+        os._exit(3)
+
+
+def hang_in_a_query():
+    statement = {"postgresql": "SELECT pg_sleep(600)", "mysql": "SELECT SLEEP(600)"}.get(connection.vendor)
+    connection.cursor().execute(statement) if statement else wait_at("never")
+
+
+def hang_and_catch_errors():
+    while True:
+        with suppress(Exception):
+            wait_at("never")
+
+
+def hang_beyond_signals():
+    """C's `system()` goes on waiting after a signal."""
+    ctypes.CDLL(None).system(f'until [ -e "${evidence.VARIABLE}/gate" ]; do sleep 0.1; done'.encode())
+
+
+HANGS = {
+    "asleep": lambda: wait_at("never"),
+    "querying": hang_in_a_query,
+    "stubborn": hang_and_catch_errors,
+    "deaf": hang_beyond_signals,
+}
 
 
 @trick
@@ -202,6 +253,22 @@ def print_without_end(job):
             wait_at("gate")
             print("the tail")
             return
+
+
+@trick
+def print_noise(job, after, until):
+    """Too much for the row's own page, even when compressed."""
+    wait_at(after)
+    while not evidence.is_open(until):
+        print(os.urandom(100_000).hex())
+        job.progress(int(time.monotonic()))
+        time.sleep(0.3)
+    return "small"
+
+
+@trick
+def query_slowly(job, seconds):
+    connection.cursor().execute("SELECT pg_sleep(%s)", [seconds])
 
 
 @trick

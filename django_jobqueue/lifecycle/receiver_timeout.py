@@ -1,0 +1,64 @@
+"""`RECEIVER_TIMEOUT_SECONDS`: interrupting a receiver, in the queue's own processes."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from .. import trouble
+from ..conf import setting
+
+#: Set in the queue's own processes. Elsewhere SIGALRM is not ours to use.
+is_enforced = False
+
+#: For a receiver that catches the interruption.
+_AGAIN_SECONDS = 2
+
+#: The receiver that is being called, and when its time is up.
+_current: tuple[Callable[..., object], float] | None = None
+
+
+class ReceiverTimeout(Exception):
+    pass
+
+
+class _Interrupt(KeyboardInterrupt):
+    """`except Exception` lets it pass, and psycopg cancels its statement as for Ctrl-C."""
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    if _current:
+        raise _Interrupt
+
+
+@contextmanager
+def limited(receiver: Callable[..., object]) -> Iterator[None]:
+    """Receivers that it calls in turn share its time."""
+    global _current
+    seconds = setting("RECEIVER_TIMEOUT_SECONDS")
+    if _current or not (is_enforced and seconds) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGALRM, _interrupt)
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds, _AGAIN_SECONDS)
+    try:
+        try:
+            _current = receiver, time.monotonic() + seconds
+            yield
+        finally:
+            _current = None
+    except _Interrupt as interrupt:
+        raise ReceiverTimeout(f"It took longer than RECEIVER_TIMEOUT_SECONDS ({seconds}).") from interrupt
+    finally:
+        _current = None
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler or signal.SIG_DFL)
+
+
+def report_if_stuck() -> None:
+    """For another thread: C code may ignore the signal."""
+    if (current := _current) and time.monotonic() > current[1] + _AGAIN_SECONDS:
+        name = getattr(current[0], "__qualname__", current[0])
+        trouble.report(trouble.RECEIVER_HANGS, f"The receiver {name} hangs, and cannot be interrupted.")

@@ -1,0 +1,153 @@
+"""A run that never reached the project's code is released: the queue's own trouble costs no attempt."""
+
+import getpass
+import os
+
+import psutil
+import pytest
+from django.db import connection
+
+from django_jobqueue import InvalidTransition
+from django_jobqueue.lifecycle.finish import RELEASED, Outcome
+from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification
+from django_jobqueue.runtime.run_once.foreground import start_run_once
+from tests.support import evidence
+from tests.support.faults import cluster_of, findings, order, probe, started, state, wait_for_runners
+from tests.support.servers import free_port
+from tests.support.shortages import Hog, limit_processes, without_root
+from tests.support.staging import claim, claimer
+from tests.support.testapp.objects.faults import write_once
+from tests.support.waiting import wait_for, wait_for_status
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+DYING = {"FAULTS_JOB_PROCESSES_DIE": "1"}
+
+
+def assert_each_ran_once(entries):
+    for entry in entries:
+        assert state(wait_for_status(entry, "finished")) == ("finished", 0, [""])
+        assert len(evidence.notes("started", entry)) == 1
+    assert not JobQueueNotification.objects.exists()
+
+
+@pytest.mark.parametrize("cluster_dies", [False, True])
+def test_at_the_process_limit_jobs_wait_and_health_says_why(runner, cluster_dies):
+    port = free_port()
+    command = runner(
+        "--workers",
+        1,
+        "--health-port",
+        port,
+        prefix=without_root(),
+        jobqueue={"MAX_JOBS_PER_PROCESS": 1},
+        env={"PGUSER": os.environ.get("PGUSER", getpass.getuser())},
+    )
+    wait_for_status(order("nothing"), "finished")
+    (worker,) = cluster_of(command, 1)["workers"]
+    descriptors = worker.num_fds()
+    limit_processes(command.processes(), True)
+    if cluster_dies:
+        worker.kill()
+    entries = [order("nothing") for _ in range(5)]
+    assert "temporarily unavailable" in wait_for(lambda: findings().get("cannot_start"))
+    wait_for(lambda: probe(port, "/ready") == 503)
+    assert probe(port, "/live") == 200
+    limit_processes(command.processes(), False)
+    assert_each_ran_once(entries)
+    assert cluster_dies or worker.num_fds() <= descriptors + 2
+    assert "Traceback" not in command.output
+
+
+def test_a_worker_without_descriptors_keeps_none_and_works_again(runner):
+    command = runner("--workers", 1, jobqueue={"MAX_JOBS_PER_PROCESS": 1})
+    wait_for_status(order("nothing"), "finished")
+    (worker,) = cluster_of(command, 1)["workers"]
+    usual = worker.rlimit(psutil.RLIMIT_NOFILE)
+    # Enough for the present job process, and not for the far ends of the next one's pipes.
+    worker.rlimit(psutil.RLIMIT_NOFILE, (worker.num_fds(), usual[1]))
+    entries = [order("nothing") for _ in range(3)]
+    assert "Too many open files" in wait_for(lambda: findings().get("cannot_start"))
+    worker.rlimit(psutil.RLIMIT_NOFILE, usual)
+    assert_each_ran_once(entries)
+
+
+def test_a_job_process_that_dies_before_the_job_costs_no_attempt(runner):
+    entries = [order("nothing") for _ in range(3)]
+    command = runner("--workers", 1, env=DYING)
+    assert "exit code 3" in wait_for(lambda: findings().get("cannot_start"))
+    assert "ready" in [note["status"] for note in evidence.notes("saved", entries[0])[1:]]
+    evidence.open_gate("mended")
+    assert_each_ran_once(entries)
+    assert [note["entry"] for note in evidence.notes("started")] == [str(entry.pk) for entry in entries]
+    assert "released" in command.output
+
+
+def test_a_burst_that_can_start_nothing_says_so_and_fails(runner):
+    entry = order("nothing")
+    command = runner("--burst", "--workers", 1, env=DYING)
+    assert (command.wait(), state(entry)) == (1, ("ready", 0, []))
+    assert "exit code 3" in command.output.splitlines()[-1]
+
+
+@pytest.mark.only_on("postgresql", "mysql")
+@pytest.mark.parametrize("need", ["owner", "record", "transaction"])
+def test_without_a_connection_for_our_own_look_ups_jobs_wait(server, runner, make_user, need):
+    user = make_user(need)
+    fields = {"owner": {"user": user}, "record": {"record": user}, "transaction": {"obj": write_once}}[need]
+    first = order("wait")
+    runner("--workers", 1)
+    started(first)
+    wait_for_runners(1)
+    entries = [order("nothing", **fields) for _ in range(5)]
+    with Hog() as hog:
+        evidence.open_gate()
+        wait_for(lambda: hog.take() or findings().keys() & {"cannot_start", "database_trouble"})
+        assert not JobQueueEntry.objects.filter(status="error").exists()
+    assert_each_ran_once(entries)
+
+
+def release(run, worker):
+    return worker.record(run, Outcome(cause=RELEASED, message="No process."), and_claim=False)[0]
+
+
+def test_a_released_entry_is_as_it_was_before_the_claim(saves):
+    entry = order("nothing", max_attempts=3, unique_key="once", concurrency_key="line")
+    order("nothing")
+    worker = claimer()
+    worker.record(claim(worker), Outcome(cause="exception", message="It failed."), and_claim=False)
+    worker.record(claim(worker), Outcome(), and_claim=False)
+    row = JobQueueEntry.objects.filter(pk=entry.pk).values()
+    before = row.get()
+    saves.clear()
+    release(claim(worker), worker)
+    assert (row.all().get(), state(entry)[2]) == (before, ["exception"])
+    assert [saved.status for saved in saves] == ["in_process", "ready"]
+    assert claim(worker).info.attempt == 2
+
+
+@pytest.mark.parametrize("action", ["set_on_hold", "stop"])
+def test_a_hold_or_stop_that_came_meanwhile_wins(action):
+    entry, worker = order("nothing"), claimer()
+    run = claim(worker)
+    getattr(entry, action)()
+    release(run, worker)
+    assert state(entry) == ("on_hold", 0, [])
+
+
+def test_a_run_that_recovery_has_closed_is_not_released():
+    entry, worker = order("nothing"), claimer()
+    run = claim(worker)
+    worker.record(run, Outcome(cause="lost", message="Gone."), and_claim=False)
+    assert release(run, worker) is None
+    assert state(entry) == ("error", 1, ["lost"])
+
+
+@pytest.mark.parametrize("start", [lambda entry: entry.run_once(), lambda entry: start_run_once(entry, None)])
+def test_a_released_run_once_raises_and_leaves_no_run(monkeypatch, start):
+    entry = order("nothing")
+    monkeypatch.setenv("FAULTS_JOB_PROCESSES_DIE", "1")
+    with pytest.raises(InvalidTransition, match=r"did not start.*exit code 3"):
+        start(entry)
+    assert (state(entry), JobQueueLogEntry.objects.count()) == (("ready", 0, []), 0)
+    assert not connection.in_atomic_block
