@@ -25,7 +25,7 @@ _OWN_SESSION = (
 )
 _WAITS_FOR_US = f"""SELECT COALESCE(wait_event_type = 'Client', FALSE)
     AND state_change NOT BETWEEN now() - interval '0.5 s' AND now() + interval '0.5 s' {_OWN_SESSION}"""
-_END_TRANSACTION = f"SELECT pg_terminate_backend(pid) {_OWN_SESSION} AND xact_start IS NOT NULL"
+_END = f"SELECT pg_terminate_backend(pid) {_OWN_SESSION}"
 
 
 def watch(raw: Any, limit: float | None, connect: Callable[[], Any]) -> None:
@@ -73,8 +73,8 @@ def _look_into(raw: Any, connect: Callable[[], Any], limit: float, every: float,
         if found := second.execute(_WAITS_FOR_US, session).fetchone():
             is_stalled = found[0] and not _has_answer(raw)
         if is_stalled:
-            # The server would keep its locks.
-            second.execute(_END_TRANSACTION, session)
+            # The server would keep its locks, and count it among its connections.
+            second.execute(_END, session)
     if is_stalled or (is_stalled is None and silent >= limit and not _has_answer(raw)):
         _give_up(raw, silent)
     if not math.isinf(limit):

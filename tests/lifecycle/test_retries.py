@@ -7,6 +7,8 @@ from django.db import IntegrityError
 
 from django_jobqueue import GiveUp, Retry, clock, enqueue
 from django_jobqueue.lifecycle.finish import Outcome
+from django_jobqueue.models import JobQueueNotification
+from tests.support import evidence, staging
 from tests.support.driver import at, fail, fresh, next_start, state
 from tests.support.testapp.models import Note
 from tests.support.testapp.objects.rules import scripted_atomic
@@ -72,6 +74,30 @@ def test_an_early_final_failure(queue, saves, error):
     queue.drain(raising(error))
     assert (state(entry), entry.last_run.attempt) == (("error", 5), 1)
     assert [save.error_message for save in saves if save.is_final_failure()] == ["Wrong password."]
+
+
+@pytest.mark.parametrize("noticed_by", ["maintenance", "claim"])
+@pytest.mark.parametrize("fields", [{}, {"recurring": True, "minutes_between_runs": 60}])
+def test_a_retry_that_still_waits_at_the_expiration_is_the_final_failure(queue, saves, noticed_by, fields):
+    entry = queue.add(
+        max_attempts=5, rerun_delay=60, expiration=at("01-04 18:00"), unique_key="one", **fields
+    )
+    queue.run(fail)
+    queue.go_to("01-04 18:01")
+    queue.maintain() if noticed_by == "maintenance" else staging.claim()
+    entry.refresh_from_db()
+    assert (state(entry), entry.expired, entry.error_message) == (
+        ("error", 5),
+        False,
+        "RuntimeError: No paper.",
+    )
+    assert sum(save.is_final_failure() for save in saves) == 1
+    assert [note["log_entry"] for note in evidence.notes("failed_finally")] == [entry.log_entries.get().pk]
+    alert = JobQueueNotification.objects.get(kind="final_failure")
+    assert ("No paper." in alert.body, alert.log_entry) == (True, entry.last_run)
+    assert (entry.held_key is None) == (not entry.recurring)
+    queue.go_to("01-06 09:00")
+    assert (queue.drain(), state(entry)) == ([], ("error", 5))
 
 
 def write(job):

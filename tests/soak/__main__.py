@@ -15,7 +15,9 @@ import django
 import pytest
 
 from tests.soak.checker import Checker
+from tests.support.proxy import Proxy
 from tests.support.servers import PostgreSQL
+from tests.support.shortages import Clock
 
 SHOWN_PER_RULE = 5
 
@@ -36,8 +38,21 @@ def parse_options():
     return options
 
 
+class ServerWithClock(PostgreSQL):
+    def prepare(self):
+        super().prepare()
+        self.clock = Clock(self.directory)
+
+    def command(self):
+        return [
+            "env",
+            *(f"{name}={value}" for name, value in self.clock.environment.items()),
+            *super().command(),
+        ]
+
+
 def soak(options, directory):
-    with PostgreSQL() as server:
+    with ServerWithClock() as server, Proxy(server.database()) as proxy:
         os.environ.update(
             DJANGO_SETTINGS_MODULE="tests.soak.settings",
             SOAK_DATABASE=json.dumps(server.database()),
@@ -47,7 +62,7 @@ def soak(options, directory):
         django.setup()
         from tests.soak.driver import Soak
 
-        return Soak(options, server, directory).run()
+        return Soak(options, server, proxy, directory).run()
 
 
 def show_figures(checker):

@@ -14,6 +14,7 @@ from itertools import count
 import psutil
 
 from tests.soak.journal import note
+from tests.support.shortages import Hog, limit_processes
 
 #: Below and above the lease.
 FREEZE_SECONDS = (0.5, 6)
@@ -32,9 +33,9 @@ def _can_act(process):
 
 
 class Chaos:
-    def __init__(self, seed, fleet, server, pause, cut_off_only=False):
+    def __init__(self, seed, fleet, server, proxy, pause, cut_off_only=False):
         self._chance, self._fleet, self._server = random.Random(f"faults {seed}"), fleet, server
-        self._pause = pause
+        self._proxy, self._pause = proxy, pause
         self.counts = Counter()
         #: [when, processes] for each freeze under way, and the same for cut-off workers by their job.
         self._frozen, self._cut_off = [], {}
@@ -58,6 +59,10 @@ class Chaos:
             "crash database": (1, partial(self._outage, server.crash, server.start)),
             "restart database": (1, partial(self._outage, server.stop, server.start)),
             "freeze database": (1, partial(self._outage, server.freeze, server.thaw)),
+            "stall connections": (1, self._stall),
+            "step the database's clock": (2, self._step_clock),
+            "run out of connections": (1, self._take_connections),
+            "run out of processes": (1, self._limit_processes),
         }
         self._schedule = iter(()) if cut_off_only else self._rounds()
         self._due_at, self._struck = 0, len(self.faults) * cut_off_only
@@ -160,3 +165,28 @@ class Chaos:
         time.sleep(chance.uniform(0, 4))
         end()
         note("database up")
+
+    def _stall(self, chance):
+        note("database down")
+        self._proxy.stall()
+        note("database up")
+
+    def _step_clock(self, chance):
+        clock = self._server.clock
+        clock.step(-120 if clock.offset else 120)
+
+    def _take_connections(self, chance):
+        """The job processes that are new meanwhile get none."""
+        until = time.monotonic() + chance.uniform(1, 3)
+        with Hog() as hog:
+            self._kill("job", chance)
+            while time.monotonic() < until:
+                hog.take()
+                time.sleep(0.05)
+
+    def _limit_processes(self, chance):
+        """One job process dies, so that another is needed."""
+        limit_processes(self._fleet.survivors(), True)
+        self._kill("job", chance)
+        time.sleep(chance.uniform(1, 3))
+        limit_processes(self._fleet.survivors(), False)

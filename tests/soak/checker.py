@@ -4,12 +4,16 @@ What ran, and when, comes from the journal alone. So do the verdicts; the databa
 committed, because a process that dies just after a commit cannot note that.
 """
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 from tests.soak.workload import CATEGORY_LIMITS, LINES_PER_POSTING, RUNNERS, WORKERS
+
+#: After a kill or a freeze, the queue cannot know that the job had not reached its first line.
+_UNPROVABLE = re.compile("killed|fell silent|shut down|timeout")
 
 
 @dataclass(kw_only=True)
@@ -72,6 +76,7 @@ class Checker:
     def violations(self):
         rules = {
             "no job is lost": self._lost,
+            "a shortage costs no attempt": self._failed_unstarted,
             "no job overlaps itself": self._overlaps,
             "no job runs more often than its maximum": self._too_often,
             "no category or key exceeds its limit": self._crowding,
@@ -106,6 +111,13 @@ class Checker:
             done = any(run.attempt == note["attempt"] and run.last_event == "done" for run in runs)
             if note["verdict"] == "success" and not done:
                 yield f"{note['job']} counts as a success, but attempt {note['attempt']} never got to its end"
+
+    def _failed_unstarted(self):
+        for note in self.verdicts:
+            runs = self._runs_of.get((note["job"], note["cycle"]), [])
+            has_run = any(run.attempt == note["attempt"] for run in runs)
+            if note["verdict"] != "success" and not has_run and not _UNPROVABLE.search(note["error"]):
+                yield f"{note['job']} lost attempt {note['attempt']} without starting: {note['error']}"
 
     def _overlaps(self):
         for job, runs in _grouped(self.runs, lambda run: run.job).items():

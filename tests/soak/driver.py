@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 import psutil
+from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection
 
@@ -25,8 +26,8 @@ QUIET_SECONDS = 3
 
 
 class Soak:
-    def __init__(self, options, server, directory):
-        self._options, self._server, self._directory = options, server, directory
+    def __init__(self, options, server, proxy, directory):
+        self._options, self._server, self._proxy, self._directory = options, server, proxy, directory
         self._one_offs = workload.one_offs(options.jobs, options.seed)
         self._plans = {plan.name: plan for plan in (*workload.RECURRING, *self._one_offs)}
         self._journal, self._feeder = journal.Reader(), Feeder()
@@ -38,13 +39,16 @@ class Soak:
         call_command("migrate", run_syncdb=True, verbosity=0)
         for code, limit in workload.CATEGORY_LIMITS.items():
             JobQueueCategory.objects.create(code=code, max_concurrency=limit)
+        User.objects.create(pk=workload.OWNER, username="owner")
         connection.close()
         self._feeder.start()
         self._feeder.batches.put(workload.RECURRING)
-        options, fleet = self._options, Fleet(self._directory)
+        options, fleet = self._options, Fleet(self._directory, self._proxy.database())
         try:
             self._fleet = fleet
-            self._chaos = Chaos(options.seed, fleet, self._server, options.pause, options.cut_off_only)
+            self._chaos = Chaos(
+                options.seed, fleet, self._server, self._proxy, options.pause, options.cut_off_only
+            )
             self._until(lambda: any(note["event"] == "start" for note in self._journal.notes), feed=False)
             self._until(self._little_is_left, strike=True)
             self._until(lambda: self._chaos.is_calm and self._all_is_recorded())

@@ -12,6 +12,7 @@ from django_jobqueue import enqueue, enqueue_many
 from django_jobqueue.models import JobQueueEntry
 from tests.soak.app import jobs
 from tests.soak.journal import note
+from tests.soak.workload import OWNER
 
 
 class Feeder(threading.Thread):
@@ -60,6 +61,8 @@ def _fields(plan):
         "category": plan.category,
         "priority": 10 * plan.cut_off,
     }
+    if plan.name.endswith(("0", "5")):
+        fields["user_id"] = OWNER
     if plan.company:
         fields |= {"concurrency_key": plan.company, "unique_key": plan.name, "unique_for": timedelta(days=1)}
     if plan.recurring:

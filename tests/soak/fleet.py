@@ -1,5 +1,6 @@
 """The runners, and the processes that they are made of."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,16 +12,17 @@ import psutil
 from tests.soak.journal import note
 from tests.soak.workload import RUNNERS, WORKERS
 from tests.support.commands import ROOT
+from tests.support.shortages import without_root
 
 
 class Runner:
-    def __init__(self, name, directory):
+    def __init__(self, name, directory, database):
         self.name = name
         with (directory / f"{name}.log").open("w") as log:
             self.dispatcher = psutil.Popen(
-                [sys.executable, "-m", "django", "run_jobqueue", "--workers", str(WORKERS)],
+                [*without_root(), sys.executable, "-m", "django", "run_jobqueue", "--workers", str(WORKERS)],
                 cwd=ROOT,
-                env={**os.environ, "SOAK_RUNNER": name},
+                env={**os.environ, "SOAK_RUNNER": name, "SOAK_DATABASE": json.dumps(database)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
@@ -45,14 +47,14 @@ class Runner:
 
 
 class Fleet:
-    def __init__(self, directory):
-        self._directory, self._started = directory, 0
+    def __init__(self, directory, database):
+        self._directory, self._database, self._started = directory, database, 0
         self._replaced = []
         self.runners = [self._start() for _ in range(RUNNERS)]
 
     def _start(self):
         self._started += 1
-        return Runner(f"runner-{self._started}", self._directory)
+        return Runner(f"runner-{self._started}", self._directory, self._database)
 
     def replace(self, runner):
         """The caller ends the old one."""

@@ -28,12 +28,13 @@ class Story:
     def end(self, event="done", run=None):
         return self.note(event, pid=2, run=run or self._run)
 
-    def verdict(self, verdict, job="a", attempt=1, commits=True):
+    def verdict(self, verdict, job="a", attempt=1, commits=True, error="Its worker fell silent."):
         token = f"token-{len(self.evidence.notes)}"
         if commits:
             self.evidence.committed_tokens.add(token)
             self._statuses[job] = "finished" if verdict == "success" else "error"
-        return self.note("verdict", token=token, verdict=verdict, job=job, cycle="", attempt=attempt)
+        facts = {"job": job, "cycle": "", "attempt": attempt, "error": error}
+        return self.note("verdict", token=token, verdict=verdict, **facts)
 
     def succeeds(self, job="a", attempt=1):
         return self.start(job, attempt).end().verdict("success", job, attempt)
@@ -147,3 +148,8 @@ def test_a_torn_note_spoils_no_other(tmp_path, monkeypatch):
     journal.note("second")
     reader.catch_up()
     assert [note["event"] for note in reader.notes] == ["first", "second"]
+
+
+def test_an_attempt_that_a_shortage_cost_is_found():
+    lacking = story().verdict("final failure", error="OperationalError: too many clients").signal()
+    assert lacking.broken_rules() == {"a shortage costs no attempt"}

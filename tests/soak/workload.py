@@ -7,6 +7,8 @@ CATEGORY_LIMITS = {"SERIAL": 1, "PAIR": 2, "POSTING": 4}
 RUNNERS = 3
 WORKERS = 3
 COMPANIES = 40
+#: The key of the user who owns every fifth job.
+OWNER = 1
 LINES_PER_POSTING = 3
 #: Several leases long.
 LONG_SECONDS = 10

@@ -64,7 +64,7 @@ class Supervisor:
         self._ending: Ending | None = None
         self._progress: Progress | None = None
         self._report: Report | None = None
-        self._timeout = run.entry.job_timeout.total_seconds()
+        self._timeout: float = run.entry.job_timeout.total_seconds()
         self._handed_over_at = NEVER
         self._started_ns = time.time_ns()
 

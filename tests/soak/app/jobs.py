@@ -73,7 +73,7 @@ def note_verdict(instance, **kwargs):
         return
     token, cycle = uuid4().hex, _cycle(instance, before.scheduled_for)
     facts = {"job": instance.description, "cycle": cycle, "attempt": before.attempts + 1}
-    note("verdict", token=token, verdict=verdict, **facts)
+    note("verdict", token=token, verdict=verdict, error=instance.error_message, **facts)
     Verdict.objects.create(token=token)
     transaction.on_commit(lambda: note("committed", token=token))
 
