@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("django_jobqueue", "0002_entry_context"),
+        ("django_jobqueue", "0003_notification_digests"),
     ]
 
     operations = [
