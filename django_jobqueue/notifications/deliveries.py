@@ -61,8 +61,12 @@ def due_destinations(since: datetime) -> list[str]:
 def claim(destination: str, since: datetime) -> Delivery | None:
     """`None` if someone else was faster, or if the recipient has had too many messages lately."""
     due = _due(since).filter(destination=destination).order_by("pk")
-    alerts = _alerts_to_send(destination, due, clock.now())
-    if not (wanted := alerts or _sent_by_itself(due)):
+    same_route = Q()
+    if recipients.is_replaced_url(destination):
+        # Routes that shared this URL may each have another in its place.
+        same_route = Q(recipient=due.values_list("recipient", flat=True).first() or "")
+    alerts = _alerts_to_send(destination, due, same_route, clock.now())
+    if not (wanted := alerts or _sent_by_itself(due.filter(same_route))):
         return None
     token = uuid4()
     with transactions.write():
@@ -86,12 +90,11 @@ def _waiting(destination: str) -> QuerySet[JobQueueNotification]:
     return _rows().filter(destination=destination, deliver_at__isnull=False).exclude(kind=Kind.REPORT)
 
 
-def _alerts_to_send(destination: str, due: QuerySet[JobQueueNotification], now: datetime) -> Collection[int]:
+def _alerts_to_send(
+    destination: str, due: QuerySet[JobQueueNotification], same_route: Q, now: datetime
+) -> Collection[int]:
     """The rows of the next alert or digest. If the recipient must wait for it, they are put off instead."""
-    may_merge = Q(part=None) & ~Q(kind=Kind.REPORT)
-    if recipients.is_replaced_url(destination):
-        # Routes that shared this URL may each have another in its place.
-        may_merge &= Q(recipient=due.filter(may_merge).values_list("recipient", flat=True).first() or "")
+    may_merge = same_route & Q(part=None) & ~Q(kind=Kind.REPORT)
     alerts = dict(due.filter(may_merge).values_list("pk", "entry")[:_MOST_ROWS])
     if not alerts:
         return ()

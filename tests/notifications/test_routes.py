@@ -1,5 +1,7 @@
 """`ALERT_ROUTES`, with real Apprise."""
 
+from uuid import uuid4
+
 import pytest
 
 from django_jobqueue import enqueue_many, notifications
@@ -126,3 +128,16 @@ def test_nor_does_it_follow_its_entry_to_another_category(route, webhook, later,
     later(minutes=1)
     notifications.deliver_due()
     assert heard(webhook) == [("/finance", "Money")]
+
+
+def test_a_part_of_a_refused_digest_keeps_the_routes_apart_too(route, webhook, later):
+    route(default="a", FINANCE="a")
+    webhook.status = 503
+    fail("Money", category="FINANCE")
+    fail("Other")
+    rows.update(part=uuid4())
+    route(default="c", FINANCE="d")
+    webhook.status = 200
+    later(minutes=1)
+    notifications.deliver_due()
+    assert heard(webhook) == [("/c", "Other"), ("/d", "Money")]
