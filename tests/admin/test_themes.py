@@ -1,7 +1,12 @@
-"""The console under the real Unfold, Grappelli and Jazzmin, in headless Chromium."""
+"""The console under the real Unfold, Grappelli and Jazzmin, in headless Chromium.
 
+JOBQUEUE_TEST_SCREENSHOTS names a directory that gets a picture of each page.
+"""
+
+import os
 import socket
 from itertools import combinations
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,7 +15,7 @@ from playwright.sync_api import expect
 
 from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueNotification
-from tests.admin.pages import url
+from tests.admin.pages import EDITOR, OPERATOR, url
 from tests.admin.test_browser import PATIENCE, browser, press  # noqa: F401
 from tests.support.driver import Queue, fail
 from tests.support.testapp.objects.basic import noop
@@ -34,15 +39,21 @@ def page(request, manage, browser, boss):  # noqa: F811
     context.set_default_timeout(PATIENCE)
     # Jazzmin links to Google's fonts.
     context.route(lambda address: urlsplit(address).netloc != host, lambda route: route.abort())
-    session = boss.cookies["sessionid"].value
-    context.add_cookies([{"name": "sessionid", "value": session, "url": f"http://{host}"}])
     page, problems = context.new_page(), []
+    page.theme, page.site = request.param, f"http://{host}"
+    log_in(page, boss)
     page.on("pageerror", lambda error: problems.append(f"{page.url}: {error}"))
     page.on("response", lambda answer: answer.status >= 500 and problems.append(answer.url))
     wait_for(lambda: "Quit the server" in server.output, what="the server")
     yield page
     context.close()
     assert problems == []
+
+
+def log_in(page, client):
+    page.context.add_cookies(
+        [{"name": "sessionid", "value": client.cookies["sessionid"].value, "url": page.site}]
+    )
 
 
 def overlap(one, other):
@@ -52,11 +63,13 @@ def overlap(one, other):
     )
 
 
-def check(page, text):
+def check(page, text, picture=None):
     """The page has the console's tabs and the text, fits the window, and no button lies on another."""
     page.wait_for_load_state()
     expect(page.locator("#jq-tabs")).to_be_visible()
     expect(page.locator("#jq-page")).to_contain_text(text)
+    if picture and (directory := os.environ.get("JOBQUEUE_TEST_SCREENSHOTS")):
+        page.screenshot(path=Path(directory, f"{page.theme}-{picture}.png"), full_page=True)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     buttons = page.locator("#jq-page").locator("[type=submit], .jq-links a, .jq-tools a")
     assert not any(overlap(*pair) for pair in combinations(buttons.evaluate_all(BOXES), 2))
@@ -94,7 +107,7 @@ def test_every_page_can_be_used(page, boss):
     page.locator("#action-toggle").check()
     expect(page.locator(".action-counter")).to_have_text("50 of 50 selected")
     page.get_by_label("Select all 52").check()
-    check(page, "Ready")
+    check(page, "Ready", "list")
     page.locator("[name=action]").select_option("set_on_hold")
     with page.expect_navigation():
         press(page, "Go")
@@ -119,26 +132,24 @@ def test_every_page_can_be_used(page, boss):
     press(page, "Save and continue editing")
     press(page, "Set Status to Ready")
     expect(page.locator("#jq-status .jq-badge")).not_to_have_text("On Hold")
-    check(page, "Try patiently")
+    check(page, "Try patiently", "card")
     assert list(JobQueueEntry.objects.get(status="ready").run_after.all()) == [failed]
 
-    for address, text in (
-        (url("overview"), "Failures by error"),
-        (url("import"), "Choose an export"),
-        (url("export"), "It holds no log."),
-        (url("error", failed.pk), "Open the run"),
+    for address, *expected in (
+        (url("overview"), "Failures by error", "overview"),
+        (url("error", failed.pk), "Open the run", "error"),
         (url("record", failed.pk), "Object ID to Run"),
         (url("request_page", report.pk), "Copies"),
         (url("history", failed.pk), "Events"),
         (url("changelist", model="logentry"), "Always fails"),
-        (url("change", failed.last_run.pk, model="logentry"), "Output"),
+        (url("change", failed.last_run.pk, model="logentry"), "Output", "run"),
         (url("changelist", model="report"), "Report"),
         (url("change", alert.pk, model="notification"), "Out of paper"),
         (url("change", "HOME", model="calendar"), "Weekend Days"),
         (url("change", "MAIL", model="category"), "MAIL"),
     ):
         assert page.goto(address).status == 200
-        check(page, text)
+        check(page, *expected)
 
     follow(page, "Delete")
     confirm(page)
@@ -150,3 +161,45 @@ def test_every_page_can_be_used(page, boss):
     press(page, "Go")
     confirm(page)
     assert not JobQueueEntry.objects.filter(pk=failed.pk).exists()
+
+
+def test_staff_export_import_run_once_and_view(page, staff, tmp_path):
+    enqueue(noop, description="Travels", recurring=True, cron="0 2 * * *")
+    log_in(page, staff("editor", *EDITOR))
+    page.goto(url("changelist"))
+    follow(page, "Export")
+    page.get_by_label("Format").select_option("csv")
+    check(page, "It holds no log.", "export")
+    with page.expect_download() as download:
+        press(page, "Export")
+    download.value.save_as(file := tmp_path / "jobs.csv")
+    JobQueueEntry.objects.all().delete()
+
+    page.goto(url("changelist"))
+    follow(page, "Import")
+    press(page, "Preview")
+    check(page, "Choose an export", "import")
+    page.locator("#id_file").set_input_files(file)
+    page.get_by_label("Skip invalid rows").check()
+    press(page, "Preview")
+    check(page, "Travels", "import-preview")
+    press(page, "Import")
+    check(page, "Imported from jobs.csv")
+    follow(page, "Go to the entries")
+    check(page, "Travels")
+    entry = JobQueueEntry.objects.get(cron="0 2 * * *")
+
+    log_in(page, staff("operator", *OPERATOR))
+    page.goto(url("changelist"))
+    check(page, "Travels", "operator-list")
+    expect(page.locator("#jq-page").get_by_role("link", name="Add Job Queue Entry")).to_have_count(0)
+    follow(page, "Travels")
+    expect(page.locator("[name=_save]")).to_have_count(0)
+    press(page, "Run Once (Foreground)")
+    check(page, "Success", "run-once")
+    assert (entry.last_run.status, entry.last_run.trigger) == ("success", "run_once")
+
+    log_in(page, staff("viewer", "view_jobqueueentry"))
+    page.goto(url("change", entry.pk))
+    check(page, "0 2 * * *", "viewer-card")
+    expect(page.locator("#jq-page [type=submit]")).to_have_count(0)
