@@ -16,7 +16,7 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, db
+from .. import clock, db, limits
 from ..models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from ..templatetags import jobqueue_console as show
 from .edit_form import EditForm, EditingAdmin
@@ -47,6 +47,7 @@ class CodeAdmin(EditingAdmin):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         rows: list[Model] = list(objs)
         using = db.rows(JobQueueEntry).filter(**{f"{self.entry_field}__in": [row.pk for row in rows]})
+        using = using.defer(*limits.BULKY_ENTRY_FIELDS)
         if not (found := list(using.order_by(f"{self.entry_field}_id")[: _MOST_NAMED + 1])):
             return super().get_deleted_objects(objs, request)
         names = [str(entry) for entry in found[:_MOST_NAMED]]

@@ -7,6 +7,7 @@ from django.utils.translation import gettext_lazy as _
 from .. import clock, db
 from ..conf import Actor
 from .base import QueueModel
+from .columns import SparseIndex
 
 
 class JobQueueEvent(QueueModel):
@@ -48,6 +49,13 @@ class JobQueueEvent(QueueModel):
         verbose_name_plural = _("Job Queue Events")
         ordering = ["id"]
         default_permissions = ()
+        indexes = [
+            SparseIndex(
+                name="jobqueue_event_pruned",
+                fields=["action", "created_at"],
+                where=models.Q(action__in=["wake", "skip"]),
+            )
+        ]
 
     def __str__(self) -> str:
         return self.get_action_display()

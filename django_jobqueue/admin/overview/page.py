@@ -12,7 +12,7 @@ from django.utils.html import strip_tags
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ... import clock
+from ... import clock, limits
 from ...lifecycle.explain import planned_runs
 from ...models import JobQueueLogEntry, JobQueueRunner, Status
 from ...models.entry import EntryQuerySet
@@ -106,6 +106,7 @@ def _upcoming(entries: EntryQuerySet, *, only_recurring: bool) -> dict[str, Any]
     """No index sorts all Ready entries by time, so among very many only the recurring ones are listed."""
     now = clock.now()
     soon = entries.filter(earliest_start__lte=clock.stored(now + _AHEAD)).order_by("earliest_start", "pk")
+    soon = soon.defer(*limits.BULKY_ENTRY_FIELDS)
     waiting = [Status.READY, Status.ON_HOLD_INACTIVE, Status.ERROR]
     found = list(soon.recurring_in(waiting)[: _MOST_LISTED + 1])
     if not only_recurring:

@@ -141,13 +141,13 @@ def _prune(command: TerminalCommand, options: Options) -> None:
     elif options["verbosity"]:
         counts = _(
             "entries: %(entries)d, log rows: %(log_entries)d, notifications: %(notifications)d, "
-            "reports: %(reports)d"
+            "reports: %(reports)d, events: %(events)d"
         )
         command.say((_("Would delete %s.") if options["dry_run"] else _("Deleted %s.")) % (counts % gone))
 
 
 PRUNE = Subcommand(
-    "Delete old finished one-offs, log rows, notifications and reports, as dispatchers do hourly.",
+    "Delete old finished one-offs, log rows, wakes, skips, notifications and reports, as dispatchers do.",
     _prune,
     _prune_arguments,
 )
