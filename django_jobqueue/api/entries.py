@@ -201,7 +201,8 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         return super().may_read() or self.get_queryset().exists()
 
     def get_queryset(self) -> QuerySet[JobQueueEntry]:
-        entries = JobQueueEntry.objects.primary().select_related("user").order_by("-id")
+        # Joined to a small table of users, MySQL sorts all entries for each page.
+        entries = JobQueueEntry.objects.primary().prefetch_related("user").order_by("-id")
         if self.action in self.action_permissions or self.has(permissions.VIEW):
             return entries
         return entries.filter(user=self.request.user.pk)

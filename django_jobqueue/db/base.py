@@ -56,6 +56,10 @@ class Backend:
     def sorts_uuids_as_text(self) -> bool:
         return True
 
+    def orders_by_whole_index(self) -> bool:
+        """Whether a subquery gets an index's order only if ORDER BY names all of the index's columns."""
+        return False
+
     def force_index_sql(self, name: str) -> str:
         return ""
 

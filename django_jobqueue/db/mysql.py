@@ -49,6 +49,9 @@ class MySQL(Backend):
     def sorts_uuids_as_text(self) -> bool:
         return not self.connection.mysql_is_mariadb
 
+    def orders_by_whole_index(self) -> bool:
+        return not self.connection.mysql_is_mariadb
+
     def force_index_sql(self, name: str) -> str:
         return f"FORCE INDEX ({name})"
 

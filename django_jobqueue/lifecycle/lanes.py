@@ -110,7 +110,14 @@ def _entries_by_lane() -> str:
     return f"{ENTRIES} e {db.backend().force_index_sql('jobqueue_entry_lanes')}"
 
 
+def _is_null_sql() -> str:
+    # After IS NULL, MySQL drops the column from ORDER BY, and then sorts the whole lane.
+    return "<=> NULL" if db.backend().orders_by_whole_index() else "IS NULL"
+
+
 def lane_order_sql() -> str:
+    if db.backend().orders_by_whole_index():
+        return "ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT 1"
     # Where the category IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
     category = "e.category_id, " if db.backend().orders_by_fixed_columns else ""
     return f"ORDER BY {category}e.earliest_start, e.id LIMIT 1"
@@ -162,7 +169,8 @@ def due_lanes(
             OR c.max_concurrency > (
                 SELECT COUNT(*) FROM {LOG} WHERE open_for IS NOT NULL AND category_code = c.code))
         UNION ALL
-        SELECT levels.priority, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
+        SELECT levels.priority, NULL, NULL, {head(_is_null_sql())}
+        FROM levels WHERE levels.priority IS NOT NULL
     """
     head_parameters = [*startable_parameters, db.time_parameter(now + ahead)]
     backend = db.backend()
@@ -181,7 +189,10 @@ def lane_sql(lane: Lane) -> tuple[str, list[object]]:
     """SQL that is true of the lane's entries, unless a pause, hold or new limit came after `due_lanes`."""
     may_run, parameters = may_run_sql()
     if lane.category is None:
-        return f"{may_run} AND e.priority = %s AND e.category_id IS NULL", [*parameters, lane.priority]
+        return f"{may_run} AND e.priority = %s AND e.category_id {_is_null_sql()}", [
+            *parameters,
+            lane.priority,
+        ]
     sql = f"""{may_run} AND e.priority = %s AND e.category_id = %s AND NOT EXISTS (
         SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
     return sql, [*parameters, lane.priority, lane.category, lane.category, lane.limit or 0]
@@ -233,7 +244,7 @@ def due_heads(by: datetime) -> list[Head]:
             {lane_order_sql()})"""
 
     next_priority = f"SELECT {highest_priority_sql('AND e.priority < %s')}"
-    without_category = f"SELECT NULL, {head('IS NULL')}"
+    without_category = f"SELECT NULL, {head(_is_null_sql())}"
     by_category = f"SELECT c.code, {head('= c.code')} FROM {CATEGORIES} c WHERE NOT c.on_hold ORDER BY c.code"
     heads: list[Head] = []
     with db.connection().cursor() as cursor:

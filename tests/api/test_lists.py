@@ -99,7 +99,7 @@ def test_queries_do_not_grow_with_the_page_and_count_nothing(api, root):
                 assert len(api.results(f"{name}/?page_size={size}")) == size
             counts.append(len(queries))
             assert not any("COUNT(" in query["sql"] for query in queries)
-        assert counts[0] == counts[1] <= 4, name
+        assert counts[0] == counts[1] <= 5, name
 
 
 def test_categories(api):
