@@ -49,10 +49,6 @@ class Backend:
 
     # Schema and SQL
 
-    def deep_json_type(self) -> str | None:
-        """The column type for deeply nested JSON, if the usual one refuses that."""
-        return None
-
     def sorts_uuids_as_text(self) -> bool:
         return True
 

@@ -42,10 +42,6 @@ class MySQL(Backend):
     skip_locked_sql = "FOR UPDATE SKIP LOCKED"
     seeks_outer_ranges = False
 
-    def deep_json_type(self) -> str | None:
-        # MariaDB's JSON type is this text type with a check, which refuses more than 32 levels.
-        return "longtext" if self.connection.mysql_is_mariadb else None
-
     def sorts_uuids_as_text(self) -> bool:
         return not self.connection.mysql_is_mariadb
 

@@ -14,6 +14,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from . import stalls
 from .base import READ_COMMITTED, Backend, Fields, Values, varying_columns
+from .json_columns import JsonbEncoder
 
 _WAKE_CHANNEL = "django_jobqueue"
 _IDLE = 0
@@ -188,7 +189,7 @@ class PostgreSQL(Backend):
 
 def _as_json(value: object) -> str:
     # PostgreSQL reads `str()` of a time, a duration or a UUID.
-    return json.dumps(value, default=str, ensure_ascii=False)
+    return json.dumps(value, default=str, ensure_ascii=False, cls=JsonbEncoder)
 
 
 class _Session:

@@ -17,6 +17,7 @@ from .. import clock, db
 from ..conf import setting
 from ..db import transactions
 from ..db.base import Values
+from ..db.json_columns import JsonbEncoder
 from ..models import tracking
 from ..models.choices import MissedRuns, ObjectType
 from ..models.entry import WEEKDAY_FIELDS, JobQueueEntry
@@ -120,7 +121,7 @@ def _write(
         finish.succeed(finished, outcome, claim.started_at, now)
         changes = tracking.changes(finished)
         closing = finish.closing_columns(outcome, now)
-        closing["result"] = None if outcome.result is None else json.dumps(outcome.result)
+        closing["result"] = None if outcome.result is None else json.dumps(outcome.result, cls=JsonbEncoder)
         log_id = claim.run.info.log_id
         parameters += [*_varying(changes), finished.pk, claim.version, log_id, *_varying(closing), log_id]
     if position:

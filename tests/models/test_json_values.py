@@ -32,7 +32,7 @@ def same(one, other):
     return repr(sorted(one.items())) == repr(sorted(other.items()))
 
 
-@pytest.mark.parametrize("values", [VALUES])
+@pytest.mark.parametrize("values", [VALUES, LARGE_FLOATS])
 def test_through_enqueue_and_a_run(queue, values):
     entries = [
         queue.add(parameters=values),
