@@ -54,6 +54,7 @@ def check(instance: JobQueueEntry) -> None:
         prepare_new(entry, check_owner=False)
     else:
         validation.validate(entry, tracking.changes(entry), check_owner=False)
+    unique_keys.refuse_if_held(entry)
 
 
 def as_edited(instance: JobQueueEntry) -> JobQueueEntry:

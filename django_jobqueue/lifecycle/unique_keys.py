@@ -4,11 +4,13 @@ from collections.abc import Callable
 from datetime import datetime
 from hashlib import sha256
 
+from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..models import tracking
 from ..models.choices import Status
 from ..models.entry import JobQueueEntry
 
@@ -75,9 +77,22 @@ def take(entry: JobQueueEntry) -> JobQueueEntry | None:
     return write_or_find_holder(entry, lambda: own.update(held_key=entry.held_key))
 
 
+def _needs_its_key(entry: JobQueueEntry) -> bool:
+    return not (entry.status == Status.FINISHED or (entry.status == Status.ERROR and not entry.recurring))
+
+
+def refuse_if_held(entry: JobQueueEntry) -> None:
+    """For a form. It takes nothing, so `save()` can still lose a race."""
+    is_typed = entry._state.adding or "unique_key" in tracking.changes(entry)
+    if is_typed and entry.unique_key and _needs_its_key(entry):
+        holder = db.rows(JobQueueEntry).filter(held_key=digest(entry.unique_key)).exclude(pk=entry.pk).first()
+        if holder and not _has_lapsed(holder, clock.now()):
+            raise ValidationError({"unique_key": held_by(holder)})
+
+
 def follow_edit(entry: JobQueueEntry) -> JobQueueEntry | None:
     """Swap the old key for the edited one. Returns the entry that is in the way, if any."""
-    if entry.status == Status.FINISHED or (entry.status == Status.ERROR and not entry.recurring):
+    if not _needs_its_key(entry):
         entry.held_key = None
         return None
     return take(entry)

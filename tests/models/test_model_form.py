@@ -55,6 +55,17 @@ def test_a_new_entry_needs_its_object_from_the_form_or_the_instance():
     assert form_for(JobQueueEntry(object_id="noop"), priority="3").save().priority == 3
 
 
+def test_a_held_unique_key_is_a_form_error(queue):
+    holder, other = queue.add(unique_key="only", priority=1), queue.add()
+    assert list(form_for(other, unique_key="only").errors) == ["unique_key"]
+    assert list(form_for(JobQueueEntry(object_id="noop", unique_key="only"), priority="3").errors) == [
+        "__all__"
+    ]
+    assert form_for(holder, unique_key="only").is_valid()
+    queue.run()
+    assert form_for(other, unique_key="only").save().held_key
+
+
 def test_full_clean_names_the_field_unless_it_is_excluded(daily):
     daily.time_zone = "Mars/Olympus"
     for exclude, key in ((None, "time_zone"), (iter(["time_zone"]), "__all__")):
