@@ -93,7 +93,11 @@ def _may_open(model_admin: JobQueueEntryAdmin, request: HttpRequest, record: mod
     model = type(record)
     return (
         may_view(site, request, model, record)
-        and site.get_model_admin(model).get_queryset(request).filter(pk=record.pk).exists()
+        and site.get_model_admin(model)
+        .get_queryset(request)
+        .using(record._state.db)
+        .filter(pk=record.pk)
+        .exists()
     )
 
 
