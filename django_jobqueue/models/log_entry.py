@@ -38,6 +38,8 @@ class RunQuerySet(db.QuerySet["JobQueueLogEntry"]):
 
     def of_entry(self, entry_id: UUID | OuterRef) -> Self:
         """Newest first."""
+        if db.backend().orders_by_whole_index():
+            return self.primary().filter(entry=entry_id).order_by("-entry_id", "-pk")
         if not db.backend().orders_by_fixed_columns:
             return self.primary().filter(entry=entry_id).order_by("-pk")
         # Given `=`, PostgreSQL may walk the primary key past a million runs of other entries.
