@@ -20,9 +20,10 @@ Steps = Generator[Any, Any, Any]
 _ACTIVE = 1
 _ASKING_SECONDS = 5
 
-_OWN_SESSION = (
-    "FROM pg_stat_activity WHERE pid = %s AND usename = session_user AND datname = current_database()"
-)
+#: After a failover, a younger session on the new server may have the same process ID.
+_OWN_SESSION = """FROM pg_stat_activity
+    WHERE pid = %s AND usename = session_user AND datname = current_database()
+    AND backend_start < now() - %s * interval '1 s'"""
 _WAITS_FOR_US = f"""SELECT COALESCE(wait_event_type = 'Client', FALSE)
     AND state_change NOT BETWEEN now() - interval '0.5 s' AND now() + interval '0.5 s' {_OWN_SESSION}"""
 _END = f"SELECT pg_terminate_backend(pid) {_OWN_SESSION}"
@@ -38,6 +39,7 @@ def watch(raw: Any, limit: float | None, connect: Callable[[], Any]) -> None:
     # Soon enough for a worker to renew its lease on a new connection. A job's statement is in no hurry.
     lease = setting("LEASE_SECONDS")
     every = max(lease / 2, 2) if math.isinf(limit) else min(lease / 4, 15)
+    vars(raw).setdefault("_jobqueue_open_at", time.monotonic())
     _on_silence(raw, every, partial(_look_into, raw, connect, limit, every))
 
 
@@ -69,7 +71,7 @@ def _look_into(raw: Any, connect: Callable[[], Any], limit: float, every: float,
     is_stalled = None
     with suppress(raw.Error), closing(connect()) as second:
         _on_silence(second, _ASKING_SECONDS, partial(_give_up, second))
-        session = [raw.info.backend_pid]
+        session = [raw.info.backend_pid, time.monotonic() - raw._jobqueue_open_at - 1]
         if found := second.execute(_WAITS_FOR_US, session).fetchone():
             is_stalled = found[0] and not _has_answer(raw)
         if is_stalled:

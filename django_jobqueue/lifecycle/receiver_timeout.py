@@ -1,5 +1,6 @@
 """`RECEIVER_TIMEOUT_SECONDS`: interrupting a receiver, in the queue's own processes."""
 
+import math
 import signal
 import threading
 import time
@@ -15,6 +16,8 @@ is_enforced = False
 
 #: For a receiver that catches the interruption.
 _AGAIN_SECONDS = 2
+#: For a receiver after one that has used up their common time.
+_LEAST_SECONDS = 0.2
 
 #: The receiver that is being called, and when its time is up.
 _current: tuple[Callable[..., object], float] | None = None
@@ -34,13 +37,14 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 @contextmanager
-def limited(receiver: Callable[..., object]) -> Iterator[None]:
-    """Receivers that it calls in turn share its time."""
+def limited(receiver: Callable[..., object], ends_by: float = math.inf) -> Iterator[None]:
+    """Receivers that it calls in turn share its time. `ends_by` is a monotonic time that may shorten that."""
     global _current
     seconds = setting("RECEIVER_TIMEOUT_SECONDS")
     if _current or not (is_enforced and seconds) or threading.current_thread() is not threading.main_thread():
         yield
         return
+    seconds = min(seconds, max(ends_by - time.monotonic(), _LEAST_SECONDS))
     handler = signal.signal(signal.SIGALRM, _interrupt)
     timer = signal.setitimer(signal.ITIMER_REAL, seconds, _AGAIN_SECONDS)
     try:
@@ -50,7 +54,9 @@ def limited(receiver: Callable[..., object]) -> Iterator[None]:
         finally:
             _current = None
     except _Interrupt as interrupt:
-        raise ReceiverTimeout(f"It took longer than RECEIVER_TIMEOUT_SECONDS ({seconds}).") from interrupt
+        raise ReceiverTimeout(
+            f"It took more than {seconds:.1f} s. See RECEIVER_TIMEOUT_SECONDS."
+        ) from interrupt
     finally:
         _current = None
         signal.setitimer(signal.ITIMER_REAL, *timer)

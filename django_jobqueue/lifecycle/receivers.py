@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import math
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -17,6 +19,7 @@ from django.db.models.signals import post_save
 from django.dispatch import Signal
 
 from .. import db
+from ..conf import setting
 from ..db import transactions
 from ..models import JobQueueEntry, JobQueueLogEntry, tracking
 from ..signals import job_failed_finally
@@ -47,6 +50,8 @@ class ReceiverPolicy:
     failures: int = 0
     #: These are not called again for this change.
     timed_out: list[Receiver] = field(default_factory=list)
+    #: A monotonic time by which all receivers must have returned.
+    ends_by: float = math.inf
 
     def try_again(self, error: Exception) -> bool:
         if not self.suspects_receiver or transactions.is_full(error):
@@ -84,7 +89,8 @@ def commit(step: Callable[[], Result], *, with_project: bool = True) -> Result:
 
 def end_job_transaction(step: Callable[[], object]) -> None:
     """Like `commit`, for the last step of an atomic job's transaction, which cannot be repeated."""
-    policy = ReceiverPolicy()
+    # The worker cannot renew the lease while this transaction has the log row.
+    policy = ReceiverPolicy(ends_by=time.monotonic() + setting("LEASE_SECONDS") / 3)
     savepoint = transactions.Savepoint(db.connection())
     savepoint.take()
     with applying(policy):
@@ -167,7 +173,7 @@ def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
     try:
         with (
             savepoint.connection.execute_wrapper(before_query),
-            nullcontext() if is_own(receiver) else limited(receiver),
+            nullcontext() if is_own(receiver) else limited(_unwrapped(receiver), policy.ends_by),
         ):
             yield
         if savepoint.is_broken():
@@ -183,7 +189,8 @@ def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
             raise
         if isinstance(error, ReceiverTimeout):
             policy.timed_out.append(_unwrapped(receiver))
-            logger.exception("The post_save receiver %r hangs; the change is written without it.", receiver)
+            message = "The post_save receiver %r hangs; the change is written without it."
+            logger.exception(message, _unwrapped(receiver))
         else:
             logger.exception("The post_save receiver %r failed.", receiver)
         savepoint.roll_back()

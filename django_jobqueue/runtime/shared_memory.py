@@ -52,6 +52,9 @@ class JobMemory(SharedNumbers):
     #: When the job process got the present run, and when it was about to call the project's code; else 0.
     received_at = Cell(4)
     started_at = Cell(5)
+    #: Non-zero once the watchdog has died. Each side sets its own cell before it reads the other's, so a job
+    #: process that the worker could not kill never starts a run that the worker takes for unstarted.
+    is_abandoned = Cell(6)
 
     def __init__(self, descriptor: int | None = None) -> None:
         super().__init__(descriptor)

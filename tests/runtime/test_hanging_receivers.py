@@ -39,6 +39,13 @@ def test_a_worker_goes_on_however_and_wherever_a_receiver_hangs(burst):
 
 
 @pytest.mark.only_on("postgresql", "mysql")
+def test_at_the_end_of_an_atomic_job_the_lease_bounds_the_receivers_too(burst):
+    entry = order("nothing", obj=write_once, description="hang finished asleep")
+    burst(jobqueue=SHORT_LEASE)
+    assert state(entry) == ("finished", 0, [""])
+
+
+@pytest.mark.only_on("postgresql", "mysql")
 def test_health_names_a_receiver_that_cannot_be_interrupted(runner):
     entry = order("nothing", description="hang finished deaf")
     runner(jobqueue=LIMIT)

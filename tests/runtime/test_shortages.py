@@ -2,21 +2,36 @@
 
 import getpass
 import os
+import time
+from datetime import timedelta
 
 import psutil
 import pytest
 from django.db import connection
 
-from django_jobqueue import InvalidTransition
+from django_jobqueue import InvalidTransition, enqueue
 from django_jobqueue.lifecycle.finish import RELEASED, Outcome
 from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification
+from django_jobqueue.runtime import forks
+from django_jobqueue.runtime.job.process import JobProcess
 from django_jobqueue.runtime.run_once.foreground import start_run_once
+from django_jobqueue.runtime.worker.job_handle import JobHandle
+from django_jobqueue.runtime.worker.supervisor import Supervisor
 from tests.support import evidence
-from tests.support.faults import cluster_of, findings, order, probe, started, state, wait_for_runners
+from tests.support.faults import (
+    SHORT_LEASE,
+    cluster_of,
+    findings,
+    order,
+    probe,
+    started,
+    state,
+    wait_for_runners,
+)
 from tests.support.servers import free_port
 from tests.support.shortages import Hog, limit_processes, without_root
 from tests.support.staging import claim, claimer
-from tests.support.testapp.objects.faults import write_once
+from tests.support.testapp.objects.faults import guarded, wait_at, write_once
 from tests.support.waiting import wait_for, wait_for_status
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -81,6 +96,43 @@ def test_a_job_process_that_dies_before_the_job_costs_no_attempt(runner):
     assert_each_ran_once(entries)
     assert [note["entry"] for note in evidence.notes("started")] == [str(entry.pk) for entry in entries]
     assert "released" in command.output
+
+
+def test_a_job_process_that_hangs_at_its_start_is_replaced_and_health_says_so(runner):
+    entry = order("nothing")
+    runner("--workers", 1, jobqueue=SHORT_LEASE, env={"FAULTS_JOB_PROCESSES_HANG": "1"})
+    assert "hung before the job started" in wait_for(lambda: findings().get("cannot_start"))
+    evidence.open_gate("mended")
+    assert_each_ran_once([entry])
+
+
+def test_a_permission_check_that_hangs_is_the_jobs_time_and_blocks_no_other(runner, make_user):
+    hanging = enqueue(guarded, user=make_user("ann", "view_user"), job_timeout=timedelta(seconds=1))
+    behind = order("nothing")
+    backends = {"AUTHENTICATION_BACKENDS": ["tests.support.testapp.objects.faults.HangingBackend"]}
+    runner("--workers", 1, jobqueue=SHORT_LEASE, overrides=backends)
+    wait_for_status(behind, "finished")
+    assert state(hanging) == ("error", 1, ["timeout"])
+
+
+def test_a_job_process_that_outlived_its_watchdog_never_starts_the_released_run():
+    entry, run = order("nothing"), claim()
+
+    def launch(control, channel, output, memory):
+        """A watchdog that dies before it has named its job process, which is slow to start."""
+
+        def orphan():
+            control.close()
+            wait_at("released")
+            JobProcess(channel, output, memory).serve()
+
+        return forks.start(orphan)
+
+    job = JobHandle(launch)
+    assert Supervisor(job, run, time.monotonic()).watch().cause == RELEASED
+    evidence.open_gate("released")
+    job.close()
+    assert not evidence.notes("started", entry)
 
 
 def test_a_burst_that_can_start_nothing_says_so_and_fails(runner):

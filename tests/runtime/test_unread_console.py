@@ -56,3 +56,16 @@ def test_a_shutdown_ends_all_the_same(unread):
     command, _pipe = unread
     assert command.stop() == 0
     wait_for(lambda: not command.processes(), 10)
+
+
+def test_a_burst_loses_no_line_to_a_reader_that_pauses_or_merely_keeps_up(runner):
+    for times, pauses in ((5_000, True), (500_000, False)):
+        parameters = {"text": "line\\n", "times": times}
+        order("fail", parameters)
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        command = runner("--burst", overrides={"LOGGING": LOGGING}, **streams)
+        with command.process.stdout as pipe:
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
+            assert not pauses or command.wait() == 0
+            heard = pipe.read()
+        assert (heard.count(b"line\n") >= times, b"dropped" in heard) == (True, False)

@@ -69,7 +69,7 @@ class Command(BaseCommand):
         talks = options["verbosity"] > 0
         burst = options["burst"]
         say = self._say if talks else None
-        with Console() as console:
+        with Console(outlives=burst) as console:
             if talks and not burst:
                 self._say(f"Job queue started with {workers} worker{pluralize(workers)}. Ctrl-C stops it.")
             dispatcher = Dispatcher(

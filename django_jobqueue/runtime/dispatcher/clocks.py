@@ -15,8 +15,8 @@ class Clocks:
         #: The least and the most that the database's clock can be ahead of the monotonic one.
         self._offset: tuple[float, float] | None = None
         self._skew = 0.0
-        #: How often this machine's clock has come back from being far ahead.
-        self.times_set_right = 0
+        #: Since maintenance last dealt with it. This machine's counts only if it had been far ahead.
+        self.own_was_set_back = self.databases_was_set_back = False
 
     def step(self, database_time: float, asked_at: float) -> float:
         """By how many seconds the database's clock was set since the last reading; 0 if it was not."""
@@ -24,6 +24,7 @@ class Clocks:
         least, most = self._offset = database_time - time.monotonic(), database_time - asked_at
         self._compare_own(least, most)
         if before and (least - before[1] > _STEP_SECONDS or before[0] - most > _STEP_SECONDS):
+            self.databases_was_set_back |= least < before[0]
             return least - before[0]
         return 0
 
@@ -31,7 +32,7 @@ class Clocks:
         own = time.time() - time.monotonic()
         skew = own - min(max(own, least), most)
         tolerance = TOLERANCE.total_seconds()
-        self.times_set_right += self._skew > tolerance >= skew
+        self.own_was_set_back |= self._skew > tolerance >= skew
         self._skew = skew
         if abs(skew) > tolerance:
             side = "ahead of" if skew > 0 else "behind"

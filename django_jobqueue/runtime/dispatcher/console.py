@@ -11,7 +11,6 @@ import select
 import stat
 import threading
 import time
-from collections import deque
 from contextlib import suppress
 from typing import BinaryIO, Self
 
@@ -21,12 +20,17 @@ from .. import forks
 
 _BUFFER_BYTES = 1 << 20
 _LONGEST_LINE = 1 << 16
-#: At the end, a reader gets this long to take what still waits.
+#: A reader that takes no chunk for this long counts as not reading.
+_PATIENCE_SECONDS = 1.0
+_CHUNK_BYTES = 1 << 16
+#: At the end, the dispatcher waits this long for the reader to take what is left.
 _LAST_SECONDS = 2.0
 
 
 class Console:
-    def __init__(self) -> None:
+    def __init__(self, *, outlives: bool) -> None:
+        """If it `outlives` the command, what is left at the end waits for its reader, as for a pager."""
+        self._outlives = outlives
         self._relays: list[_Relay] = []
 
     def __enter__(self) -> Self:
@@ -44,7 +48,7 @@ class Console:
     def __exit__(self, *error: object) -> None:
         forks.flush_streams()
         for relay in self._relays:
-            relay.close()
+            relay.close(self._outlives)
 
     def keep_running(self) -> None:
         for relay in self._relays:
@@ -73,12 +77,15 @@ class _Relay:
             ):
                 self._pid = forks.start(lambda: _relay(source, target.fileno()))
 
-    def close(self) -> None:
+    def close(self, outlives: bool) -> None:
         with open(os.devnull, "wb") as null:
             self._point_at(null.fileno())
-        patience = time.monotonic() + _LAST_SECONDS + 0.5
+        patience = time.monotonic() + _LAST_SECONDS
         while self._pid and not forks.has_ended(self._pid) and time.monotonic() < patience:
             time.sleep(0.005)
+        if self._pid and not outlives and not forks.has_ended(self._pid):
+            forks.kill(self._pid)
+            forks.reap(self._pid)
         # Otherwise a last message would keep this process from exiting.
         if select.select([], [self._target], [], 0.1)[1]:
             self._point_at(self._target)
@@ -101,27 +108,27 @@ def _relay(source: BinaryIO, target: int) -> None:
     while line := source.readline(_LONGEST_LINE):
         backlog.add(line)
     backlog.add(b"")
-    writer.join(_LAST_SECONDS)
+    writer.join()
 
 
 class _Backlog:
     def __init__(self) -> None:
-        #: A number stands for so many dropped lines, and an empty line for the end.
-        self._items: deque[bytes | int] = deque()
-        self._size = 0
+        self._waiting = bytearray()
+        #: Lines that came after those that wait.
+        self._dropped = 0
+        self._has_ended = False
         self._changed = threading.Condition()
 
     def add(self, line: bytes) -> None:
+        """An empty line is the end."""
         with self._changed:
-            if self._items and isinstance(dropped := self._items[-1], int) and line:
-                # Until the reader has caught up, so that there is one gap and not many.
-                self._items[-1] = dropped + line.count(b"\n")
-            elif self._size + len(line) > _BUFFER_BYTES:
-                self._items.append(1)
+            self._has_ended = not line
+            # Once dropping, until the reader has caught up, so that there is one gap and not many.
+            if self._dropped or not self._changed.wait_for(self._has_room, _PATIENCE_SECONDS):
+                self._dropped += line.count(b"\n")
             else:
-                self._items.append(line)
-                self._size += len(line)
-            self._changed.notify()
+                self._waiting += line
+            self._changed.notify_all()
 
     def write_to(self, target: int) -> None:
         while text := self._take():
@@ -131,12 +138,17 @@ class _Backlog:
                     select.select([], [target], [])
                     text = text[os.write(target, text) :]
 
+    def _has_room(self) -> bool:
+        return len(self._waiting) < _BUFFER_BYTES
+
     def _take(self) -> bytes:
         with self._changed:
-            self._changed.wait_for(lambda: self._items)
-            item = self._items.popleft()
-            if isinstance(item, int):
-                were = pluralize(item, "line was,lines were")
-                return f"{item} {were} dropped, because nothing read this output.\n".encode()
-            self._size -= len(item)
-            return item
+            self._changed.wait_for(lambda: self._waiting or self._dropped or self._has_ended)
+            self._changed.notify_all()
+            text = bytes(self._waiting[:_CHUNK_BYTES])
+            del self._waiting[:_CHUNK_BYTES]
+            if self._dropped and not text:
+                were = pluralize(self._dropped, "line was,lines were")
+                text = f"{self._dropped} {were} dropped, because nothing read this output.\n".encode()
+                self._dropped = 0
+            return text

@@ -11,7 +11,7 @@ from django.db import Error
 from ... import clock, db, processes
 from ...conf import setting
 from ...db import checks, transactions
-from ...lifecycle import lanes, maintenance
+from ...lifecycle import lanes
 from ...models import JobQueueCategory, JobQueueLogEntry, JobQueueRunner, JobQueueState
 from ...models.runner import HEARTBEAT_SECONDS, SILENT_AFTER_SECONDS
 from .clocks import Clocks
@@ -47,7 +47,6 @@ class Heartbeat:
         self._troubles = troubles
         self._troubles_shown: dict[str, str] = {}
         self.clocks = Clocks()
-        self._must_shorten_leases = False
         #: The database's time at the last `lost_runs`.
         self.lapsed_by = 0.0
         self._started_at = clock.stored_now()
@@ -74,9 +73,6 @@ class Heartbeat:
             if troubles or is_new:
                 JobQueueRunner.note_troubles(self._claimant.runner_id, troubles, SILENT_AFTER_SECONDS)
                 self._troubles_shown = troubles
-            if self._must_shorten_leases:
-                maintenance.shorten_leases(setting("LEASE_SECONDS"))
-                self._must_shorten_leases = False
             self._beaten_at = time.monotonic()
         except Error as error:
             if not transactions.is_busy(error):
@@ -128,7 +124,6 @@ class Heartbeat:
         if step := self.clocks.step(database_time, asked_at):
             logger.warning("The database's clock was set by %+.1f s.", step)
             self._beaten_at = -float("inf")
-            self._must_shorten_leases |= step < 0
             self.give_workers_time()
 
     def give_workers_time(self) -> None:

@@ -69,7 +69,6 @@ class Dispatcher:
         self._deadlines = ProbeDeadlines()
         self._probes = ProbeServer(probe_socket, self._deadlines) if probe_socket else None
         self._look_at = self._maintenance_at = self._ticket_at = self._blind_until = 0.0
-        self._times_planned_again = 0
         self._work_is_due = self._maintenance_is_due = True
         self._warned_of_environment = False
 
@@ -244,14 +243,22 @@ class Dispatcher:
             if lost := self._heartbeat.lost_runs():
                 recover = partial(maintenance.recover_runs, lost, self._heartbeat.lapsed_by)
                 self._maintenance_is_due |= self._maintenance.start("recovery", recover, lost)
-        if (times := self._heartbeat.clocks.times_set_right) > self._times_planned_again:
-            self._times_planned_again = times
-            self._maintenance.start("planning", plan_again, times)
+        self._repair_after_clock_steps()
         self._at(due.transition_at, "transitions", maintenance.expire_and_resume)
         self._at(due.delivery_at, "delivery", notifications.deliver_due)
         self._maintenance.start_rounds()
         if self._maintenance_is_due or due.has_lapsed_leases:
             self._maintenance_at = min(self._maintenance_at, time.monotonic() + 0.5)
+
+    def _repair_after_clock_steps(self) -> None:
+        clocks = self._heartbeat.clocks
+        if clocks.own_was_set_back:
+            clocks.own_was_set_back = False
+            self._maintenance.start("planning", plan_again, time.monotonic())
+        if clocks.databases_was_set_back:
+            clocks.databases_was_set_back = False
+            shorten = partial(maintenance.shorten_leases, setting("LEASE_SECONDS"))
+            self._maintenance.start("leases", shorten, time.monotonic())
 
     def _at(self, due: datetime | None, name: str, work: Callable[[], object]) -> None:
         if (wait := _seconds_until(due)) <= 0:

@@ -44,18 +44,17 @@ def perform(
     """Run the job in this process. Returns its outcome and, for logging, the exception if there was one.
 
     An atomic job gets a transaction that also records its success, unless `records_success` is off.
-    `on_start` is called just before the middleware, or else the job.
+    `on_start` is called before any of the project's code, its authentication backends included.
     """
     has_started = False
 
     def call() -> Outcome:
         nonlocal has_started
         has_started = True
-        on_start()
         return _call(job, loader, wait_for)
 
     try:
-        obj, job, loader = _prepare(entry, info, supervision)
+        obj, job, loader = _prepare(entry, info, supervision, on_start)
         if not (obj.atomic and records_success):
             return call(), None
         return _commit_with_success(entry, info.log_id, call), None
@@ -115,17 +114,18 @@ class _Loader:
 
 
 def _prepare(
-    entry: JobQueueEntry, info: RunInfo, supervision: Supervision
+    entry: JobQueueEntry, info: RunInfo, supervision: Supervision, on_start: Callable[[], None]
 ) -> tuple[registry.RegisteredObject, Job, _Loader]:
     obj = registry.find(entry.object_type, entry.object_id)
     if obj is None:
         raise Refused(registry.not_registered(entry.object_type, entry.object_id))
     user = permissions.fresh_user(info.user_id)
-    if reason := permissions.why_user_may_not_run(user, info.owner_name, obj):
-        raise Refused(reason)
-    if entry.record_type or obj.type in ("report", "task") or request_page.chooses_records(obj):
+    if obj.atomic or obj.type in ("report", "task") or entry.record_type or request_page.chooses_records(obj):
         # The queue would need it only after the project's code has begun, too late for a release.
         db.connection().ensure_connection()
+    on_start()
+    if reason := permissions.why_user_may_not_run(user, info.owner_name, obj):
+        raise Refused(reason)
     loader = _Loader(obj, entry)
     job = Job(
         entry=entry,

@@ -107,6 +107,7 @@ class JobProcess:
 
     def _run(self, entry: JobQueueEntry, info: RunInfo) -> Report:
         now = self._memory.received_at = time.monotonic()
+        self._exit_if_abandoned()
         if now >= self._memory.deadline:
             # The worker was frozen since its claim, and the entry may be someone else's now.
             return Report(Outcome(cause=RELEASED, message="The lease ended before the job started."), False)
@@ -158,6 +159,11 @@ class JobProcess:
 
     def _start(self) -> None:
         self._memory.started_at = time.monotonic()
+        self._exit_if_abandoned()
+
+    def _exit_if_abandoned(self) -> None:
+        if self._memory.is_abandoned:
+            os._exit(1)
 
     def _reset(self) -> str:
         """Returns what could not be reset, if anything."""

@@ -37,6 +37,7 @@ def run(
     control: socket.socket, memory: JobMemory, job_main: Callable[[], object], job_only: list[int]
 ) -> None:
     worker = os.getppid()
+    watchdog = os.getpid()
     os.setsid()
     forks.adopt_orphans()
     forks.private(control.fileno())
@@ -44,7 +45,8 @@ def run(
     def job_process() -> None:
         os.setpgid(0, 0)
         forks.die_with_parent()
-        job_main()
+        if os.getppid() == watchdog:
+            job_main()
 
     line = Channel(control)
     try:

@@ -145,6 +145,7 @@ class JobHandle:
                 self._job_pid = message
         if self._control.closed and self.death is None:
             # The watchdog itself was killed, so the worker kills the job's processes.
+            self.memory.is_abandoned = 1
             if self._job_pid:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._job_pid, signal.SIGKILL)

@@ -161,7 +161,7 @@ def take_ticket(runner_id: str | None = None, **later_options: object) -> None:
     db.backend().limit_silence(setting("LEASE_SECONDS"))
     try:
         worker.take_turn(SHARED_TURN_SECONDS)
-        if troubles and time.monotonic() < worker.backs_off_until:
+        if troubles:
             code, message, seconds = troubles[-1]
             with suppress(Error):
                 JobQueueRunner.note_troubles(claimant.runner_id, {code: message}, seconds)

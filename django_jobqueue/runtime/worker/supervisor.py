@@ -29,7 +29,7 @@ UNWIND_SECONDS = 1.5
 NOTICE_SECONDS = {Cause.TIMEOUT: 0.25, Cause.STOPPED: 1.0}
 #: How long a SIGTERM to the job process may precede the shutdown that it is part of.
 SIGNAL_PATIENCE = 1.0
-#: How long a new job process gets to take its first run, unless the job's timeout is longer.
+#: How long a new job process gets to take its first run, unless a lease is longer.
 PROCESS_START_SECONDS = 60
 
 #: The watchdog kills a job this long after its timeout, if the worker has not.
@@ -131,9 +131,10 @@ class Supervisor:
 
     def _start_is_overdue(self, now: float) -> bool:
         received_at = self._job.memory.received_at
+        lease = float(setting("LEASE_SECONDS"))
         if not received_at:
-            return now > self._handed_over_at + max(self._timeout, PROCESS_START_SECONDS)
-        return not self.has_started and now > received_at + float(setting("LEASE_SECONDS"))
+            return now > self._handed_over_at + max(lease, PROCESS_START_SECONDS)
+        return not self.has_started and now > received_at + lease
 
     def _deadline(self) -> float:
         """When the watchdog kills the job, in case this process hangs."""
@@ -166,7 +167,7 @@ class Supervisor:
         if self._lease.stop_requested:
             return with_notice(Cause.STOPPED, "The run was stopped.")
         if self._start_is_overdue(now):
-            return Ending(Cause.CRASH, "The job's process hung while it prepared the run.", now)
+            return Ending(Cause.CRASH, "The job's process hung before the job started.", now)
         if now >= self._timeout_at:
             return with_notice(Cause.TIMEOUT, self._timeout_message())
         if (grace_ends := self._shutdown_deadline()) != NEVER:

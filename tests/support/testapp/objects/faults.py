@@ -12,7 +12,9 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from unittest import mock
 
+from django.contrib.auth.backends import BaseBackend
 from django.db import connection, transaction
 from django.db.models.signals import post_save
 from django.dispatch import receiver
@@ -111,6 +113,22 @@ def spoil_the_job_process(**kwargs):
     if os.environ.get("FAULTS_JOB_PROCESSES_DIE") and not evidence.is_open("mended"):
         time.sleep(0.2)
         os._exit(3)
+    if os.environ.get("FAULTS_JOB_PROCESSES_HANG"):
+        wait_at("mended")
+
+
+if os.environ.get("FAULTS_JOB_PROCESSES_HANG"):
+    mock.patch("django_jobqueue.runtime.worker.supervisor.PROCESS_START_SECONDS", 1).start()
+
+
+class HangingBackend(BaseBackend):
+    def has_perm(self, user_obj, perm, obj=None):
+        wait_at("never")
+
+
+@codeunit("faults.guarded", permissions=["auth.view_user"])
+def guarded(job):
+    pass
 
 
 def hang_in_a_query():
