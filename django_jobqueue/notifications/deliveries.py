@@ -28,6 +28,7 @@ MOST_SEPARATE = 5
 MESSAGES_PER_HOUR = 10
 _SLOW_PACE = timedelta(minutes=5)
 _MOST_ROWS = 5000
+_PARTS_IN_DOUBT = 16
 _HOUR = timedelta(hours=1)
 _ERROR_LENGTH = 500
 _TRIED = {"claim": None, "delivery_attempts": F("delivery_attempts") + 1}
@@ -82,8 +83,17 @@ def claim(destination: str, since: datetime) -> Delivery | None:
     rows = list(_rows().filter(pk__in=wanted, claim=token).select_related("report").order_by("pk"))
     if not rows:
         return None
-    set_apart = _waiting(destination).filter(part__isnull=False, created_at__gt=clock.stored(now - _HOUR))
-    return Delivery(token, rows, rows[0].part is not None or set_apart.exists())
+    return Delivery(token, rows, _is_known_to_filter(rows, now))
+
+
+def _is_known_to_filter(rows: Sequence[JobQueueNotification], now: datetime) -> bool:
+    set_apart = _waiting(rows[0].destination).filter(part__isnull=False)
+    if rows[0].part is None:
+        return set_apart.filter(created_at__gt=clock.stored(now - _HOUR)).exists()
+    # Each halving adds one part. With so many, the server may be refusing everything.
+    return (
+        len(rows) == 1 or set_apart.filter(refused=None).values("part").distinct().count() != _PARTS_IN_DOUBT
+    )
 
 
 def _waiting(destination: str) -> QuerySet[JobQueueNotification]:
@@ -157,7 +167,7 @@ def record_success(delivery: Delivery, remark: str) -> None:
         elif first.part and first.refused:
             # The filter has relented, so the others that it refused may share a digest again.
             others = _waiting(first.destination).filter(part__isnull=False, refused=True, claim=None)
-            others.update(part=None, refused=None)
+            others.update(part=None, refused=None, deliver_at=F("created_at"))
 
 
 def record_failure(delivery: Delivery, failure: NotDelivered) -> None:
@@ -166,6 +176,7 @@ def record_failure(delivery: Delivery, failure: NotDelivered) -> None:
     ours = _rows_of(rows).filter(claim=delivery.claim)
     failed = {"delivery_error": limits.bounded(str(failure), _ERROR_LENGTH), **_TRIED}
     now = clock.now()
+    retry_at = clock.stored_start(now + _backoff(rows, failure, now))
     with transactions.write():
         if isinstance(failure, ContentRefused) and len(rows) > 1:
             # Each half is due at once, and is halved in turn until the offender is alone.
@@ -176,13 +187,18 @@ def record_failure(delivery: Delivery, failure: NotDelivered) -> None:
             return
         if isinstance(failure, ContentRefused):
             ours.update(part=uuid4(), refused=True)
+        elif rows[0].part and not rows[0].refused:
+            # The content is not the reason, so the parts are one digest again.
+            parts = _waiting(rows[0].destination).filter(part__isnull=False, refused=None)
+            parts.filter(claim=None).update(part=None, deliver_at=retry_at)
+            ours.update(part=None)
         if failure.permanent:
             if rows[0].kind == Kind.REPORT:
                 _tell_report_owner(rows[0])
             ours.filter(created_at__lt=clock.stored(now - UNDELIVERABLE_AFTER)).update(
                 deliver_at=None, **failed
             )
-        ours.update(deliver_at=clock.stored_start(now + _backoff(rows, failure, now)), **failed)
+        ours.update(deliver_at=retry_at, **failed)
 
 
 def _rows_of(rows: Sequence[JobQueueNotification]) -> QuerySet[JobQueueNotification]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from django.utils.translation import gettext as _
@@ -165,8 +166,10 @@ def _tally(rows: Rows) -> str:
 
 def halves(rows: Rows) -> list[Rows]:
     """Two parts of a digest. Like errors stay together, and so do an entry's rows while there are others."""
-    entries = sorted(_by_entry(rows).values(), key=lambda own: _object_and_error(own[0]))
-    if len(entries) == 1:
-        entries = [[row] for row in rows]
-    middle = len(entries) // 2
-    return [[row for own in half for row in own] for half in (entries[:middle], entries[middle:])]
+    place = {row.pk: number for number, group in enumerate(grouped(rows)) for row in group.rows}
+    entries = sorted(_by_entry(rows).values(), key=lambda own: place[own[0].pk])
+    pieces = [list(chain(*alike)) for _place, alike in groupby(entries, lambda own: place[own[0].pk])]
+    if len(pieces) == 1:
+        pieces = entries if len(entries) > 1 else [[row] for row in rows]
+    middle = len(pieces) // 2
+    return [list(chain(*half)) for half in (pieces[:middle], pieces[middle:])]

@@ -18,6 +18,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _NAMED = re.compile(r"""(?<![\w.-])([\w.-]{1,80})["']?\s{0,3}[=:]\s{0,3}|(?<!\S)(--?[\w-]{1,80})\s+(?!--)""")
+_LONGEST_NAME = 90
 _SCHEME = re.compile(r"(?:bearer|basic|token)\s+(?=[^\s&;])", re.IGNORECASE)
 _QUOTED = re.compile(r""""([^"\\]*(?:\\.[^"\\]*)*)"|'([^']*)'""")
 _BARE = re.compile(r"[^\s&;]+")
@@ -132,7 +133,9 @@ class Masker:
                 bare_end = bare.end()
                 self._known.add(bare[0])
             own_end = min(bare_end, following.start()) if following else bare_end
-            self._known.add(text[start:own_end].rstrip(","))
+            # A value that ends in "=" may itself look like the next name.
+            own = text[start:own_end] or text[start : min(start + _LONGEST_NAME, bare_end)].partition(",")[0]
+            self._known.add(own.rstrip(","))
             yield start, bare_end
 
 

@@ -7,6 +7,7 @@ from django.db import connection
 from django_jobqueue.lifecycle import lanes, maintenance
 from django_jobqueue.models import JobQueueState
 from django_jobqueue.runtime.dispatcher.heartbeat import Heartbeat
+from django_jobqueue.runtime.dispatcher.troubles import Troubles
 
 
 def test_an_unsupported_vendor_fails_a_check(monkeypatch):
@@ -22,7 +23,7 @@ def test_a_server_without_skip_locked_fails_a_check_and_a_runner(transactional_d
     with pytest.raises(CommandError, match=r"django_jobqueue\.E010.*SKIP LOCKED"):
         call_command("check", databases=["default"], tags=["database"])
     with pytest.raises(CommandError, match="SKIP LOCKED"):
-        Heartbeat(lanes.Claimant(), 1, brief=True).beat()
+        Heartbeat(lanes.Claimant(), 1, Troubles(), brief=True).beat()
 
 
 @pytest.mark.parametrize("here", ["Production", "production ", "prodüction"])

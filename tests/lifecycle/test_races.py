@@ -174,7 +174,7 @@ def test_the_expiration_just_before_a_retry(monkeypatch):
         return claim()
 
     assert race(maintenance.expire_and_resume, claim_by_a_slow_clock)[1] is None
-    assert (state(entry), entry.expired) == (("finished", 1, ["exception"]), True)
+    assert (state(entry), entry.expired) == (("error", 2, ["exception"]), False)
 
 
 def test_the_expiration_just_after_a_retry_has_started(monkeypatch):

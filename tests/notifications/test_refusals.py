@@ -110,6 +110,23 @@ def test_a_refused_alert_holds_back_no_other(alerts, mail_server, after):
     assert (after(days=6), after(days=1)) == (1, 0)
 
 
+def test_a_refused_kind_among_many_is_split_off_whole(alerts, mail_server):
+    mail_server.start()
+    fail(*(f"Invoice {number}: {'timeout' if number % 10 else 'casino'}" for number in range(60)))
+    assert (len(mail_server.received), rows.filter(delivered_at=None).count()) == (2, 6)
+
+
+def test_a_server_that_begins_to_refuse_everything_gets_one_digest_afterwards(alerts, mail_server, after):
+    mail_server.start()
+    fail("casino")
+    mail_server.replies["DATA"] = "550 5.4.5 Daily user sending limit exceeded"
+    fail(*["Alpha"] * 60)
+    assert mail_server.offered < 25
+    mail_server.replies.clear()
+    mail_server.received.clear()
+    assert (after(minutes=2), len(mail_server.received)) == (1, 1)
+
+
 def test_refused_alerts_come_as_one_digest_once_the_filter_relents(alerts, mail_server, after):
     mail_server.start()
     fail(*["casino"] * 12)

@@ -200,6 +200,7 @@ class Baseline:
         return any(not isinstance(handler, logging.NullHandler) for each in new for handler in each.handlers)
 
     def _has_other_descriptors(self) -> bool:
+        # This misses only a job that closed as many of the process's own as it left open.
         if self._descriptor_count and _descriptor_count() == self._descriptor_count:
             return False
         descriptors = _descriptors(known=self._descriptors)
