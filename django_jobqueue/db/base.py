@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from django.db import models, transaction
+from django.db import DataError, models, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 Row = TypeVar("Row", bound=models.Model)
@@ -15,6 +16,28 @@ Item = TypeVar("Item")
 #: A model's fields, and one row's values, both by column name.
 Fields: TypeAlias = Mapping[str, "models.Field[Any, Any]"]
 Values: TypeAlias = dict[str, Any]
+
+Rows: TypeAlias = list[tuple[Any, ...]]
+
+#: What reading a row raises if Python cannot hold one of its values.
+UNREADABLE = (DataError, ValueError, TypeError, OverflowError, AttributeError, RecursionError)
+
+
+class Statement(NamedTuple):
+    sql: str
+    parameters: Sequence[object]
+    pinned: bool = False
+
+
+class Writes(NamedTuple):
+    #: By model and primary key.
+    updates: dict[type[models.Model], dict[object, Values]]
+    inserts: dict[type[models.Model], list[Values]]
+
+
+class SecondsFromNow(float):
+    """In an inserted row: that much after the present time of the database's clock."""
+
 
 READ_COMMITTED = "read committed"
 
@@ -27,14 +50,14 @@ class Backend:
     epoch_sql: str
     #: Locks the rows of the table aliased `e`, and passes over those that someone else has locked.
     skip_locked_sql = ""
+    #: Locks the selected rows, and waits for them.
+    lock_sql = ""
 
     #: One transaction writes at a time. While a job's is open, no lease or heartbeat can be written.
     has_one_writer = False
     #: A `SparseIndex` leaves out the rows that it is not meant for.
     has_sparse_indexes = False
     has_arrays = False
-    #: One statement can write several tables.
-    has_writable_ctes = False
     #: LISTEN and NOTIFY. Without them, dispatchers find new work by polling alone.
     can_notify = False
     #: A subquery can seek an index with `<` and a value of the outer query.
@@ -174,24 +197,21 @@ class Backend:
             cursor.execute(f"SELECT {self.epoch_sql}")
             return float(cursor.fetchone()[0])
 
-    def fetch(self, sql: str, parameters: Sequence[object], *, alone: bool = False) -> list[tuple[Any, ...]]:
-        """Run one of the statements that find and claim work. Each `%s` must get its type from the SQL.
-
-        `alone` promises that the transaction holds no query of the project's.
-        """
+    def fetch(self, sql: str, parameters: Sequence[object]) -> Rows:
+        """Run one of the statements that find work. Each `%s` must get its type from the SQL."""
         with self.connection.cursor() as cursor:
             cursor.execute(sql, parameters)  # type: ignore[arg-type]
             return list(cursor.fetchall())
 
-    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> Rows:
         """`fetch`, outside a transaction. After so long it raises what `transactions.is_timeout` knows."""
         return self.fetch(sql, parameters)
 
-    def pin_plans(self) -> None:
-        """Make each later `fetch` cheaper. `unpin_plans` must come before any query of the project's."""
-
-    def unpin_plans(self) -> None:
-        """Give the session its usual planner settings again."""
+    def sender(self, idle_limit: int | None) -> "Sender":
+        """For a `Batch`."""
+        if idle_limit:
+            self.limit_idle_transaction(idle_limit)
+        return Sender(self)
 
     def stream(self, rows: Iterator[Item]) -> Iterator[Item]:
         """The rows of an unstarted `QuerySet.iterator()`, in constant memory and blocking no writer."""
@@ -219,6 +239,52 @@ class Backend:
         placeholders = ", ".join(["%s"] * len(fields))
         with connection.cursor() as cursor:
             cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({placeholders})", values)
+
+
+class Sender:
+    """Sends a batch one statement at a time, and leaves the commit to Django."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._connection = backend.connection
+
+    def send(self, writes: Writes, selects: list[Statement], then: str) -> list[Rows | Exception]:
+        if writes.updates or writes.inserts:
+            with self._connection.cursor() as cursor:
+                for sql, parameters, _pinned in self._statements(writes):
+                    cursor.execute(sql, parameters)  # type: ignore[arg-type]
+        return [self._answer(select) for select in selects]
+
+    def _answer(self, select: Statement) -> Rows | Exception:
+        try:
+            if select.pinned:
+                return self._backend.fetch(select.sql, select.parameters)
+            return Backend.fetch(self._backend, select.sql, select.parameters)
+        except UNREADABLE as error:
+            return error
+
+    def _statements(self, writes: Writes) -> Iterator[Statement]:
+        quote = self._connection.ops.quote_name
+        for model, rows in writes.updates.items():
+            for key, changes in rows.items():
+                assignments = ", ".join(f"{quote(name)} = %s" for name in changes)
+                sql = f"UPDATE {model._meta.db_table} SET {assignments} WHERE id = %s"
+                yield Statement(sql, self._prepared(model, changes | {"id": key}))
+        for model, new_rows in writes.inserts.items():
+            first = new_rows[0]
+            from_now = f"{self._backend.epoch_sql} + %s"
+            row = ", ".join(from_now if type(value) is SecondsFromNow else "%s" for value in first.values())
+            sql = f"INSERT INTO {model._meta.db_table} ({', '.join(map(quote, first))}) VALUES ({row})"
+            yield from (Statement(sql, self._prepared(model, values)) for values in new_rows)
+
+    def _prepared(self, model: type[models.Model], values: Values) -> list[object]:
+        fields = fields_by_column(model)
+        return [fields[name].get_db_prep_save(value, self._connection) for name, value in values.items()]
+
+
+@cache
+def fields_by_column(model: type[models.Model]) -> Fields:
+    return {field.attname: field for field in model._meta.concrete_fields}
 
 
 def varying_columns(fields: Fields, rows: list[Values]) -> list[str]:

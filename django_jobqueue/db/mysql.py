@@ -40,6 +40,7 @@ class MySQL(Backend):
 
     epoch_sql = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1e6)"
     skip_locked_sql = "FOR UPDATE SKIP LOCKED"
+    lock_sql = "FOR UPDATE"
     seeks_outer_ranges = False
 
     def sorts_uuids_as_text(self) -> bool:

@@ -4,20 +4,34 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
-from django.db import OperationalError
+from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from . import stalls
-from .base import READ_COMMITTED, Backend, Fields, Values, varying_columns
-from .json_columns import JsonbEncoder
+from .base import (
+    READ_COMMITTED,
+    UNREADABLE,
+    Backend,
+    Fields,
+    Rows,
+    SecondsFromNow,
+    Sender,
+    Statement,
+    Values,
+    Writes,
+    fields_by_column,
+    varying_columns,
+)
 
 _WAKE_CHANNEL = "django_jobqueue"
 _IDLE = 0
+_OPEN = 2
 
 LIMIT_EXCEEDED = "54"
 DISK_FULL = "53100"
@@ -31,6 +45,8 @@ _PINNED = {
     "jit": "off",
     "enable_seqscan": "off",
     "enable_sort": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
 }
 _PIN = "".join(f"SET LOCAL {name} = {value};" for name, value in _PINNED.items())
 _UNPIN = "".join(f"SET LOCAL {name} TO DEFAULT;" for name in _PINNED)
@@ -54,9 +70,9 @@ def _is_pooled(raw: Any) -> bool:
 class PostgreSQL(Backend):
     epoch_sql = "date_part('epoch', clock_timestamp())"
     skip_locked_sql = "FOR NO KEY UPDATE OF e SKIP LOCKED"
+    lock_sql = "FOR NO KEY UPDATE"
     has_sparse_indexes = True
     has_arrays = True
-    has_writable_ctes = True
     can_notify = True
     orders_by_fixed_columns = True
 
@@ -129,29 +145,25 @@ class PostgreSQL(Backend):
         names = ("isolation_level", "read_only", "readonly", "deferrable", "row_factory", "cursor_factory")
         return tuple(getattr(self.connection.connection, name, None) for name in names)
 
-    def fetch(self, sql: str, parameters: Sequence[object], *, alone: bool = False) -> list[tuple[Any, ...]]:
+    def fetch(self, sql: str, parameters: Sequence[object]) -> Rows:
         """Prepared, and with its plan pinned."""
-        session = self._session()
-        if alone and (rows := session.fetch_through_libpq(sql, parameters)) is not None:
-            return rows
-        rows = session.fetch(sql, parameters)
-        if self.connection.in_atomic_block and not alone:
-            self._execute(_UNPIN)
-        return rows
+        try:
+            return self._session().fetch(sql, parameters)
+        finally:
+            if (
+                self.connection.in_atomic_block
+                and self.connection.connection.info.transaction_status == _OPEN
+            ):
+                self._execute(_UNPIN)
 
-    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> Rows:
         return self._session().fetch(sql, parameters, f"SET LOCAL statement_timeout = {seconds * 1000:.0f};")
 
-    def pin_plans(self) -> None:
-        session = self._session()
-        if session.is_own and not session.is_pinned:
-            self._execute(_PIN.replace(" LOCAL", ""))
-            session.is_pinned = True
-
-    def unpin_plans(self) -> None:
-        if (session := self._existing_session()) and session.is_pinned:
-            self._execute(_UNPIN.replace(" LOCAL", ""))
-            session.is_pinned = False
+    def sender(self, idle_limit: int | None) -> Sender:
+        # psycopg2 returns the rows of only the last of several statements.
+        if idle_limit and hasattr(self.connection.connection, "pgconn"):
+            return _JointSender(self, idle_limit)
+        return super().sender(idle_limit)
 
     def wake_dispatchers(self) -> None:
         self._execute(f"NOTIFY {_WAKE_CHANNEL}")
@@ -176,13 +188,10 @@ class PostgreSQL(Backend):
         with self.connection.cursor() as cursor:
             cursor.execute(sql, parameters)
 
-    def _existing_session(self) -> _Session | None:
-        session: _Session | None = vars(self.connection).get("_jobqueue_session")
-        return session if session and session.raw is self.connection.connection else None
-
     def _session(self) -> _Session:
         self.connection.close_if_health_check_failed()
-        if (session := self._existing_session()) is None:
+        session: _Session | None = vars(self.connection).get("_jobqueue_session")
+        if session is None or session.raw is not self.connection.connection:
             session = vars(self.connection)["_jobqueue_session"] = _Session(self.connection)
         return session
 
@@ -203,68 +212,121 @@ class _Session:
         with connection.wrap_database_errors:
             #: Behind a pool, the next transaction may get another session of the server.
             self.is_own = not _is_pooled(self.raw) and not connection.settings_dict["OPTIONS"].get("pool")
-        self.is_pinned = False
         self._calls: dict[str, str] = {}
-        self._readers: dict[str, tuple[bytes, Any]] = {}
 
-    def fetch(self, sql: str, parameters: Sequence[object], prefix: str = "") -> list[tuple[Any, ...]]:
-        connection = self._connection
-        cursor = connection._prepare_cursor(self._cursor)
-        if sql not in self._calls:
-            self._calls[sql] = self._prepare(cursor, sql, len(parameters), prefix) if self.is_own else sql
-        call = prefix + ("" if self.is_pinned else _PIN) + self._calls[sql]
-        if connection.features.uses_server_side_binding:
-            cursor.execute(connection.ops.compose_sql(call, parameters))
-        else:
-            cursor.execute(call, parameters)
+    def fetch(self, sql: str, parameters: Sequence[object], prefix: str = "") -> Rows:
+        cursor = self.execute(prefix + _PIN + self.call(sql, prefix), parameters)
         # psycopg 3 returns each statement's result, psycopg2 only the last one's.
         while hasattr(self.raw, "pgconn") and self._cursor.nextset():
             pass
         return list(cursor.fetchall())
 
-    def _prepare(self, cursor: Any, sql: str, parameters: int, prefix: str) -> str:
-        """Returns the SQL that calls the prepared statement."""
-        name = _statement_name(len(self._calls))
-        numbers = count(1)
-        cursor.execute(f"{prefix}PREPARE {name} AS {re.sub('%s', lambda match: f'${next(numbers)}', sql)}")
-        return f"EXECUTE {name}({', '.join(['%s'] * parameters)})"
+    def call(self, sql: str, prefix: str = "") -> str:
+        """The SQL that calls the statement, with the same parameters. It is prepared at its first use."""
+        if not self.is_own:
+            return sql
+        if sql not in self._calls:
+            name = f"django_jobqueue_{len(self._calls)}"
+            numbers = count(1)
+            self.execute(
+                f"{prefix}PREPARE {name} AS {re.sub('%s', lambda match: f'${next(numbers)}', sql)}", None
+            )
+            self._calls[sql] = f"EXECUTE {name}({', '.join(['%s'] * sql.count('%s'))})"
+        return self._calls[sql]
 
-    def fetch_through_libpq(self, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]] | None:
-        """Spares the driver its quoting and the server its parsing.
-
-        `None` unless the statement is prepared and pinned, and nobody is watching the connection's queries.
-        """
+    def execute(self, sql: str, parameters: Sequence[object] | None) -> Any:
         connection = self._connection
-        libpq = getattr(self.raw, "pgconn", None)
-        is_watched = connection.queries_logged or connection.execute_wrappers
-        if is_watched or not (libpq and self.is_pinned and sql in self._calls):
-            return None
-        if connection.in_atomic_block and libpq.transaction_status == _IDLE:
-            self._ask(libpq.send_query, b"BEGIN")
-        is_new = sql not in self._readers
-        if is_new:
-            from psycopg.adapt import Transformer
+        cursor = connection._prepare_cursor(self._cursor)
+        if parameters and connection.features.uses_server_side_binding:
+            cursor.execute(connection.ops.compose_sql(sql, parameters))
+        else:
+            cursor.execute(sql, parameters)
+        return cursor
 
-            prepared_as = _statement_name(list(self._calls).index(sql)).encode()
-            self._readers[sql] = prepared_as, Transformer(self._cursor)
-        name, reader = self._readers[sql]
-        values = [None if value is None else str(value).encode() for value in parameters]
-        result = self._ask(libpq.send_query_prepared, name, values)
-        reader.set_pgresult(result, set_loaders=is_new)
-        return list(reader.load_rows(0, result.ntuples, tuple))
 
-    def _ask(self, send: Callable[..., None], *arguments: object) -> Any:
-        """The driver does the waiting, so that a stall is noticed."""
+class _JointSender(Sender):
+    """For a transaction of the queue's own: all that waits in one round trip, with BEGIN and COMMIT.
+
+    Each table gets one statement, whatever the number of rows.
+    """
+
+    _backend: PostgreSQL
+
+    _SETTINGS = "SELECT " + ", ".join(
+        f"set_config('{name}', {value}, TRUE)"
+        for name, value in {
+            "idle_in_transaction_session_timeout": "%s",
+            **{name: f"'{value}'" for name, value in _PINNED.items()},
+        }.items()
+    )
+
+    def __init__(self, backend: PostgreSQL, idle_limit: int) -> None:
+        super().__init__(backend)
+        self._idle_limit = f"{idle_limit}s"
+        self._raw = backend.connection.connection
+        self._has_begun = self._is_pinned = False
+
+    def send(self, writes: Writes, selects: list[Statement], then: str) -> list[Rows | Exception]:
+        statements = [*self._statements(writes), *selects]
+        if not statements and (
+            not self._has_begun if then == "commit" else self._has_begun and not self._is_pinned
+        ):
+            return []
+        parts = self._begin()
+        session = self._backend._session()
+        if (statements or not self._has_begun) and not self._is_pinned:
+            statements.insert(0, Statement(self._SETTINGS, [self._idle_limit]))
+        parts += [session.call(statement.sql) for statement in statements]
+        first_answer = len(parts) - len(selects)
+        parts.append({"query": _UNPIN, "commit": "COMMIT"}.get(then, ""))
+        self._has_begun = True
+        self._is_pinned = not then
+        cursor = session.execute(";".join(parts), [value for each in statements for value in each.parameters])
+        return [self._rows(cursor, first_answer if number == 0 else 1) for number in range(len(selects))]
+
+    def _begin(self) -> list[str]:
+        if self._has_begun or self._raw.pgconn.transaction_status != _IDLE:
+            return []
+        # Otherwise the driver would spend a round trip on its own BEGIN. Django sets this when it is done.
         with self._connection.wrap_database_errors:
-            send(*arguments)
-            (result,) = self.raw.wait(self._connection.Database.generators.execute(self.raw.pgconn))
-        if result.error_message:
-            raise OperationalError(result.error_message.decode(errors="replace"))
-        return result
+            self._raw.autocommit = True
+        return ["BEGIN"]
+
+    def _rows(self, cursor: Any, skip: int) -> Rows | Exception:
+        for _ in range(skip):
+            cursor.cursor.nextset()
+        try:
+            return list(cursor.fetchall())
+        except UNREADABLE as error:
+            return error
+
+    def _statements(self, writes: Writes) -> Iterator[Statement]:
+        for model, rows in writes.updates.items():
+            columns = frozenset().union(*rows.values())
+            changes = [values | {"id": key} for key, values in rows.items()]
+            yield Statement(_update_sql(model, columns), [_as_json(changes)])
+        for model, new_rows in writes.inserts.items():
+            kinds = tuple((name, type(value) is SecondsFromNow) for name, value in new_rows[0].items())
+            yield Statement(_insert_sql(model, kinds), [_as_json(new_rows)])
 
 
-def _statement_name(number: int) -> str:
-    return f"django_jobqueue_{number}"
+@lru_cache(maxsize=256)
+def _update_sql(model: type[models.Model], columns: frozenset[str]) -> str:
+    """A row keeps its own value of a column that its JSON object does not name."""
+    names = ", ".join(f'"{name}"' for name in sorted(columns))
+    key_type = "uuid" if isinstance(model._meta.pk, models.UUIDField) else "bigint"
+    return f"""UPDATE {model._meta.db_table} e SET ({names}) = (SELECT {names} FROM jsonb_populate_record(e, change))
+        FROM jsonb_array_elements(%s::jsonb) change WHERE e.id = (change ->> 'id')::{key_type}"""
+
+
+@lru_cache(maxsize=16)
+def _insert_sql(model: type[models.Model], columns: tuple[tuple[str, bool], ...]) -> str:
+    table = model._meta.db_table
+    names = ", ".join(f'"{name}"' for name, _from_now in columns)
+    values = ", ".join(
+        f'{PostgreSQL.epoch_sql} + "{name}"' if from_now else f'"{name}"' for name, from_now in columns
+    )
+    return f"INSERT INTO {table} ({names}) SELECT {values} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb)"
 
 
 class Subscription:

@@ -14,7 +14,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from .. import db, trouble
 from ..conf import setting
-from . import mysql, postgresql, sqlite
+from . import batch, mysql, postgresql, sqlite
 from .sqlite import is_busy as is_busy
 
 Result = TypeVar("Result")
@@ -65,14 +65,14 @@ def commit(step: Callable[[], Result], *, try_again: Callable[[Exception], bool]
     """Run `step` in a transaction of the queue's own, and again after a failure if `try_again` agrees."""
     backend = db.backend()
     is_outermost = not backend.connection.in_atomic_block
-    backend.unpin_plans()
     if is_outermost:
         backend.give_way_to_writers()
     while True:
         try:
             with backend.lock_timeout(_COMMIT_MILLISECONDS), backend.write_transaction():
-                limit_idle_time()
-                return step()
+                idle_limit = None if is_nested() else idle_limit_seconds()
+                with batch.Batch(backend, idle_limit=idle_limit).collecting():
+                    return step()
         except Exception as error:
             if is_busy(error):
                 if not is_outermost:
@@ -125,8 +125,8 @@ def is_nested() -> bool:
     return len(db.connection().atomic_blocks) > 1
 
 
-def has_commit_callbacks() -> bool:
-    return bool(db.connection().run_on_commit)
+def commit_callbacks(connection: BaseDatabaseWrapper) -> list[Callable[[], object]]:
+    return [item[1] for item in connection.run_on_commit]
 
 
 class Savepoint:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import Enum
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
 from ..conf import Actor, setting
-from ..db import transactions
+from ..db import batch, transactions
+from ..db.base import SecondsFromNow, Values
 from ..exceptions import InvalidTransition
 from ..models import tracking
 from ..models.choices import Cause, Status, Trigger
@@ -35,8 +37,8 @@ class RunInfo(NamedTuple):
     owner_name: str
 
     @classmethod
-    def of(cls, log: JobQueueLogEntry) -> RunInfo:
-        return cls(log.pk, log.attempt, log.scheduled_for, log.user_id, log.owner_name)
+    def of(cls, log: Values) -> RunInfo:
+        return cls(log["id"], log["attempt"], log["scheduled_for"], log["user_id"], log["owner_name"])
 
 
 class Run(NamedTuple):
@@ -53,37 +55,104 @@ class NoRun(Enum):
 
 def start_next(claimant: lanes.Claimant, lane: lanes.Lane) -> Run | NoRun:
     """Start the lane's first entry, inside the caller's transaction."""
-    now = clock.now()
-    entry_id = lanes.lock_head(claimant, lane, now)
-    if entry_id is None:
-        return NoRun.NOTHING_DUE
-    entry = status.lock(entry_id)
+    with batch.joined(db.backend()) as joint:
+        claiming = Claiming(joint, claimant, lanes.Position(lane), is_careful=True)
+        claiming.apply()
+    return next(iter(claiming.runs()), NoRun.PUT_ASIDE if claiming.has_put_aside else NoRun.NOTHING_DUE)
+
+
+class Claiming:
+    """A claim of a lane's first entries. Making one asks the batch for them.
+
+    Unless it `is_careful`, its log rows wait in the batch. Losing a race for an entry's one run or for a key
+    is rare, and then fails the transaction.
+    """
+
+    def __init__(
+        self,
+        joint: batch.Batch,
+        claimant: lanes.Claimant,
+        position: lanes.Position,
+        *,
+        count: int = 1,
+        is_careful: bool = False,
+    ) -> None:
+        #: Where the next claim goes on.
+        self.position = position
+        self.has_put_aside = False
+        self._batch = joint
+        self._claimant = claimant
+        self._is_careful = is_careful
+        self._started: list[tuple[JobQueueEntry, Values]] = []
+        self._log_ids: batch.Select | None = None
+        query = lanes.first_entries_sql(joint.backend, claimant, position, clock.now(), count)
+        self._entries = status.LockedEntries(joint, *query, pinned=True)
+        lane = position.lane
+        self._open_runs = (
+            slots.count_open_runs(joint, lane.category) if lane.limit and lane.category else None
+        )
+
+    def apply(self, freed_slots: Sequence[str] = ()) -> bool:
+        """Says whether it found an entry. `freed_slots` are those of runs that this transaction has closed."""
+        entries = self._entries.get()
+        for entry in entries:
+            after = tracking.stored(entry)["earliest_start"], entry.pk
+            self.position = self.position._replace(after=after if after[0] else None)
+            self._start(entry, clock.now(), freed_slots)
+        if self._started:
+            places, keys = status.keys_sql(self._batch.backend, [entry.pk for entry, _log in self._started])
+            sql = f"SELECT open_for, id FROM {lanes.LOG} WHERE open_for IN ({places})"
+            self._log_ids = self._batch.select(sql, keys)
+        return bool(entries)
+
+    def runs(self) -> list[Run]:
+        """Once the batch has been sent."""
+        log_ids = {UUID(str(key)): log_id for key, log_id in self._log_ids.rows} if self._log_ids else {}
+        return [Run(entry, RunInfo.of(log | {"id": log_ids[entry.pk]})) for entry, log in self._started]
+
+    def _start(self, entry: JobQueueEntry, now: datetime, freed_slots: Sequence[str]) -> None:
+        missed = _check(entry, self._claimant, now)
+        if missed is None:
+            self.has_put_aside = True
+            return
+        log = _new_log(entry, self._claimant, now) | {"missed_occurrences": missed}
+        limit = self.position.lane.limit
+        slot = None
+        if limit and self._open_runs and self._open_runs.rows[0][0] < limit:
+            slot = slots.own(freed_slots, entry.category_id or "")
+        if self._is_careful or (limit and not slot):
+            try:
+                slots.take(_as_instance(log), entry, limit)
+            except slots.NoSlot:
+                return
+        else:
+            self._batch.insert(
+                JobQueueLogEntry, log | {"category_slot": slot, "key_slot": slots.of_key(entry)}
+            )
+        _begin(entry, now)
+        self._started.append((entry, log))
+
+
+def _check(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> int | None:
+    """How many missed occurrences the due entry's run stands in for; `None` if it was put aside instead."""
     schedule = planning.usable_schedule(entry)
     if schedule is None or tracking.unreadable(entry) or entry.job_timeout is None:
         refuse(entry, claimant, _damage(entry))
-        return NoRun.PUT_ASIDE
+        return None
     try:
         expires = _can_never_start(entry, schedule, now)
-        put_aside = expires or _put_off(entry, schedule, now)
-        missed = 0 if put_aside else missed_runs.count_missed(entry, schedule, now)
+        if not (expires or _put_off(entry, schedule, now)):
+            return missed_runs.count_missed(entry, schedule, now)
     except DatabaseFailure:
         raise
     except Exception as error:
-        refuse(status.lock(entry_id), claimant, f"The schedule cannot be worked out: {error}")
-        return NoRun.PUT_ASIDE
+        refuse(status.lock(entry.pk), claimant, f"The schedule cannot be worked out: {error}")
+        return None
     if expires:
         finish.expire(entry, now)
-        return NoRun.PUT_ASIDE
-    if put_aside:
+    else:
         status.store(entry)
-        return NoRun.PUT_ASIDE
-    log = new_log(entry, claimant, now)
-    log.missed_occurrences = missed
-    try:
-        slots.take(log, entry, lane.limit)
-    except slots.NoSlot:
-        return NoRun.NOTHING_DUE
-    return _begin(entry, log, now)
+    return None
 
 
 def _is_open(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
@@ -106,10 +175,9 @@ def _put_off(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:
     return True
 
 
-def _begin(entry: JobQueueEntry, log: JobQueueLogEntry, now: datetime) -> Run:
+def _begin(entry: JobQueueEntry, now: datetime) -> None:
     status.move(entry, Status.IN_PROCESS, now)
     status.store(entry)
-    return Run(entry, RunInfo.of(log))
 
 
 def refuse(entry: JobQueueEntry, claimant: lanes.Claimant, message: str) -> None:
@@ -119,10 +187,10 @@ def refuse(entry: JobQueueEntry, claimant: lanes.Claimant, message: str) -> None
 
 def fail_unstarted(entry: JobQueueEntry, claimant: lanes.Claimant, outcome: finish.Outcome) -> None:
     now = clock.now()
-    log = new_log(entry, claimant, now)
+    log = _as_instance(_new_log(entry, claimant, now))
     log.save(using=db.alias())
     if entry.status != Status.IN_PROCESS:
-        _begin(entry, log, now)
+        _begin(entry, now)
     finish.record(entry.pk, log.pk, outcome)
     run_log.log_failure(entry, log.attempt, outcome)
     run_log.log_end(entry, log.attempt, outcome)
@@ -151,7 +219,7 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
         if mismatch := JobQueueState.current().environment_mismatch():
             raise InvalidTransition(mismatch)
         obj = validation.registered_object(entry)
-        log = new_log(entry, claimant, clock.now())
+        log = _as_instance(_new_log(entry, claimant, clock.now()))
         log.trigger = Trigger.RUN_ONCE.value
         log.attempt = 1
         log.scheduled_for = log.started_at
@@ -168,11 +236,11 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
         except slots.NoSlot as full:
             raise InvalidTransition(str(full)) from None
         record_event(entry.pk, JobQueueEvent.Action.RUN_ONCE, actor)
-    return Run(entry, RunInfo.of(log))
+    return Run(entry, RunInfo.of(vars(log)))
 
 
 def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
-    """The run that this worker claimed without hearing that its commit went through, or without reading it.
+    """The run that this worker claimed without hearing that its commit went through.
 
     Runs up to `after_log_id` have been started, and must not be again.
     """
@@ -183,11 +251,8 @@ def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
     log_id, entry_id = found[0]
     assert entry_id is not None
     entry = status.lock(entry_id)
-    log = own.filter(pk=log_id)
     if not tracking.unreadable(entry):
-        return Run(entry, RunInfo.of(log.get()))
-    # The log row has copies of what cannot be read.
-    log.update(parameters={}, scheduled_for=None)
+        return Run(entry, RunInfo.of(vars(own.get(pk=log_id))))
     outcome = finish.Outcome(cause=Cause.REFUSED, message=_damage(entry), give_up=True)
     finish.record(entry_id, log_id, outcome)
     run_log.log_failure(entry, entry.attempts + 1, outcome)
@@ -195,25 +260,35 @@ def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
     return None
 
 
-def new_log(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> JobQueueLogEntry:
-    return JobQueueLogEntry(
-        entry_id=entry.pk,
-        open_for=entry.pk,
-        lease_until=db.DatabaseClock() + float(setting("LEASE_SECONDS")),
-        trigger="run_now" if planning.is_forced(entry) else "schedule",
-        attempt=entry.attempts + 1,
-        scheduled_for=entry.scheduled_for,
-        due_at=entry.earliest_start,
-        started_at=clock.stored(now),
-        object_type=entry.object_type,
-        object_id=registry.normal_id(entry.object_id),
-        description=entry.description,
-        category_code=entry.category_id or "",
-        parameter_string=entry.parameter_string,
-        parameters={} if limits.json_problem(entry.parameters) else entry.parameters or {},
-        user_id=entry.user_id,
-        owner_name=entry.owner_name,
-        host=claimant.host,
-        holder=claimant.holder,
-        runner_id=claimant.runner_id,
-    )
+def _new_log(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> Values:
+    return {
+        "entry_id": entry.pk,
+        "open_for": entry.pk,
+        "lease_until": SecondsFromNow(setting("LEASE_SECONDS")),
+        "status": "in_process",
+        "trigger": "run_now" if planning.is_forced(entry) else "schedule",
+        "attempt": entry.attempts + 1,
+        "scheduled_for": entry.scheduled_for,
+        "due_at": entry.earliest_start,
+        "started_at": clock.stored(now),
+        "object_type": entry.object_type,
+        "object_id": registry.normal_id(entry.object_id),
+        "description": entry.description,
+        "category_code": entry.category_id or "",
+        "parameter_string": entry.parameter_string,
+        "parameters": {}
+        if not entry.parameters or limits.json_problem(entry.parameters)
+        else entry.parameters,
+        "user_id": entry.user_id,
+        "owner_name": entry.owner_name,
+        "host": claimant.host,
+        "holder": claimant.holder,
+        "runner_id": claimant.runner_id,
+        "missed_occurrences": 0,
+        "stop_requested": False,
+        **dict.fromkeys(("cause", "error_message", "call_stack", "output", "progress_message"), ""),
+    }
+
+
+def _as_instance(log: Values) -> JobQueueLogEntry:
+    return JobQueueLogEntry(**log | {"lease_until": db.DatabaseClock() + float(log["lease_until"])})

@@ -5,19 +5,20 @@ from __future__ import annotations
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
 
 from .. import clock, db, limits
-from ..db import run_notes
+from ..db import batch, run_notes
 from ..db.base import Values
+from ..db.columns import Columns
 from ..job import Progress
 from ..models import JobQueueNotification, JobQueueReport
 from ..models.choices import Cause, Origin, Status, Trigger
@@ -64,50 +65,102 @@ def trace_columns(output: str | None, progress: Progress | None) -> Values:
     return columns
 
 
-def closing_columns(outcome: Outcome, now: datetime) -> Values:
+class Ended(NamedTuple):
+    entry_id: UUID
+    log_id: int
+    outcome: Outcome
+
+
+class _OpenRun(NamedTuple):
+    id: int
+    open_for: UUID | None
+    trigger: str
+    started_at: datetime
+    stop_requested: bool
+    object_type: str
+    category_slot: str | None
+
+
+_RUN_COLUMNS = Columns(JobQueueLogEntry, _OpenRun._fields)
+
+
+def record(entry_id: UUID, log_id: int, outcome: Outcome) -> JobQueueEntry | None:
+    """Record one outcome inside the caller's transaction."""
+    with batch.joined(db.backend()) as joint:
+        return Recording(joint, [Ended(entry_id, log_id, outcome)]).apply()[0]
+
+
+class Recording:
+    """Outcomes to record. Making one asks the batch for their rows, each entry before its run."""
+
+    def __init__(self, joint: batch.Batch, ended: Sequence[Ended]) -> None:
+        self._batch = joint
+        self._ended = ended
+        #: The slots in their categories that the runs had.
+        self.freed_slots: list[str] = []
+        backend = joint.backend
+        places, keys = status.keys_sql(backend, [each.entry_id for each in ended])
+        among = f"e WHERE e.id IN ({places}) ORDER BY e.id {backend.lock_sql}"
+        self._entries = status.LockedEntries(joint, f"FROM {JobQueueEntry._meta.db_table} {among}", keys)
+        self._runs = joint.select(
+            f"SELECT {_RUN_COLUMNS.sql(backend.connection)} FROM {JobQueueLogEntry._meta.db_table} {among}",
+            [each.log_id for each in ended],
+        )
+
+    def apply(self) -> list[JobQueueEntry | None]:
+        """Each entry as its outcome left it; `None` if the run was already closed."""
+        connection = self._batch.backend.connection
+        entries = {entry.pk: entry for entry in self._entries.get()}
+        runs = {row[0]: _OpenRun(**_RUN_COLUMNS.values(row, connection)) for row in self._runs.rows}
+        left: list[JobQueueEntry | None] = []
+        for entry_id, log_id, outcome in self._ended:
+            run = runs.get(log_id)
+            # The receivers of an earlier one may have changed it.
+            is_stale = left and self._batch.was_interrupted
+            entry = status.lock_if_present(entry_id) if is_stale else entries.get(entry_id)
+            left.append(self._record(entry, run, outcome) if run and run.open_for else None)
+        return left
+
+    def _record(self, entry: JobQueueEntry | None, run: _OpenRun, outcome: Outcome) -> JobQueueEntry | None:
+        now = clock.now()
+        is_entrys_run = entry and entry.status == Status.IN_PROCESS and run.trigger != Trigger.RUN_ONCE
+        if self._batch.backend.has_one_writer:
+            transaction.on_commit(partial(run_notes.discard, run.id), self._batch.backend.connection.alias)
+            if entry and is_entrys_run:
+                entry.hold_requested |= run_notes.stop_requested(run.id) and not run.stop_requested
+        if run.category_slot:
+            self.freed_slots.append(run.category_slot)
+        if outcome.cause == RELEASED:
+            db.rows(JobQueueLogEntry).filter(pk=run.id).delete()
+        else:
+            self._batch.update(JobQueueLogEntry, run.id, _closing_columns(outcome, now))
+        if outcome.cause and run.object_type == "report":
+            _discard_report(run)
+        if entry and is_entrys_run:
+            return _apply(entry, run, outcome, now)
+        finishes = entry and entry.status == Status.READY and not entry.recurring and not outcome.cause
+        if entry and finishes and run.trigger == Trigger.RUN_ONCE:
+            _succeed(entry, outcome, run.started_at, now)
+            status.store(entry)
+        return entry
+
+
+def _error_message(outcome: Outcome) -> str:
     message = outcome.message or (Cause(outcome.cause).name.capitalize() if outcome.cause else "")
+    return limits.bounded(message, limits.ERROR_MESSAGE)
+
+
+def _closing_columns(outcome: Outcome, now: datetime) -> Values:
     return {
         "status": "error" if outcome.cause else "success",
         "cause": str(outcome.cause),
         "ended_at": clock.stored(now),
-        "error_message": limits.bounded(message, limits.ERROR_MESSAGE),
+        "error_message": _error_message(outcome),
         "call_stack": limits.bounded(outcome.call_stack, limits.CALL_STACK),
         "result": outcome.result,
         **dict.fromkeys(("open_for", "lease_until", "category_slot", "key_slot")),
         **trace_columns(outcome.output, outcome.progress),
     }
-
-
-def record(entry_id: UUID, log_id: int, outcome: Outcome) -> JobQueueEntry | None:
-    """Record the outcome inside the caller's transaction. `None` if the run was already closed."""
-    entry = status.lock_if_present(entry_id)
-    log = db.locked(JobQueueLogEntry.objects.open()).filter(pk=log_id).first()
-    if log is None:
-        return None
-    now = clock.now()
-    transaction.on_commit(partial(run_notes.discard, log_id), db.alias())
-    is_entrys_run = entry and entry.status == Status.IN_PROCESS and log.trigger != Trigger.RUN_ONCE
-    if entry and is_entrys_run:
-        entry.hold_requested |= run_notes.stop_requested(log_id) and not log.stop_requested
-    if outcome.cause == RELEASED:
-        log.delete()
-        if entry and is_entrys_run:
-            _release(entry, now)
-        return entry
-    columns = closing_columns(outcome, now)
-    db.rows(JobQueueLogEntry).filter(pk=log_id).update(**columns)
-    log.__dict__.update(columns)
-    if outcome.cause and log.object_type == "report":
-        _discard_report(log)
-    if entry is None:
-        return None
-    if log.trigger == Trigger.RUN_ONCE:
-        if not outcome.cause and entry.status == Status.READY and not entry.recurring:
-            succeed(entry, outcome, log.started_at, now)
-            status.store(entry)
-    elif is_entrys_run:
-        entry = _apply(entry, log, outcome, now)
-    return entry
 
 
 def _release(entry: JobQueueEntry, now: datetime) -> None:
@@ -116,7 +169,6 @@ def _release(entry: JobQueueEntry, now: datetime) -> None:
     entry.earliest_start = entry.earliest_start or clock.stored(now)
     status.move(entry, Status.ON_HOLD if entry.hold_requested else Status.READY, now)
     entry.last_ready_state = ready_since
-    status.store(entry)
 
 
 def expire(entry: JobQueueEntry, now: datetime) -> None:
@@ -129,15 +181,17 @@ def expire(entry: JobQueueEntry, now: datetime) -> None:
         status.store(entry)
 
 
-def _apply(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: datetime) -> JobQueueEntry:
+def _apply(entry: JobQueueEntry, run: _OpenRun, outcome: Outcome, now: datetime) -> JobQueueEntry:
     if not outcome.cause:
-        succeed(entry, outcome, log.started_at, now)
+        _succeed(entry, outcome, run.started_at, now)
+    elif outcome.cause == RELEASED:
+        _release(entry, now)
     elif outcome.cause == Cause.STOPPED or (outcome.requeue and entry.hold_requested):
         _hold(entry, now)
     elif outcome.requeue:
         _requeue(entry, now)
     else:
-        return _fail(entry, log, outcome, now)
+        return _fail(entry, run, outcome, now)
     status.store(entry)
     return entry
 
@@ -150,7 +204,7 @@ def _requeue(entry: JobQueueEntry, now: datetime) -> None:
     status.move(entry, Status.READY, now)
 
 
-def succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: datetime) -> None:
+def _succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: datetime) -> None:
     """Change the instance, not the row, as a success does."""
     entry.attempts = 0
     entry.error_message = ""
@@ -198,12 +252,13 @@ def _plan_after_success(entry: JobQueueEntry, schedule: Schedule, outcome: Outco
         status.move(entry, Status.FINISHED, now, expired=entry.recurring)
 
 
-def _fail(entry: JobQueueEntry, log: JobQueueLogEntry, outcome: Outcome, now: datetime) -> JobQueueEntry:
+def _fail(entry: JobQueueEntry, run: _OpenRun, outcome: Outcome, now: datetime) -> JobQueueEntry:
     """Every failure passes through Error, so that receivers hear of it."""
     entry.attempts += 1
-    entry.error_message = log.error_message
+    entry.error_message = _error_message(outcome)
     if start := next_attempt(entry, outcome, now):
         return _retry(entry, start, now)
+    log = db.rows(JobQueueLogEntry).get(pk=run.id)
     return _give_up(entry, log, planning.usable_schedule(entry), now)
 
 
@@ -268,17 +323,17 @@ def _start_afresh_at_once(schedule: Schedule, entry: JobQueueEntry, now: datetim
 
 def _leave_error(entry: JobQueueEntry, change: Change | None, now: datetime) -> JobQueueEntry:
     """Apply the change, unless a receiver has moved the entry on or deleted it: what it did stands."""
-    current = status.lock_if_present(entry.pk)
+    current = status.as_it_is_now(entry)
     if change and current and current.status == Status.ERROR:
         change(current, now)
         status.store(current)
     return current or entry
 
 
-def _discard_report(log_entry: JobQueueLogEntry) -> None:
+def _discard_report(run: _OpenRun) -> None:
     """A report's run has failed, so its row, mails and files go."""
-    mails = db.rows(JobQueueNotification).filter(log_entry=log_entry.pk)
+    mails = db.rows(JobQueueNotification).filter(log_entry=run.id)
     mails.filter(kind=JobQueueNotification.Kind.REPORT).delete()
-    db.rows(JobQueueReport).filter(log_entry=log_entry.pk).delete()
-    for directory in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(log_entry.entry_id)}*"):
+    db.rows(JobQueueReport).filter(log_entry=run.id).delete()
+    for directory in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(run.open_for)}*"):
         shutil.rmtree(directory, ignore_errors=True)

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 from uuid import UUID
 
-from .. import db, processes, registry
+from .. import clock, db, processes, registry
 from ..conf import setting
+from ..db.base import Backend, Rows
 from ..db.postgresql import text_array
+from ..models.entry import JobQueueEntry
 from ..models.runner import is_served
 from . import prerequisites
 
@@ -47,10 +49,17 @@ class Claimant:
     holder: str = field(default_factory=processes.identity)
 
     @cached_property
-    def objects_as_array(self) -> str:
-        """One parameter, however many objects there are."""
-        names = (f"{kind}:{object_id}" for kind, ids in self.objects.items() for object_id in ids)
-        return text_array(names)
+    def known_sql(self) -> tuple[str, list[object]]:
+        """SQL that is true of an entry whose object this process knows, and its parameters."""
+        if db.backend().has_arrays:
+            names = (f"{kind}:{object_id}" for kind, ids in self.objects.items() for object_id in ids)
+            return "e.object_type || ':' || e.object_id = ANY (%s::text[])", [text_array(names)]
+        groups = [
+            f"(e.object_type = %s AND e.object_id IN ({', '.join(['%s'] * len(ids))}))"
+            for ids in self.objects.values()
+        ]
+        parameters: list[object] = [value for kind, ids in self.objects.items() for value in (kind, *ids)]
+        return f"({' OR '.join(groups) or '1 = 0'})", parameters
 
     def serves(self, category: str | None) -> bool:
         return is_served(category, self.categories, self.excluded_categories)
@@ -67,12 +76,13 @@ class Lane(NamedTuple):
     highest_priority: int
 
 
-def may_run_sql() -> tuple[str, list[object]]:
+def _may_run_sql() -> str:
     """SQL that is true unless the queue is paused or the database is another environment's."""
-    return (
-        f"NOT EXISTS (SELECT 1 FROM {STATE} WHERE id = 1 AND (paused OR {other_environment_sql()}))",
-        [setting("ENVIRONMENT") or ""],
-    )
+    return f"NOT EXISTS (SELECT 1 FROM {STATE} WHERE id = 1 AND (paused OR {other_environment_sql()}))"
+
+
+def _environment() -> str:
+    return setting("ENVIRONMENT") or ""
 
 
 def other_environment_sql() -> str:
@@ -80,50 +90,28 @@ def other_environment_sql() -> str:
     return f"{db.backend().exact_text_sql('environment')} NOT IN ('', %s)"
 
 
-KNOWN_BY_ARRAY = "e.object_type || ':' || e.object_id = ANY (%s::text[])"
-
-
-def known_sql(claimant: Claimant) -> tuple[str, list[object]]:
-    if db.backend().has_arrays:
-        return KNOWN_BY_ARRAY, [claimant.objects_as_array]
-    groups = [
-        f"(e.object_type = %s AND e.object_id IN ({', '.join(['%s'] * len(ids))}))"
-        for ids in claimant.objects.values()
-    ]
-    parameters: list[object] = [value for kind, ids in claimant.objects.items() for value in (kind, *ids)]
-    return f"({' OR '.join(groups) or '1 = 0'})", parameters
-
-
-def _startable_sql(claimant: Claimant, now: datetime) -> tuple[str, list[object]]:
-    known, parameters = known_sql(claimant)
+def _startable_sql(known: str) -> str:
+    """Takes the parameters of `known`, and the time."""
     # Each OR keeps its subquery a per-row test; as a join it could cost the lane's index order.
-    sql = f"""
+    return f"""
         e.status = 'ready' AND {known}
         AND (e.status <> 'ready' OR NOT EXISTS (SELECT 1 FROM {LOG} WHERE open_for = e.id))
         AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
         AND (e.concurrency_key = '' OR {first_in_line_sql()})
     """
-    return sql, [*parameters, db.time_parameter(now)]
 
 
 def _entries_by_lane() -> str:
     return f"{ENTRIES} e {db.backend().force_index_sql('jobqueue_entry_lanes')}"
 
 
-def _is_null_sql() -> str:
-    # After IS NULL, MySQL drops the column from ORDER BY, and then sorts the whole lane.
-    return "<=> NULL" if db.backend().orders_by_whole_index() else "IS NULL"
-
-
-def lane_order_sql() -> str:
-    if db.backend().orders_by_whole_index():
-        return "ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT 1"
+def _lane_order_sql(count: int = 1) -> str:
     # Where the category IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
     category = "e.category_id, " if db.backend().orders_by_fixed_columns else ""
-    return f"ORDER BY {category}e.earliest_start, e.id LIMIT 1"
+    return f"ORDER BY {category}e.earliest_start, e.id LIMIT {count}"
 
 
-def highest_priority_sql(condition: str) -> str:
+def _highest_priority_sql(condition: str) -> str:
     return f"""(
         SELECT e.priority FROM {_entries_by_lane()} WHERE e.status = 'ready' {condition}
         ORDER BY e.status DESC, e.priority DESC LIMIT 1)"""
@@ -141,9 +129,9 @@ def _levels_sql(may_run: str) -> str:
                 SELECT (SELECT e.priority FROM {_entries_by_lane()}
                     WHERE e.status = 'ready' AND e.priority = scale.priority LIMIT 1) FROM scale LIMIT 201)"""
     return f"""levels (priority) AS (
-        SELECT {highest_priority_sql("")} FROM (SELECT 1) one WHERE {may_run}
+        SELECT {_highest_priority_sql("")} FROM (SELECT 1) one WHERE {may_run}
         UNION ALL
-        SELECT {highest_priority_sql("AND e.priority < levels.priority")}
+        SELECT {_highest_priority_sql("AND e.priority < levels.priority")}
         FROM levels WHERE priority IS NOT NULL)"""
 
 
@@ -151,18 +139,31 @@ def due_lanes(
     claimant: Claimant, now: datetime, ahead: timedelta = timedelta(), *, timeout: float | None = None
 ) -> list[Lane]:
     """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
-    startable, startable_parameters = _startable_sql(claimant, now)
-    may_run, may_run_parameters = may_run_sql()
+    backend = db.backend()
+    sql, parameters = due_lanes_sql(claimant, now, ahead)
+    rows = backend.fetch_within(timeout, sql, parameters) if timeout else backend.fetch(sql, parameters)
+    return lanes_in(rows, claimant)
+
+
+def due_lanes_sql(
+    claimant: Claimant, now: datetime, ahead: timedelta = timedelta()
+) -> tuple[str, list[object]]:
+    head_parameters = [*claimant.known_sql[1], db.time_parameter(now), db.time_parameter(now + ahead)]
+    return _due_lanes_sql(claimant.known_sql[0]), [_environment(), *head_parameters * 2]
+
+
+@cache
+def _due_lanes_sql(known: str) -> str:
     start = db.backend().readable_time_sql("e.earliest_start")
 
     def head(category: str) -> str:
         return f"""(
             SELECT {start} FROM {_entries_by_lane()}
-            WHERE {startable} AND e.priority = levels.priority AND e.category_id {category}
-            AND e.earliest_start <= %s {lane_order_sql()})"""
+            WHERE {_startable_sql(known)} AND e.priority = levels.priority AND e.category_id {category}
+            AND e.earliest_start <= %s {_lane_order_sql()})"""
 
-    sql = f"""
-        WITH RECURSIVE {_levels_sql(may_run)}
+    return f"""
+        WITH RECURSIVE {_levels_sql(_may_run_sql())}
         SELECT levels.priority, c.code, c.max_concurrency, {head("= c.code")}
         FROM levels CROSS JOIN {CATEGORIES} c
         WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
@@ -172,42 +173,72 @@ def due_lanes(
         SELECT levels.priority, NULL, NULL, {head(_is_null_sql())}
         FROM levels WHERE levels.priority IS NOT NULL
     """
-    head_parameters = [*startable_parameters, db.time_parameter(now + ahead)]
-    backend = db.backend()
-    parameters = may_run_parameters + head_parameters * 2
-    found = backend.fetch_within(timeout, sql, parameters) if timeout else backend.fetch(sql, parameters)
-    highest = max((priority for priority, *_ in found), default=0)
+
+
+def lanes_in(rows: Rows, claimant: Claimant) -> list[Lane]:
+    """From the answer to `due_lanes_sql`."""
+    highest = max((priority for priority, *_ in rows), default=0)
     lanes = [
-        Lane(int(priority), category, limit and int(limit), db.time_from_sql(first), highest)
-        for priority, category, limit, first in found
+        Lane(int(priority), category, limit and int(limit), db.time_from_sql(first), int(highest))
+        for priority, category, limit, first in rows
         if first is not None and claimant.serves(category)
     ]
     return sorted(lanes, key=lambda lane: (-lane.priority, lane.head))
 
 
-def lane_sql(lane: Lane) -> tuple[str, list[object]]:
-    """SQL that is true of the lane's entries, unless a pause, hold or new limit came after `due_lanes`."""
-    may_run, parameters = may_run_sql()
-    if lane.category is None:
-        return f"{may_run} AND e.priority = %s AND e.category_id {_is_null_sql()}", [
-            *parameters,
-            lane.priority,
-        ]
-    sql = f"""{may_run} AND e.priority = %s AND e.category_id = %s AND NOT EXISTS (
-        SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
-    return sql, [*parameters, lane.priority, lane.category, lane.category, lane.limit or 0]
+class Position(NamedTuple):
+    """Where in a lane a claim looks."""
+
+    lane: Lane
+    #: Later entries would overtake another lane's.
+    until: datetime | None = None
+    #: The Earliest Start and ID of the entry claimed last. The index still has the rows claimed before it.
+    after: tuple[datetime, UUID] | None = None
 
 
-def lock_head(claimant: Claimant, lane: Lane, now: datetime) -> UUID | str | None:
-    """The ID of the lane's first due entry that nobody else has locked, now locked; or `None`."""
-    startable, parameters = _startable_sql(claimant, now)
-    unchanged, unchanged_parameters = lane_sql(lane)
-    parameters += [*unchanged_parameters, db.time_parameter(now)]
-    sql = f"""SELECT e.id FROM {_entries_by_lane()}
-        WHERE {startable} AND {unchanged} AND e.earliest_start <= %s
-        {lane_order_sql()} {db.backend().skip_locked_sql}"""
-    found = db.backend().fetch(sql, parameters)
-    return found[0][0] if found else None
+def positions(due: list[Lane]) -> list[Position]:
+    rivals = [*due[1:], None]
+    return [
+        Position(lane, rival.head if rival and rival.priority == lane.priority else None)
+        for lane, rival in zip(due, rivals, strict=False)
+    ]
+
+
+def first_entries_sql(
+    backend: Backend, claimant: Claimant, position: Position, now: datetime, count: int
+) -> tuple[str, list[object]]:
+    """From FROM on, the query that locks the first due entries that nobody else has locked.
+
+    It finds none if a pause, a hold or another limit came after `due_lanes`; nor, when it goes on in a lane,
+    if a higher priority has appeared.
+    """
+    lane, until, after = position
+    adapt = backend.connection.ops.adapt_datetimefield_value
+    known, known_parameters = claimant.known_sql
+    parameters = [*known_parameters, adapt(clock.stored(now)), _environment(), lane.priority]
+    if lane.category is not None:
+        parameters += [lane.category, lane.category, lane.limit or 0]
+    parameters.append(adapt(clock.stored(min(now, until or now) if after else now)))
+    if after:
+        key = JobQueueEntry._meta.pk.get_db_prep_value(after[1], backend.connection)
+        parameters += [adapt(after[0]), adapt(after[0]), key, lane.highest_priority]
+    return _first_entries_sql(known, lane.category is not None, bool(after), count), parameters
+
+
+@cache
+def _first_entries_sql(known: str, has_category: bool, goes_on: bool, count: int) -> str:
+    category = "e.category_id IS NULL"
+    if has_category:
+        category = f"""e.category_id = %s AND NOT EXISTS (
+            SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
+    onwards = ""
+    if goes_on:
+        # MySQL seeks only by the first of these, and the others by the second.
+        onwards = f"""AND e.earliest_start >= %s AND (e.earliest_start, e.id) > (%s, %s)
+            AND {_highest_priority_sql("")} <= %s"""
+    return f"""FROM {_entries_by_lane()}
+        WHERE {_startable_sql(known)} AND {_may_run_sql()} AND e.priority = %s AND {category}
+        AND e.earliest_start <= %s {onwards} {_lane_order_sql(count)} {db.backend().skip_locked_sql}"""
 
 
 def first_in_line_sql() -> str:
@@ -241,10 +272,10 @@ def due_heads(by: datetime) -> list[Head]:
             SELECT e.id FROM {_entries_by_lane()}
             WHERE e.status = 'ready' AND e.priority = %s AND e.category_id {category}
             AND e.earliest_start <= %s AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
-            {lane_order_sql()})"""
+            {_lane_order_sql()})"""
 
-    next_priority = f"SELECT {highest_priority_sql('AND e.priority < %s')}"
-    without_category = f"SELECT NULL, {head(_is_null_sql())}"
+    next_priority = f"SELECT {_highest_priority_sql('AND e.priority < %s')}"
+    without_category = f"SELECT NULL, {head('IS NULL')}"
     by_category = f"SELECT c.code, {head('= c.code')} FROM {CATEGORIES} c WHERE NOT c.on_hold ORDER BY c.code"
     heads: list[Head] = []
     with db.connection().cursor() as cursor:

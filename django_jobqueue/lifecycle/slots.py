@@ -1,11 +1,13 @@
 """A run's slot in its category and under its `concurrency_key`. Unique columns decide races."""
 
 import random
+from collections.abc import Sequence
 
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
 from .. import clock, db
+from ..db.batch import Batch, Select
 from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
 
@@ -14,9 +16,24 @@ class NoSlot(Exception):
     """The category is full, or the concurrency key is in use."""
 
 
+def of_key(entry: JobQueueEntry) -> str | None:
+    return entry.concurrency_key or None
+
+
+def count_open_runs(joint: Batch, category: str) -> Select:
+    table = JobQueueLogEntry._meta.db_table
+    sql = f"SELECT COUNT(*) FROM {table} WHERE open_for IS NOT NULL AND category_code = %s"
+    return joint.select(sql, [category], pinned=True)
+
+
+def own(freed: Sequence[str], category: str) -> str | None:
+    """A slot that this transaction has freed. To all others it is still taken, so there is no race for it."""
+    return next((slot for slot in freed if slot.partition(":")[2] == category), None)
+
+
 def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None:
     """Insert the row. Unique columns give each slot in a category, and each key, to one run."""
-    log.key_slot = entry.concurrency_key or None
+    log.key_slot = of_key(entry)
     open_runs = JobQueueLogEntry.objects.open()
     lease = log.lease_until
     while True:

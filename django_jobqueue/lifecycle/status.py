@@ -1,21 +1,24 @@
 """Locking an entry's row, moving it to a status and writing it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from django.db import DataError, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from .. import clock, db
-from ..db.base import Values
+from ..db import batch
+from ..db.base import UNREADABLE, Backend
+from ..db.columns import Columns
 from ..exceptions import InvalidTransition
 from ..models import tracking
 from ..models.choices import Status
 from ..models.entry import JobQueueEntry
 from . import receivers
 
-_UNREADABLE = (DataError, ValueError, TypeError, OverflowError, AttributeError, RecursionError)
+_COLUMNS = Columns(JobQueueEntry)
 
 
 def lock(entry_id: UUID | str) -> JobQueueEntry:
@@ -29,8 +32,45 @@ def lock_if_present(entry_id: UUID | str, *, skip_locked: bool = False) -> JobQu
     row = db.locked_rows(JobQueueEntry, skip_locked=skip_locked).filter(pk=entry_id)
     try:
         return next(iter(row), None)
-    except _UNREADABLE:
+    except UNREADABLE:
         return _salvage(row)
+
+
+class LockedEntries:
+    """The entries that a query locks. `sql` is all of it from FROM on, with the table aliased `e`."""
+
+    def __init__(
+        self, of: batch.Batch, sql: str, parameters: Sequence[object], *, pinned: bool = False
+    ) -> None:
+        self._batch = of
+        self._sql = sql
+        self._parameters = parameters
+        self._select = of.select(
+            f"SELECT {_COLUMNS.sql(of.backend.connection)} {sql}", parameters, pinned=pinned
+        )
+
+    def get(self) -> list[JobQueueEntry]:
+        connection = self._batch.backend.connection
+        try:
+            rows = [_COLUMNS.values(row, connection) for row in self._select.rows]
+        except UNREADABLE:
+            keys = self._batch.select(f"SELECT e.id {self._sql}", self._parameters, pinned=True)
+            return [lock(key) for (key,) in keys.rows]
+        return [tracking.from_row(JobQueueEntry, values, connection.alias) for values in rows]
+
+
+def keys_sql(backend: Backend, entry_ids: Sequence[UUID]) -> tuple[str, list[object]]:
+    """For `IN (...)`."""
+    prepare = JobQueueEntry._meta.pk.get_db_prep_value
+    return ", ".join(["%s"] * len(entry_ids)), [prepare(key, backend.connection) for key in entry_ids]
+
+
+def as_it_is_now(entry: JobQueueEntry) -> JobQueueEntry | None:
+    """After `store`, whose receivers may have changed or deleted the row."""
+    waiting = batch.current(db.backend())
+    return (
+        entry if waiting and waiting.has_unsent_update(JobQueueEntry, entry.pk) else lock_if_present(entry.pk)
+    )
 
 
 def _salvage(row: QuerySet[JobQueueEntry]) -> JobQueueEntry:
@@ -41,7 +81,7 @@ def _salvage(row: QuerySet[JobQueueEntry]) -> JobQueueEntry:
         try:
             with transaction.atomic(row.db):
                 values[field.attname] = row.values_list(field.attname, flat=True).get()
-        except _UNREADABLE:
+        except UNREADABLE:
             values[field.attname] = field.get_default()
             damaged.append(field.name)
     return tracking.from_row(JobQueueEntry, values, row.db, unreadable=tuple(damaged))
@@ -60,12 +100,10 @@ def move(entry: JobQueueEntry, status: Status, now: datetime, *, expired: bool =
 def store(entry: JobQueueEntry) -> None:
     """Write what changed on the locked row. A new status is announced."""
     changes = tracking.changes(entry)
-    if changes:
-        db.rows(JobQueueEntry).filter(pk=entry.pk).update(**changes)
-        written(entry, changes)
-
-
-def written(entry: JobQueueEntry, changes: Values) -> None:
+    if not changes:
+        return
+    with batch.joined(db.backend()) as writes:
+        writes.update(JobQueueEntry, entry.pk, changes)
     tracking.mark_written(entry, changes)
     if "status" in changes:
         receivers.send(entry, changed=frozenset(changes))

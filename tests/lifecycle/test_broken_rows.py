@@ -119,7 +119,7 @@ def test_a_run_whose_outcome_cannot_be_written_is_left_to_recovery_and_never_res
     entry, worker = order("nothing"), claimer(processes.identity())
     run = claim(worker)
     with monkeypatch.context() as patch, pytest.raises(OverflowError):
-        patch.setattr(finish, "record", overflow)
+        patch.setattr(finish.Recording, "apply", overflow)
         worker.record(run, Outcome(cause="exception"), and_claim=False)
     worker.in_doubt = True
     assert claim(worker) is None

@@ -51,6 +51,11 @@ def race(first, second):
     def hold_back_the_commit():
         own = db.connection()
         own.commit, own.rollback = late(own.commit), late(own.rollback)
+        own.execute_wrappers.append(commit_apart)
+
+    def commit_apart(execute, sql, *arguments):
+        """On PostgreSQL the queue sends it with its last statements."""
+        return execute(sql.removesuffix(";COMMIT"), *arguments)
 
     def in_a_thread(step, prepare=lambda: None):
         try:

@@ -208,8 +208,6 @@ class Dispatcher:
     def _seconds_until_work(self) -> float:
         if time.monotonic() < self._blind_until:
             return 0
-        if self._workers:
-            db.backend().pin_plans()
         try:
             due = lanes.due_lanes(self._claimant, clock.now(), lanes.HORIZON, timeout=LOOK_SECONDS)
         except Error as error:

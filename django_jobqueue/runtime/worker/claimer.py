@@ -1,4 +1,4 @@
-"""A worker's bookkeeping: claiming runs and recording their outcomes, by the fastest way that is safe."""
+"""A worker's bookkeeping: claiming runs and recording their outcomes, through outages."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from functools import partial
 
 from django.db import Error
 
-from ... import clock, db
+from ... import clock, db, registry
 from ...db import run_notes, transactions
-from ...lifecycle import claim, express, finish, lanes, receivers, run_log
+from ...lifecycle import claim, finish, lanes, receivers, run_log, turnover
 from ...lifecycle.claim import NoRun, Run
 from ...lifecycle.finish import RELEASED, Outcome
 from ...models import Cause, JobQueueEntry, JobQueueLogEntry, LogStatus
@@ -32,17 +32,18 @@ class Claimer:
     def __init__(self, claimant: lanes.Claimant, may_start: Callable[[], bool]) -> None:
         self.claimant = claimant
         self._may_start = may_start
-        self._express = db.backend().has_writable_ctes
-        self._express_claim: express.Claim | None = None
+        self._position: lanes.Position | None = None
         self._lanes_read_at = 0.0
         #: A claim may have committed just as its connection broke.
         self.in_doubt = False
         #: A monotonic time from before the lease of the last claim was granted.
         self.leased_after = 0.0
+        #: How often a turnover failed, and was made up for step by step.
+        self.fallbacks = 0
         self._last_log_id = 0
 
     def claim(self) -> Run | NoRun:
-        self._express_claim = None
+        self._position = None
         claimed = transactions.retry_while_unavailable(self._claim_anywhere, "claim work")
         if isinstance(claimed, Run):
             self._last_log_id = claimed.info.log_id
@@ -52,17 +53,19 @@ class Claimer:
         self, run: Run, outcome: Outcome, *, and_claim: bool
     ) -> tuple[JobQueueEntry | None, Run | None]:
         """Returns the entry as the outcome left it, and the next run if one came with the same commit."""
-        held = self._express_claim
-        self._express_claim = None
-        if held and not outcome.cause:
-            goes_on = and_claim and time.monotonic() - self._lanes_read_at < SAME_LANE_SECONDS
-            self.leased_after = time.monotonic()
-            finished, following = self._finish_and_claim((held, outcome), held.position if goes_on else None)
-            if following:
-                self._last_log_id = following.info.log_id
-            if finished:
-                return finished, following
-        return record(run, outcome), None
+        obj = registry.find(run.entry.object_type, run.entry.object_id)
+        if obj and obj.atomic:
+            # It has most likely recorded its own success.
+            return record(run, outcome), None
+        is_due = time.monotonic() - self._lanes_read_at >= SAME_LANE_SECONDS
+        # The worker logs some failures itself, and the project's log handlers must not delay a claimed job.
+        goes_on = and_claim and outcome.cause in ("", Cause.EXCEPTION, Cause.REFUSED)
+        done = self._turn_over([(run, outcome)], self._position if goes_on else None, compare_lanes=is_due)
+        if done is None:
+            return record(run, outcome), None
+        (entry,) = done.entries
+        _log_failure(run, outcome, entry)
+        return entry, next(iter(done.runs), None)
 
     def _claim_anywhere(self) -> Run | NoRun:
         if self.in_doubt:
@@ -72,44 +75,58 @@ class Claimer:
                 return run
         if not self._may_start():
             return NoRun.NOTHING_DUE
-        self._lanes_read_at = self.leased_after = time.monotonic()
-        due = lanes.due_lanes(self.claimant, clock.now())
-        for lane, rival in zip(due, [*due[1:], None], strict=False):
-            if self._express and lane.limit is None:
-                until = rival.head if rival and rival.priority == lane.priority else None
-                # An entry without rules of time needs no transaction, unless a receiver does.
-                for only_free in (False,) if receivers.project_listens() else (True, False):
-                    position = express.Position(lane, until, only_free=only_free)
-                    if not self.in_doubt and (run := self._finish_and_claim(None, position)[1]):
-                        return run
-            claimed = receivers.commit(partial(self._claim_in, lane))
-            self.in_doubt = False
+        self._lanes_read_at = time.monotonic()
+        for position in lanes.positions(lanes.due_lanes(self.claimant, clock.now())):
+            claimed = self._claim_at(position)
             if claimed is not NoRun.NOTHING_DUE:
                 return claimed
         return NoRun.NOTHING_DUE
 
-    def _claim_in(self, lane: lanes.Lane) -> Run | NoRun:
-        run = self._run_in_doubt() if self.in_doubt else None
-        self.in_doubt = True
-        if run:
+    def _claim_at(self, position: lanes.Position) -> Run | NoRun:
+        if not self._may_start():
+            return NoRun.NOTHING_DUE
+        if done := self._turn_over([], position):
+            return next(iter(done.runs), NoRun.PUT_ASIDE if done.has_put_aside else NoRun.NOTHING_DUE)
+        claimed = receivers.commit(partial(self._claim_carefully, position.lane))
+        self.in_doubt = False
+        return claimed
+
+    def _claim_carefully(self, lane: lanes.Lane) -> Run | NoRun:
+        """`in_doubt` is set, and this may be called again after a commit that went unanswered."""
+        if run := self._run_in_doubt():
             return run
         return claim.start_next(self.claimant, lane) if self._may_start() else NoRun.NOTHING_DUE
 
     def _run_in_doubt(self) -> Run | None:
         return claim.open_run_of(self.claimant, self._last_log_id)
 
-    def _finish_and_claim(
-        self, ended: tuple[express.Claim, Outcome] | None, position: express.Position | None
-    ) -> tuple[JobQueueEntry | None, Run | None]:
+    def _turn_over(
+        self,
+        ended: list[tuple[Run, Outcome]],
+        position: lanes.Position | None,
+        *,
+        compare_lanes: bool = False,
+    ) -> turnover.Turnover | None:
+        """`None` if it failed. The caller then takes its steps one by one, each with its own retries."""
+        self._position = None
+        began = self.leased_after = time.monotonic()
         try:
-            finished, self._express_claim = express.finish_and_claim(self.claimant, ended, position)
-        except Exception:
-            # The general way does it again, and knows what to do about outages, receivers and broken rows.
-            logger.debug("The one-statement path failed; the general one takes over.", exc_info=True)
-            self.in_doubt = True
+            done = turnover.commit(self.claimant, ended, position, compare_lanes=compare_lanes)
+        except Exception as error:
+            self.in_doubt |= position is not None
+            self.fallbacks += 1
+            # Ever more rarely: a lasting cause would otherwise add a line to every run.
+            level = logging.WARNING if self.fallbacks.bit_count() == 1 else logging.DEBUG
+            message = "A worker records and claims step by step, after an error (%d so far): %r"
+            logger.log(level, message, self.fallbacks, error)
             transactions.disconnect()
-            return None, None
-        return finished, self._express_claim.run if self._express_claim else None
+            return None
+        if done.has_read_lanes:
+            self._lanes_read_at = began
+        if done.runs:
+            self._position = done.position
+            self._last_log_id = done.runs[-1].info.log_id
+        return done
 
 
 def record(run: Run, outcome: Outcome) -> JobQueueEntry | None:
@@ -121,9 +138,13 @@ def record(run: Run, outcome: Outcome) -> JobQueueEntry | None:
     except BaseException:
         disown(run)
         raise
+    _log_failure(run, outcome, entry)
+    return entry
+
+
+def _log_failure(run: Run, outcome: Outcome, entry: JobQueueEntry | None) -> None:
     if entry and outcome.cause not in _NOT_FOR_THE_WORKER_TO_LOG and not outcome.requeue:
         run_log.log_failure(run.entry, run.info.attempt, outcome)
-    return entry
 
 
 def disown(run: Run) -> None:

@@ -72,7 +72,6 @@ class Worker:
                     self._run_jobs(claimed)
                 else:
                     self._has_worked = True
-            db.backend().unpin_plans()
         except Exception:
             logger.exception("A worker's turn failed.")
             self.close()

@@ -11,14 +11,14 @@ from django_jobqueue.runtime.worker.lease import Lease
 
 def remove_fencing():
     """A job outlives its lease, and its outcome counts although its log row was closed."""
-    fenced_finish = finish.record
+    fenced = finish.Recording.apply
 
-    def unfenced(entry_id, log_id, outcome, *args, **kwargs):
-        entry = fenced_finish(entry_id, log_id, outcome, *args, **kwargs)
+    def unfenced(recording):
+        (entry,), ((entry_id, log_id, outcome),) = fenced(recording), recording._ended
         if entry is None and (log := JobQueueLogEntry.objects.get(pk=log_id)).cause == "lost":
-            return finish._apply(status.lock(entry_id), log, outcome, clock.now())
-        return entry
+            return [finish._apply(status.lock(entry_id), log, outcome, clock.now())]
+        return [entry]
 
     # mock refuses a name that is gone, so a refactoring cannot quietly leave the fencing in.
-    mock.patch.object(finish, "record", unfenced).start()
+    mock.patch.object(finish.Recording, "apply", unfenced).start()
     mock.patch.object(Lease, "deadline", NEVER).start()

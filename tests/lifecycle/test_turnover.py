@@ -1,4 +1,4 @@
-"""PostgreSQL's one-statement path gives what the general path gives."""
+"""Recording and claiming in one transaction: what it costs, and that it stores what single steps store."""
 
 from datetime import UTC, datetime, time, timedelta
 
@@ -9,9 +9,10 @@ from django.db.models.signals import post_save
 from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue import enqueue, enqueue_many
+from django_jobqueue.db.base import Backend
 from django_jobqueue.db.postgresql import PostgreSQL
 from django_jobqueue.job import Progress
-from django_jobqueue.lifecycle import claim, lanes, receivers
+from django_jobqueue.lifecycle import claim, lanes, receivers, turnover
 from django_jobqueue.lifecycle.claim import NoRun
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState, tracking
@@ -41,13 +42,14 @@ def new_claimer():
     return Claimer(lanes.Claimant(), lambda: True)
 
 
-def drain(outcome=None, during=lambda run: None):
+def drain(outcome=None, during=lambda run: None, falls_back=False):
     claimer, order = new_claimer(), []
     while (run := claimer.claim()) is not NoRun.NOTHING_DUE:
         while isinstance(run, tuple):
             order.append(run.entry.description)
             during(run)
             run = claimer.record(run, outcome or Outcome(output=""), and_claim=True)[1]
+    assert bool(claimer.fallbacks) == falls_back
     return order
 
 
@@ -55,7 +57,7 @@ def comparable(values):
     return {name: value for name, value in values.items() if name not in ("id", "entry_id", "open_for")}
 
 
-def everything_stored(fields, outcome, late, between):
+def everything_stored(fields, outcome, late, between, falls_back=False):
     saves, open_rows = [], []
 
     def note(instance, **kwargs):
@@ -75,7 +77,7 @@ def everything_stored(fields, outcome, late, between):
         with time_machine.travel(MONDAY, tick=False) as traveller:
             enqueue_many(noop, [fields] * 6)
             traveller.shift(late)
-            drain(outcome, during)
+            drain(outcome, during, falls_back)
     finally:
         post_save.disconnect(note, JobQueueEntry)
     rows = [
@@ -123,31 +125,117 @@ CASES = {
 }
 
 
+def refuse(*arguments, **options):
+    raise OperationalError("Not this time.")
+
+
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("heard", [True, False])
-@pytest.mark.only_on("postgresql")
-def test_both_paths_store_and_send_the_same(case, heard, monkeypatch, django_user_model):
+def test_single_steps_store_and_send_the_same(case, monkeypatch, django_user_model):
     django_user_model.objects.create(pk=77, username="ann")
     JobQueueCategory.objects.create(code="FREE")
     JobQueueCategory.objects.create(code="ONE", max_concurrency=1)
-    monkeypatch.setattr(receivers, "project_listens", lambda: heard)
-    fast = everything_stored(*CASES[case])
-    monkeypatch.setattr(PostgreSQL, "has_writable_ctes", False)
-    assert fast == everything_stored(*CASES[case])
+    joined = everything_stored(*CASES[case])
+    monkeypatch.setattr(turnover, "commit", refuse)
+    monkeypatch.setattr(PostgreSQL, "sender", Backend.sender)
+    # Maintenance expires and puts off nothing here, so every case claims at least once.
+    assert joined == everything_stored(*CASES[case], falls_back=True)
 
 
-@pytest.mark.parametrize("fields", [{}, EVERY_HOUR, {"category": "FREE"}])
-@pytest.mark.only_on("postgresql")
-def test_a_job_costs_one_statement(no_project_receivers, fields):
+def test_a_fallback_is_logged_with_its_cause_and_count(monkeypatch, caplog):
+    enqueue_many(noop, [{}] * 3)
+    monkeypatch.setattr(turnover, "commit", refuse)
+    assert len(drain(falls_back=True)) == 3
+    assert [message.partition("after an error ")[2] for message in caplog.messages] == [
+        f"({count} so far): OperationalError('Not this time.')" for count in (1, 2, 4)
+    ]
+
+
+@pytest.fixture
+def only_a_quiet_receiver(monkeypatch):
+    """The test project's own has work to do after each commit."""
+    heard = []
+    everyone = receivers.connected
+
+    def connected(signal):
+        return [*filter(receivers.is_own, everyone(signal)), lambda instance, **kwargs: heard.append(instance)]
+
+    monkeypatch.setattr(receivers, "connected", connected)
+    return heard
+
+
+RETRIED = Outcome(cause="exception", message="No.")
+
+#: Fields and outcome; then round trips per job on PostgreSQL, and statements elsewhere.
+COSTS = {
+    "plain": (lambda number: {}, PLAIN, 2, 10),
+    "recurring": (lambda number: EVERY_HOUR, PLAIN, 2, 10),
+    "owned": (lambda number: {"user_id": 77, "category": "FREE"}, PLAIN, 2, 10),
+    "limited category": (lambda number: {"category": "ONE"}, PLAIN, 3, 11),
+    "one key": (lambda number: {"concurrency_key": "k"}, PLAIN, 3, 10),
+    "a key each": (lambda number: {"concurrency_key": str(number)}, PLAIN, 3, 10),
+    "retried later": (lambda number: {"max_attempts": 2, "rerun_delay": 600}, RETRIED, 3, 10),
+}
+
+
+@pytest.mark.parametrize("case", COSTS)
+def test_what_a_job_costs_with_a_receiver(only_a_quiet_receiver, django_user_model, case):
+    fields, outcome, joined, one_by_one = COSTS[case]
+    django_user_model.objects.create(pk=77, username="ann")
     JobQueueCategory.objects.create(code="FREE")
+    JobQueueCategory.objects.create(code="ONE", max_concurrency=1)
 
     def statements(jobs):
-        enqueue_many(noop, [fields] * jobs)
+        enqueue_many(noop, map(fields, range(jobs)))
         with CaptureQueriesContext(connection) as queries:
-            assert len(drain()) == jobs
-        return len([query for query in queries if "EXECUTE" in query["sql"]])
+            assert len(drain(outcome)) == jobs
+        # Django notes these even when it has nothing to send.
+        unsent = ("BEGIN", "COMMIT") if connection.vendor == "postgresql" else ()
+        return len([query for query in queries if query["sql"] not in unsent and "PREPARE" not in query["sql"]])
 
-    assert statements(30) - statements(10) == 20
+    assert (statements(30) - statements(10)) / 20 == (joined if connection.vendor == "postgresql" else one_by_one)
+    assert len(only_a_quiet_receiver) >= 40 * 3
+
+
+def test_a_receiver_sees_the_rows_as_written_and_the_usual_planner(only_a_quiet_receiver, monkeypatch):
+    seen = []
+
+    def look(instance, **kwargs):
+        runs = JobQueueLogEntry.objects.filter(entry=instance.pk).values_list("status", flat=True)
+        seen.append((instance.status, JobQueueEntry.objects.get(pk=instance.pk).status, *runs))
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT name FROM pg_settings WHERE setting <> reset_val AND name ~ 'enable|jit|plan'")
+                assert cursor.fetchall() == []
+        seen.append("went on")
+
+    enqueue_many(noop, [{}] * 2)
+    monkeypatch.setattr(receivers, "connected", lambda signal: [look])
+    drain()
+    assert seen == [("in_process",) * 3, "went on", ("finished", "finished", "success"), "went on"] * 2
+
+
+def test_what_a_receiver_does_about_a_success_decides_what_starts_next(monkeypatch):
+    _first, second, _third = enqueue_many(noop, [{"description": name} for name in "abc"])
+
+    def hold_the_next(instance, **kwargs):
+        if (instance.description, instance.status) == ("a", "finished"):
+            second.set_on_hold()
+
+    monkeypatch.setattr(receivers, "connected", lambda signal: [hold_the_next])
+    assert drain() == ["a", "c"]
+
+
+def test_work_after_a_commit_comes_before_the_next_claim(monkeypatch):
+    enqueue_many(noop, [{}] * 3)
+    running = []
+
+    def after_success(instance, **kwargs):
+        if instance.status == "finished":
+            transaction.on_commit(lambda: running.append(JobQueueLogEntry.objects.open().count()))
+
+    monkeypatch.setattr(receivers, "connected", lambda signal: [after_success])
+    drain()
+    assert running == [0, 0, 0]
 
 
 @pytest.mark.only_on("postgresql")
@@ -201,21 +289,22 @@ def test_an_outcome_cannot_overwrite_a_recovered_run(no_project_receivers):
     assert (entry.status, entry.last_run.cause) == ("error", "lost")
 
 
-def test_a_claim_whose_commit_was_not_heard_of_is_taken_up(monkeypatch):
+def test_a_claim_whose_commit_was_not_heard_of_is_taken_up(no_project_receivers, monkeypatch):
     entry, claimer = enqueue(noop), new_claimer()
-    commit = type(connection._connections["default"])._commit
-    broken = []
+    commit = turnover.commit
 
-    def commit_and_break(self):
-        commit(self)
-        if not broken:
-            broken.append(True)
-            raise OperationalError("The connection was lost.")
+    def commit_and_break(*arguments, **options):
+        commit(*arguments, **options)
+        raise OperationalError("The connection was lost.")
 
-    monkeypatch.setattr(type(connection._connections["default"]), "_commit", commit_and_break)
+    second = enqueue(noop)
+    monkeypatch.setattr(turnover, "commit", commit_and_break)
     run = claimer.claim()
-    assert broken
     assert run.info.log_id == entry.log_entries.get().pk
+    monkeypatch.setattr(claimer, "_position", lanes.Position(lanes.due_lanes(claimer.claimant, datetime.now(UTC))[0]))
+    assert claimer.record(run, Outcome(), and_claim=True) == (None, None)
+    assert claimer.claim().info.log_id == second.log_entries.get().pk
+    assert [each.log_entries.get().status for each in (entry, second)] == ["success", "in_process"]
 
 
 def test_a_lane_holds_plain_numbers_on_every_database():

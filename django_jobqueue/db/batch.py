@@ -1,0 +1,122 @@
+"""Reads and writes of one transaction that wait, so that they reach the server together.
+
+A round trip costs far more than the work in it. So code states what it will read and what it has changed,
+and the batch is sent only when a row is needed, when any other query is about to run, or at its end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import DatabaseError
+from django.db.models import Model
+
+from .base import Backend, Rows, Statement, Values, Writes
+
+_CURRENT = "_jobqueue_batch"
+
+
+class Select:
+    """A query in a batch. It sees all that was written to the batch before its rows were first asked for."""
+
+    def __init__(self, batch: Batch, statement: Statement) -> None:
+        self.statement = statement
+        self.answer: Rows | Exception | None = None
+        self._batch = batch
+
+    @property
+    def rows(self) -> Rows:
+        """Raises what the driver raised for a value that it cannot read."""
+        if self.answer is None:
+            self._batch.send()
+        if isinstance(self.answer, Exception):
+            raise self.answer
+        assert self.answer is not None
+        return self.answer
+
+
+class Batch:
+    def __init__(self, backend: Backend, *, idle_limit: int | None = None) -> None:
+        """With `idle_limit`, in seconds, the transaction is the queue's own, and has had no statement yet."""
+        self.backend = backend
+        #: Whether a query from outside the batch, such as a receiver's, has run since it began.
+        self.was_interrupted = False
+        self._sender = backend.sender(idle_limit)
+        self._depth = len(backend.connection.atomic_blocks)
+        self._outer_wrappers = list(backend.connection.execute_wrappers)
+        self._writes = Writes({}, {})
+        self._selects: list[Select] = []
+        self._failure: BaseException | None = None
+
+    def select(self, sql: str, parameters: Sequence[object], *, pinned: bool = False) -> Select:
+        """`pinned` is for a statement that needs what `Backend.fetch` does for its plan."""
+        self._selects.append(Select(self, Statement(sql, parameters, pinned)))
+        return self._selects[-1]
+
+    def update(self, model: type[Model], key: object, changes: Values) -> None:
+        """Of a row that the transaction has locked."""
+        self._writes.updates.setdefault(model, {}).setdefault(key, {}).update(changes)
+
+    def insert(self, model: type[Model], row: Values) -> None:
+        """After the updates, which may free a unique value. A model's rows must have the same columns."""
+        self._writes.inserts.setdefault(model, []).append(row)
+
+    def has_unsent_update(self, model: type[Model], key: object) -> bool:
+        """If so, no other code has touched the row since."""
+        return key in self._writes.updates.get(model, ())
+
+    def send(self, *, then: str = "") -> None:
+        """`then` is "query" before a query from outside, and "commit" at the end."""
+        if self._failure:
+            # A receiver's query may have set it off, and the receiver's failure is only logged.
+            raise DatabaseError(f"Earlier writes of the transaction failed: {self._failure!r}")
+        writes, self._writes = self._writes, Writes({}, {})
+        selects, self._selects = self._selects, []
+        connection = self.backend.connection
+        wrappers, connection.execute_wrappers = connection.execute_wrappers, self._outer_wrappers
+        try:
+            answers = self._sender.send(writes, [select.statement for select in selects], then)
+        except BaseException as error:
+            self._failure = error
+            raise
+        finally:
+            connection.execute_wrappers = wrappers
+        for select, answer in zip(selects, answers, strict=True):
+            select.answer = answer
+
+    @contextmanager
+    def collecting(self) -> Iterator[Batch]:
+        connection = self.backend.connection
+        outer = vars(connection).get(_CURRENT)
+        vars(connection)[_CURRENT] = self
+        # In front, so that a receiver's savepoint comes after the writes.
+        connection.execute_wrappers.insert(0, self._before_query)
+        try:
+            yield self
+            self.send(then="commit")
+        finally:
+            connection.execute_wrappers.remove(self._before_query)
+            vars(connection)[_CURRENT] = outer
+
+    def _before_query(self, execute: Callable[..., Any], *arguments: object) -> Any:
+        self.was_interrupted = True
+        self.send(then="query")
+        return execute(*arguments)
+
+
+def current(backend: Backend) -> Batch | None:
+    """None inside a later `atomic` block, whose writes must not be sent after it has been rolled back."""
+    batch: Batch | None = vars(backend.connection).get(_CURRENT)
+    return batch if batch and batch._depth == len(backend.connection.atomic_blocks) else None
+
+
+@contextmanager
+def joined(backend: Backend) -> Iterator[Batch]:
+    """The present batch, or one in the caller's transaction that is sent at the end of the block."""
+    if batch := current(backend):
+        yield batch
+    else:
+        with Batch(backend).collecting() as batch:
+            yield batch
