@@ -61,7 +61,7 @@ class CodeAdmin(EditingAdmin):
 class JobQueueCategoryAdmin(CodeAdmin):
     entry_field = "category"
     list_display = ("code", "description", "state", "running", "entry_count", "keep_days")
-    fields = ("code", "description", "max_concurrency", "on_hold", "keep_days")
+    fields = ("code", "description", "max_concurrency", "on_hold", "keep_days", "claim_ahead")
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         entries = db.rows(JobQueueEntry)

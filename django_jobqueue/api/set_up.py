@@ -29,7 +29,7 @@ class _CodedSerializer(ModelSerializer):
 class JobQueueCategorySerializer(_CodedSerializer):
     class Meta:
         model = JobQueueCategory
-        fields = ("code", "description", "max_concurrency", "on_hold", "keep_days")
+        fields = ("code", "description", "max_concurrency", "on_hold", "keep_days", "claim_ahead")
 
 
 class JobQueueCalendarSerializer(_CodedSerializer):

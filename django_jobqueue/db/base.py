@@ -168,6 +168,10 @@ class Backend:
     def give_way_to_writers(self) -> None:
         """Called before each of the queue's own transactions."""
 
+    def is_locked(self) -> bool:
+        """Whether another connection keeps all others from writing."""
+        return False
+
     def holds_write_lock(self) -> bool:
         """Whether this connection keeps all others from writing."""
         return False

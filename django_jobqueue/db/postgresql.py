@@ -25,7 +25,6 @@ from .base import (
     Statement,
     Values,
     Writes,
-    fields_by_column,
     varying_columns,
 )
 

@@ -126,6 +126,15 @@ class SQLite(Backend):
         if (pause := PAUSE_SECONDS - time.time() % 1) > 0:
             time.sleep(pause)
 
+    def is_locked(self) -> bool:
+        with self.lock_timeout(), self.connection.cursor() as cursor:
+            try:
+                cursor.execute("BEGIN IMMEDIATE")
+            except OperationalError as error:
+                return is_busy(error)
+            cursor.execute("ROLLBACK")
+        return False
+
     def holds_write_lock(self) -> bool:
         connection = self.connection
         return connection.in_atomic_block and connection.transaction_mode in ("IMMEDIATE", "EXCLUSIVE")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 from enum import Enum
+from itertools import takewhile
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -85,7 +86,9 @@ class Claiming:
         self._is_careful = is_careful
         self._started: list[tuple[JobQueueEntry, Values]] = []
         self._log_ids: batch.Select | None = None
-        query = lanes.first_entries_sql(joint.backend, claimant, position, clock.now(), count)
+        query = lanes.first_entries_sql(
+            joint.backend, claimant, position, clock.now(), min(count, position.lane.claim_ahead)
+        )
         self._entries = status.LockedEntries(joint, *query, pinned=True)
         lane = position.lane
         self._open_runs = (
@@ -95,7 +98,10 @@ class Claiming:
     def apply(self, freed_slots: Sequence[str] = ()) -> bool:
         """Says whether it found an entry. `freed_slots` are those of runs that this transaction has closed."""
         entries = self._entries.get()
-        for entry in entries:
+        ahead = list(takewhile(may_claim_ahead, entries)) if len(entries) > 1 else []
+        for entry in ahead or entries[:1]:
+            if self.has_put_aside or (self._started and self._batch.was_interrupted and _has_changed(entry)):
+                break
             after = tracking.stored(entry)["earliest_start"], entry.pk
             self.position = self.position._replace(after=after if after[0] else None)
             self._start(entry, clock.now(), freed_slots)
@@ -131,6 +137,21 @@ class Claiming:
             )
         _begin(entry, now)
         self._started.append((entry, log))
+
+
+def may_claim_ahead(entry: JobQueueEntry) -> bool:
+    """If its worker dies, a run that never started is lost. That must not be the end of the entry."""
+    obj = registry.find(entry.object_type, entry.object_id)
+    # These record their own success, or take far longer to start than to claim.
+    gains_nothing = obj is None or obj.atomic or obj.fresh_process
+    is_last_attempt = entry.attempts + 1 >= entry.max_attempts
+    return not (gains_nothing or is_last_attempt or entry.concurrency_key or entry.expiration)
+
+
+def _has_changed(entry: JobQueueEntry) -> bool:
+    """By a receiver that heard of an earlier entry's claim."""
+    current = status.lock_if_present(entry.pk)
+    return current is None or tracking.stored(current) != tracking.stored(entry)
 
 
 def _check(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> int | None:
@@ -242,14 +263,16 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
 def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
     """The run that this worker claimed without hearing that its commit went through.
 
-    Runs up to `after_log_id` have been started, and must not be again.
+    Runs up to `after_log_id` have been started, and must not be again. Any that it claimed ahead are released.
     """
     own = JobQueueLogEntry.objects.open().filter(host=claimant.host, holder=claimant.holder)
-    found = own.filter(pk__gt=after_log_id).exclude(trigger=Trigger.RUN_ONCE).values_list("pk", "open_for")
+    unheard = own.filter(pk__gt=after_log_id).exclude(trigger=Trigger.RUN_ONCE).order_by("pk")
+    found: list[tuple[int, Any]] = list(unheard.values_list("pk", "open_for"))
     if not found:
         return None
+    for log_id, entry_id in found[1:]:
+        finish.record(entry_id, log_id, finish.Outcome(cause=finish.RELEASED))
     log_id, entry_id = found[0]
-    assert entry_id is not None
     entry = status.lock(entry_id)
     if not tracking.unreadable(entry):
         return Run(entry, RunInfo.of(vars(own.get(pk=log_id))))

@@ -52,6 +52,8 @@ class Outcome:
     retry_after: timedelta | None = None
     #: A shutdown ended the job cleanly, so it runs again and no attempt is spent.
     requeue: bool = False
+    #: The job's own start and end, if its claim or its recording was not at that time.
+    times: tuple[datetime, datetime] | None = None
 
 
 def not_started(reason: object) -> Outcome:
@@ -154,7 +156,8 @@ def _closing_columns(outcome: Outcome, now: datetime) -> Values:
     return {
         "status": "error" if outcome.cause else "success",
         "cause": str(outcome.cause),
-        "ended_at": clock.stored(now),
+        "ended_at": clock.stored(outcome.times[1] if outcome.times else now),
+        **({"started_at": clock.stored(outcome.times[0])} if outcome.times else {}),
         "error_message": _error_message(outcome),
         "call_stack": limits.bounded(outcome.call_stack, limits.CALL_STACK),
         "result": outcome.result,

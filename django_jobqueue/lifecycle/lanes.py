@@ -74,6 +74,8 @@ class Lane(NamedTuple):
     head: datetime
     #: Of all Ready entries, due or not, when the lane was seen.
     highest_priority: int
+    #: How many of its entries a worker may claim at a time.
+    claim_ahead: int = 1
 
 
 def _may_run_sql() -> str:
@@ -164,14 +166,13 @@ def _due_lanes_sql(known: str) -> str:
 
     return f"""
         WITH RECURSIVE {_levels_sql(_may_run_sql())}
-        SELECT levels.priority, c.code, c.max_concurrency, {head("= c.code")}
+        SELECT levels.priority, c.code, c.max_concurrency, c.claim_ahead, {head("= c.code")}
         FROM levels CROSS JOIN {CATEGORIES} c
         WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
             OR c.max_concurrency > (
                 SELECT COUNT(*) FROM {LOG} WHERE open_for IS NOT NULL AND category_code = c.code))
         UNION ALL
-        SELECT levels.priority, NULL, NULL, {head(_is_null_sql())}
-        FROM levels WHERE levels.priority IS NOT NULL
+        SELECT levels.priority, NULL, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
     """
 
 
@@ -179,8 +180,15 @@ def lanes_in(rows: Rows, claimant: Claimant) -> list[Lane]:
     """From the answer to `due_lanes_sql`."""
     highest = max((priority for priority, *_ in rows), default=0)
     lanes = [
-        Lane(int(priority), category, limit and int(limit), db.time_from_sql(first), int(highest))
-        for priority, category, limit, first in rows
+        Lane(
+            int(priority),
+            category,
+            limit and int(limit),
+            db.time_from_sql(first),
+            int(highest),
+            claim_ahead=1 if limit else int(ahead or 1),
+        )
+        for priority, category, limit, ahead, first in rows
         if first is not None and claimant.serves(category)
     ]
     return sorted(lanes, key=lambda lane: (-lane.priority, lane.head))

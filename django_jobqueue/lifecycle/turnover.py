@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .. import clock, db
 from ..db import batch, run_notes, transactions
 from ..models.entry import JobQueueEntry
-from . import claim, finish, lanes, receivers
+from . import finish, lanes, receivers
 from .claim import Claiming, Run
 from .finish import Outcome
 
@@ -32,9 +32,10 @@ def commit(
     ended: Sequence[tuple[Run, Outcome]],
     position: lanes.Position | None,
     *,
+    count: int = 1,
     compare_lanes: bool = False,
 ) -> Turnover:
-    """Record the outcomes, and claim at the position if there is one.
+    """Record the outcomes, and claim up to `count` entries at the position if there is one.
 
     It is tried once. After an error nothing was written, unless the commit itself went unanswered.
     """
@@ -45,17 +46,17 @@ def commit(
         recording = finish.Recording(joint, _outcomes(ended)) if ended else None
         claiming = None
         if position and not compare_lanes and _changes_nothing_for_others(ended, position):
-            claiming = Claiming(joint, claimant, position)
+            claiming = Claiming(joint, claimant, position, count=count)
         entries = recording.apply() if recording else []
         if position is None or _has_work_after_commit(joint):
             return entries, None, False
         freed = recording.freed_slots if recording else []
         # What a receiver does about an outcome may change what starts next.
         if not compare_lanes and (claiming is None or joint.was_interrupted):
-            claiming = Claiming(joint, claimant, position)
+            claiming = Claiming(joint, claimant, position, count=count)
         if claiming and (claiming.apply(freed) or not ended):
             return entries, claiming, False
-        if claiming := _in_best_lane(joint, claimant, position.lane if compare_lanes else None):
+        if claiming := _in_best_lane(joint, claimant, position.lane if compare_lanes else None, count):
             claiming.apply(freed)
         return entries, claiming, True
 
@@ -82,13 +83,15 @@ def _has_work_after_commit(joint: batch.Batch) -> bool:
     return any(getattr(callback, "func", None) is not run_notes.discard for callback in callbacks)
 
 
-def _in_best_lane(joint: batch.Batch, claimant: lanes.Claimant, guess: lanes.Lane | None) -> Claiming | None:
+def _in_best_lane(
+    joint: batch.Batch, claimant: lanes.Claimant, guess: lanes.Lane | None, count: int
+) -> Claiming | None:
     found = joint.select(*lanes.due_lanes_sql(claimant, clock.now()), pinned=True)
-    claiming = claim.Claiming(joint, claimant, lanes.Position(guess)) if guess else None
+    claiming = Claiming(joint, claimant, lanes.Position(guess), count=count) if guess else None
     best = next(iter(lanes.positions(lanes.lanes_in(found.rows, claimant))), None)
     if best is None:
         return None
     if claiming is None or guess is None or best.lane[:3] != guess[:3]:
-        return Claiming(joint, claimant, best)
+        return Claiming(joint, claimant, best, count=count)
     claiming.position = best
     return claiming

@@ -1,6 +1,7 @@
 from typing import Any
 
-from django.core.validators import MinValueValidator
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
@@ -17,6 +18,16 @@ class JobQueueCategory(QueueModel):
         blank=True,
         validators=[MinValueValidator(1)],
         help_text=_("Across all machines. Empty means no limit."),
+    )
+    claim_ahead = models.PositiveSmallIntegerField(
+        _("Jobs Claimed at a Time"),
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(100)],
+        help_text=_(
+            "Speeds up very short jobs. Empty means 1. It has no effect on an entry's last attempt, so none "
+            "while Maximum No. of Attempts to Run is 1."
+        ),
     )
     on_hold = models.BooleanField(_("On Hold"), default=False, help_text=_("No entry in it starts."))
     #: When its hold was last lifted. Nothing in it counts as late before then.
@@ -39,8 +50,14 @@ class JobQueueCategory(QueueModel):
     def __str__(self) -> str:
         return self.code
 
+    def clean(self) -> None:
+        if self.max_concurrency and isinstance(self.claim_ahead, int) and self.claim_ahead > 1:
+            message = _("Jobs cannot be claimed ahead in a category that has a Maximum Jobs at Once.")
+            raise ValidationError({"claim_ahead": message})
+
     def save(self, **kwargs: Any) -> None:
         self.clean_fields()
+        self.clean()
         stored = db.rows(JobQueueCategory).filter(pk=self.pk).values_list("on_hold", "released_at")
         was_on_hold, self.released_at = stored.first() or (False, None)
         if was_on_hold and not self.on_hold:

@@ -157,7 +157,10 @@ def only_a_quiet_receiver(monkeypatch):
     everyone = receivers.connected
 
     def connected(signal):
-        return [*filter(receivers.is_own, everyone(signal)), lambda instance, **kwargs: heard.append(instance)]
+        return [
+            *filter(receivers.is_own, everyone(signal)),
+            lambda instance, **kwargs: heard.append(instance),
+        ]
 
     monkeypatch.setattr(receivers, "connected", connected)
     return heard
@@ -190,9 +193,13 @@ def test_what_a_job_costs_with_a_receiver(only_a_quiet_receiver, django_user_mod
             assert len(drain(outcome)) == jobs
         # Django notes these even when it has nothing to send.
         unsent = ("BEGIN", "COMMIT") if connection.vendor == "postgresql" else ()
-        return len([query for query in queries if query["sql"] not in unsent and "PREPARE" not in query["sql"]])
+        return len(
+            [query for query in queries if query["sql"] not in unsent and "PREPARE" not in query["sql"]]
+        )
 
-    assert (statements(30) - statements(10)) / 20 == (joined if connection.vendor == "postgresql" else one_by_one)
+    assert (statements(30) - statements(10)) / 20 == (
+        joined if connection.vendor == "postgresql" else one_by_one
+    )
     assert len(only_a_quiet_receiver) >= 40 * 3
 
 
@@ -204,7 +211,9 @@ def test_a_receiver_sees_the_rows_as_written_and_the_usual_planner(only_a_quiet_
         seen.append((instance.status, JobQueueEntry.objects.get(pk=instance.pk).status, *runs))
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
-                cursor.execute("SELECT name FROM pg_settings WHERE setting <> reset_val AND name ~ 'enable|jit|plan'")
+                cursor.execute(
+                    "SELECT name FROM pg_settings WHERE setting <> reset_val AND name ~ 'enable|jit|plan'"
+                )
                 assert cursor.fetchall() == []
         seen.append("went on")
 
@@ -301,7 +310,9 @@ def test_a_claim_whose_commit_was_not_heard_of_is_taken_up(no_project_receivers,
     monkeypatch.setattr(turnover, "commit", commit_and_break)
     run = claimer.claim()
     assert run.info.log_id == entry.log_entries.get().pk
-    monkeypatch.setattr(claimer, "_position", lanes.Position(lanes.due_lanes(claimer.claimant, datetime.now(UTC))[0]))
+    monkeypatch.setattr(
+        claimer, "_position", lanes.Position(lanes.due_lanes(claimer.claimant, datetime.now(UTC))[0])
+    )
     assert claimer.record(run, Outcome(), and_claim=True) == (None, None)
     assert claimer.claim().info.log_id == second.log_entries.get().pk
     assert [each.log_entries.get().status for each in (entry, second)] == ["success", "in_process"]

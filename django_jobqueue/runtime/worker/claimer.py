@@ -24,8 +24,12 @@ logger = logging.getLogger("django_jobqueue")
 #: For this long a worker goes on in the same lane without comparing it with the others again.
 SAME_LANE_SECONDS = 0.1
 
+#: The causes of a run that ended by itself, in a job process that lives on.
+REPORTED_BY_THE_JOB = ("", Cause.EXCEPTION, Cause.REFUSED)
 #: The job process has logged the failures that it saw itself, and a stop or a release is no failure.
-_NOT_FOR_THE_WORKER_TO_LOG = ("", Cause.EXCEPTION, Cause.REFUSED, Cause.STOPPED, RELEASED)
+_NOT_FOR_THE_WORKER_TO_LOG = (*REPORTED_BY_THE_JOB, Cause.STOPPED, RELEASED)
+
+Ended = list[tuple[Run, Outcome]]
 
 
 class Claimer:
@@ -53,19 +57,35 @@ class Claimer:
         self, run: Run, outcome: Outcome, *, and_claim: bool
     ) -> tuple[JobQueueEntry | None, Run | None]:
         """Returns the entry as the outcome left it, and the next run if one came with the same commit."""
-        obj = registry.find(run.entry.object_type, run.entry.object_id)
-        if obj and obj.atomic:
-            # It has most likely recorded its own success.
-            return record(run, outcome), None
-        is_due = time.monotonic() - self._lanes_read_at >= SAME_LANE_SECONDS
+        (entry,), runs = self.record_all([(run, outcome)], claim_up_to=int(and_claim))
+        return entry, next(iter(runs), None)
+
+    def record_all(self, ended: Ended, *, claim_up_to: int) -> tuple[list[JobQueueEntry | None], list[Run]]:
+        """Returns each entry as its outcome left it, and the runs that were claimed with the same commit."""
+        obj = registry.find(ended[0][0].entry.object_type, ended[0][0].entry.object_id)
         # The worker logs some failures itself, and the project's log handlers must not delay a claimed job.
-        goes_on = and_claim and outcome.cause in ("", Cause.EXCEPTION, Cause.REFUSED)
-        done = self._turn_over([(run, outcome)], self._position if goes_on else None, compare_lanes=is_due)
+        goes_on = claim_up_to and all(outcome.cause in REPORTED_BY_THE_JOB for _run, outcome in ended)
+        done = None
+        # An atomic job has most likely recorded its own success.
+        if not (obj and obj.atomic):
+            is_due = time.monotonic() - self._lanes_read_at >= SAME_LANE_SECONDS
+            position = self._position if goes_on else None
+            done = self._turn_over(ended, position, count=claim_up_to, compare_lanes=is_due)
         if done is None:
-            return record(run, outcome), None
-        (entry,) = done.entries
-        _log_failure(run, outcome, entry)
-        return entry, next(iter(done.runs), None)
+            return [record(run, outcome) for run, outcome in ended], []
+        for (run, outcome), entry in zip(ended, done.entries, strict=True):
+            _log_failure(run, outcome, entry)
+        return done.entries, done.runs
+
+    def try_to_record(self, ended: Ended) -> list[JobQueueEntry | None] | None:
+        """While another job runs, whose supervision cannot wait for the database. `None` if it did not work."""
+        try:
+            if db.backend().is_locked():
+                return None
+        except Error:
+            return None
+        done = self._turn_over(ended, None)
+        return done.entries if done else None
 
     def _claim_anywhere(self) -> Run | NoRun:
         if self.in_doubt:
@@ -101,17 +121,15 @@ class Claimer:
         return claim.open_run_of(self.claimant, self._last_log_id)
 
     def _turn_over(
-        self,
-        ended: list[tuple[Run, Outcome]],
-        position: lanes.Position | None,
-        *,
-        compare_lanes: bool = False,
+        self, ended: Ended, position: lanes.Position | None, *, count: int = 1, compare_lanes: bool = False
     ) -> turnover.Turnover | None:
         """`None` if it failed. The caller then takes its steps one by one, each with its own retries."""
         self._position = None
-        began = self.leased_after = time.monotonic()
+        began = time.monotonic()
+        if position:
+            self.leased_after = began
         try:
-            done = turnover.commit(self.claimant, ended, position, compare_lanes=compare_lanes)
+            done = turnover.commit(self.claimant, ended, position, count=count, compare_lanes=compare_lanes)
         except Exception as error:
             self.in_doubt |= position is not None
             self.fallbacks += 1
@@ -125,7 +143,7 @@ class Claimer:
             self._lanes_read_at = began
         if done.runs:
             self._position = done.position
-            self._last_log_id = done.runs[-1].info.log_id
+            self._last_log_id = max(run.info.log_id for run in done.runs)
         return done
 
 

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db import Error
 
-from ... import db, registry, trouble
+from ... import clock, db, registry, trouble
 from ...conf import setting
 from ...db import transactions
 from ...lifecycle import lanes, receiver_timeout, run_log
@@ -18,7 +18,8 @@ from ...lifecycle.finish import RELEASED, Outcome, not_started
 from ...models import JobQueueEntry, JobQueueRunner
 from ..shared_memory import NEVER
 from . import supervisor
-from .claimer import Claimer
+from .claimed import ClaimedRuns
+from .claimer import REPORTED_BY_THE_JOB, Claimer
 from .job_handle import JobHandle
 
 logger = logging.getLogger("django_jobqueue")
@@ -69,7 +70,7 @@ class Worker:
                 if claimed is NoRun.NOTHING_DUE:
                     break
                 if isinstance(claimed, Run):
-                    self._run_jobs(claimed)
+                    self._run_jobs([claimed])
                 else:
                     self._has_worked = True
         except Exception:
@@ -114,14 +115,54 @@ class Worker:
         self._job = JobHandle()
         return self._job
 
-    def _run_jobs(self, run: Run | None) -> None:
-        """Run the job, and each one that is claimed together with the outcome of the last."""
-        while run:
+    def _run_jobs(self, runs: list[Run]) -> None:
+        """Run these jobs, and those that are claimed together with the outcomes of the last."""
+        while runs:
+            claimed = ClaimedRuns(runs)
+            try:
+                goes_on = self._run_in_turn(claimed)
+            except Exception:
+                if others := claimed.outcomes():
+                    self.claimer.record_all(others, claim_up_to=0)
+                raise
+            count = claimed.next_count() if goes_on and not claimed.waiting else 0
+            entries, runs = self.claimer.record_all(claimed.outcomes(), claim_up_to=count)
+            self._announce(claimed, entries)
+
+    def _run_in_turn(self, claimed: ClaimedRuns) -> bool:
+        """Says whether the job process can take more."""
+        while True:
+            run = claimed.waiting.popleft()
+            started_at = clock.now()
             started = time.monotonic()
-            outcome = self._supervise(run)
-            seconds = time.monotonic() - started
+            outcome = self._supervise(run, claimed)
+            claimed.note_end(run, outcome, started_at, time.monotonic() - started)
             goes_on = self.may_start() and self._job is not None and self._job.is_usable()
-            entry, following = self.claimer.record(run, outcome, and_claim=goes_on)
+            is_sound = goes_on and outcome.cause in REPORTED_BY_THE_JOB
+            if not (is_sound and claimed.waiting and time.monotonic() < claimed.settle_at):
+                return goes_on
+
+    def _supervise(self, run: Run, claimed: ClaimedRuns) -> Outcome:
+        def on_tick(changed: bool) -> None:
+            is_due = time.monotonic() >= claimed.settle_at
+            if is_due and (entries := self.claimer.try_to_record(claimed.outcomes())) is not None:
+                self._announce(claimed, entries)
+            self.on_tick(changed)
+
+        try:
+            job = self._job_for(run)
+        except OSError as error:
+            return not_started(error)
+        self.on_start()
+        return supervisor.Supervisor(
+            job, run, self.claimer.leased_after, shutdown_deadline=self.shutdown_deadline, on_tick=on_tick
+        ).watch(first_tick_by=claimed.settle_at)
+
+    def _announce(self, claimed: ClaimedRuns, entries: list[JobQueueEntry | None]) -> None:
+        """Once `claimed.outcomes()` has been recorded."""
+        ended, claimed.ended = claimed.ended, []
+        claimed.waiting.clear()
+        for (run, outcome, seconds), entry in zip(ended, entries, strict=False):
             if entry:
                 run_log.log_end(run.entry, run.info.attempt, outcome)
             self.on_end(run, outcome, entry, seconds)
@@ -130,18 +171,6 @@ class Worker:
             else:
                 self._pause = 0
                 self._has_worked = True
-            run = following
-
-    def _supervise(self, run: Run) -> Outcome:
-        try:
-            job = self._job_for(run)
-        except OSError as error:
-            return not_started(error)
-        self.on_start()
-        leased_after = self.claimer.leased_after
-        return supervisor.Supervisor(
-            job, run, leased_after, shutdown_deadline=self.shutdown_deadline, on_tick=self.on_tick
-        ).watch()
 
 
 _workers_by_process: dict[int, Worker] = {}

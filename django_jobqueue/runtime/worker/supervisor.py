@@ -68,16 +68,16 @@ class Supervisor:
         self._handed_over_at = NEVER
         self._started_ns = time.time_ns()
 
-    def watch(self) -> Outcome:
+    def watch(self, *, first_tick_by: float = NEVER) -> Outcome:
         """Run the job. When this returns, it is over, and dead if it had to be ended."""
         try:
-            return self._watch()
+            return self._watch(first_tick_by)
         except Exception:
             self._job.kill()
             disown(self._run)
             raise
 
-    def _watch(self) -> Outcome:
+    def _watch(self, first_tick_by: float) -> Outcome:
         job = self._job
         lease = self._lease
         if not lease.is_fresh(time.monotonic()):
@@ -87,8 +87,12 @@ class Supervisor:
         self._handed_over_at = time.monotonic()
         deadline = min(lease.deadline, self._handed_over_at + self._timeout + _KILL_SECONDS)
         job.begin((tracking.stored(self._run.entry), tuple(self._run.info)), deadline)
+        pause = min(TICK_SECONDS, first_tick_by - time.monotonic())
         while True:
-            self._take(job.wait(TICK_SECONDS))
+            self._take(job.wait(pause))
+            pause = (
+                min(TICK_SECONDS, left) if (left := first_tick_by - time.monotonic()) > 0 else TICK_SECONDS
+            )
             if self._report or job.death:
                 break
             self._on_tick(lease.update(self._progress, job.output))

@@ -32,7 +32,7 @@ FIELDS = {
         "stop_on_final_failure", "job_timeout", "expected_duration", "notify_on_success",
         "report_output_type", "email_to", "concurrency_key", "unique_key", "unique_for", "run_after", "key",
     ),
-    "category": ("code", "description", "max_concurrency", "on_hold", "keep_days"),
+    "category": ("code", "description", "max_concurrency", "on_hold", "keep_days", "claim_ahead"),
     "calendar": ("code", "description", "country", "region", "weekend_days", "closed_days"),
 }  # fmt: skip
 ALL_FIELDS = tuple(dict.fromkeys(name for names in FIELDS.values() for name in names))
