@@ -70,12 +70,64 @@ def trickle(count: int) -> list[float]:
     return began
 
 
-def recurring(count: int) -> None:
+def _fill_with(count: int, fields: Callable[[int], dict[str, Any]], obj: tuple[str, str] = NOOP) -> None:
     from django_jobqueue import enqueue_many
 
+    enqueue_many(obj, map(fields, range(count)))
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("ANALYZE")
+
+
+def _in_category(count: int, entry_fields: dict[str, Any], **fields: Any) -> None:
+    from django_jobqueue.models import JobQueueCategory
+
+    JobQueueCategory.objects.create(code="SOME", **fields)
+    _fill_with(count, lambda n: {"category": "SOME", **entry_fields})
+
+
+def limited(count: int) -> None:
+    _in_category(count, {}, max_concurrency=2)
+
+
+def ahead(count: int) -> None:
+    _in_category(count, {"max_attempts": 3}, claim_ahead=16)
+
+
+def keyed(count: int) -> None:
+    _fill_with(count, lambda n: {"concurrency_key": str(n % 100)})
+
+
+def owned(count: int) -> None:
+    from django.contrib.auth.models import User
+
+    owner = User.objects.create(username="owner")
+    _fill_with(count, lambda n: {"user": owner})
+
+
+def recurring(count: int) -> None:
     fields = {"recurring": True, "minutes_between_runs": 60, "earliest_start": timezone.now()}
-    enqueue_many(NOOP, [fields] * count)
-    connection.cursor().execute("ANALYZE")
+    _fill_with(count, lambda n: fields)
+
+
+def tasks(count: int) -> None:
+    _fill_with(count, lambda n: {"parameters": {"args": [], "kwargs": {}}}, ("task", "benchmarks.app.tasks.noop"))
+
+
+def failing(count: int) -> None:
+    _fill_with(count, lambda n: {}, ("codeunit", "fail"))
+
+
+def fresh(count: int) -> None:
+    _fill_with(count, lambda n: {}, ("codeunit", "fresh"))
+
+
+def beside_blocked(count: int) -> None:
+    """Behind 20,000 due entries that wait for one that is On Hold."""
+    from django_jobqueue.models import JobQueueEntry
+
+    held = JobQueueEntry.objects.create(object_id="noop")
+    _fill_with(20_000, lambda n: {"run_after": [held]})
+    _fill_with(count, lambda n: {})
 
 
 def _clone(row: Any, count: int, **columns: str) -> None:

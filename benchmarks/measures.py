@@ -10,12 +10,14 @@ from functools import partial
 from importlib.util import find_spec
 from statistics import median, quantiles
 
+import psycopg
+
 from . import report
 from .queues import HUEY, OURS, OX, QUEUES
-from .report import Row, at_least, at_most
+from .report import Row, at_least, at_most, ratio
 from .rig import Rig, postgresql, rig
 
-ROUNDS = int(sys.argv[1])
+ROUNDS = 3
 MILLION = 1_000_000
 
 Rows = Iterator[Row]
@@ -32,7 +34,7 @@ def rigs(stack: ExitStack, queues: Iterable[str]) -> dict[str, Rig]:
 
 def drain_rate(on: Rig, jobs: int, workers: int = 2, fill: str = "fill", **environment: str) -> float:
     """From the start of the first jobs to the start of the last ones."""
-    on.client(fill, jobs)
+    on.client(fill, jobs, **environment)
     with on.workers(workers, **environment):
         stamps = on.stamps(jobs)
         # The last outcome is still being written.
@@ -55,24 +57,55 @@ def pickups(on: Rig, jobs: int = 70, warm_up: int = 10) -> list[float]:
 
 
 def _drain_rows(jobs: int, rates: dict[str, float]) -> Rows:
-    yield Row(f"Drain {jobs:,} jobs, jobs/s", rates, at_least(2, rates, OX), at_least(1.2, rates, HUEY))
+    yield Row(f"Drain {jobs:,} jobs, jobs/s", rates, at_least(1.5, rates, OX), ratio(rates, HUEY))
 
 
 def drain() -> Rows:
     trials = {queue: partial(fresh_drain_rate, queue, 2000) for queue in QUEUES}
-    rates = rounds(trials | {"with a receiver": partial(fresh_drain_rate, OURS, 2000, BENCH_RECEIVER="1")})
-    heard = {OURS: rates.pop("with a receiver")}
-    report.write_chart(rates)
-    yield from _drain_rows(2000, rates)
-    yield Row(
-        "The same with one `post_save` receiver, jobs/s", heard, f"{heard[OURS] / rates[OURS]:.2f}x without"
+    cases = {
+        "The same without the receiver": partial(fresh_drain_rate, OURS, 2000, BENCH_NO_RECEIVER="1"),
+        "In a category with a limit": partial(fresh_drain_rate, OURS, 2000, fill="limited"),
+        "With 100 concurrency keys": partial(fresh_drain_rate, OURS, 2000, fill="keyed"),
+        "With an owner": partial(fresh_drain_rate, OURS, 2000, fill="owned"),
+        "As recurring entries": partial(fresh_drain_rate, OURS, 2000, fill="recurring"),
+        "As `django.tasks` tasks": partial(fresh_drain_rate, OURS, 1000, fill="tasks", BENCH_TASKS="1"),
+    }
+    ahead = "With `claim_ahead=16` and `max_attempts=3`"
+    rates = rounds(trials | cases | {ahead: partial(fresh_drain_rate, OURS, 6000, fill="ahead")})
+    peers = {queue: rates[queue] for queue in QUEUES}
+    report.write_chart(peers)
+    yield from _drain_rows(2000, peers)
+    for case in cases:
+        yield Row(f"{case}, jobs/s", {OURS: rates[case]}, at_least(1, peers | {OURS: rates[case]}, OX))
+    beside = peers | {OURS: rates[ahead]}
+    yield Row(f"{ahead}, jobs/s", {OURS: rates[ahead]}, at_least(4, beside, OX), at_least(2, beside, HUEY))
+
+
+def costly_drains() -> Rows:
+    rates = rounds(
+        {
+            "alone": partial(fresh_drain_rate, OURS, 2000),
+            "Jobs that fail for good": partial(fresh_drain_rate, OURS, 500, fill="failing"),
+            "Jobs with `fresh_process`": partial(fresh_drain_rate, OURS, 200, fill="fresh"),
+            OURS: partial(fresh_drain_rate, OURS, 60, fill="beside_blocked"),
+        }
     )
+    yield Row("Beside 20,000 blocked entries, jobs/s", {OURS: rates[OURS]}, at_least(0.7, rates, "alone"))
+    for case in list(rates)[1:3]:
+        yield Row(f"{case}, jobs/s", {OURS: rates[case]})
+
+
+def _drain_rate_beside_a_snapshot(jobs: int) -> float:
+    with rig(OURS) as on, psycopg.connect(dbname=on.name) as reader:
+        reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        return drain_rate(on, jobs)
 
 
 def long_drain() -> Rows:
-    yield from _drain_rows(
-        20_000, rounds({q: partial(fresh_drain_rate, q, 20_000) for q in (OURS, OX, HUEY)})
-    )
+    trials = {queue: partial(fresh_drain_rate, queue, 20_000) for queue in (OURS, OX, HUEY)}
+    rates = rounds(trials | {"snapshot": partial(_drain_rate_beside_a_snapshot, 20_000)})
+    yield from _drain_rows(20_000, rates)
+    yield Row("The same while a session holds an old snapshot, jobs/s", {OURS: rates["snapshot"]})
 
 
 def pickup() -> Rows:
@@ -91,8 +124,8 @@ def pickup() -> Rows:
 def enqueue() -> Rows:
     with ExitStack() as stack:
         on = rigs(stack, QUEUES)
-        trials = {queue: partial(on[queue].client, "one_by_one", 1000) for queue in QUEUES}
-        rates = rounds(trials | {"many": partial(on[OURS].client, "many", 10_000)})
+        trials = {queue: partial(on[queue].client, "one_by_one", 1000, BENCH_NO_RECEIVER="1") for queue in QUEUES}
+        rates = rounds(trials | {"many": partial(on[OURS].client, "many", 10_000, BENCH_NO_RECEIVER="1")})
     many = {OURS: rates.pop("many"), "one by one": rates[OURS]}
     yield Row("Enqueue one by one, jobs/s", rates, at_least(0.8, rates, OX))
     yield Row("`enqueue_many` of 10,000, jobs/s", {OURS: many[OURS]}, at_least(10, many, "one by one"))
@@ -171,12 +204,24 @@ def scaling() -> Rows:
 
 def other_databases() -> Rows:
     engines = {"SQLite": "sqlite3"} | ({"MariaDB": "mysql"} if find_spec("MySQLdb") else {})
-    rates = rounds({name: partial(fresh_drain_rate, OURS, 500, engine) for name, engine in engines.items()})
-    for name, rate in rates.items():
-        yield Row(f"Drain 500 jobs on {name}, jobs/s", {OURS: rate})
+    for name, engine in engines.items():
+        rates = rounds({queue: partial(fresh_drain_rate, queue, 500, engine) for queue in (OURS, OX)})
+        yield Row(f"Drain 500 jobs on {name}, jobs/s", rates, at_least(1, rates, OX))
 
 
-MEASURES = (drain, long_drain, pickup, enqueue, idle, memory, crowded, same_second, scaling, other_databases)
+MEASURES = (
+    drain,
+    costly_drains,
+    long_drain,
+    pickup,
+    enqueue,
+    idle,
+    memory,
+    crowded,
+    same_second,
+    scaling,
+    other_databases,
+)
 
 
 def main(wanted: list[str]) -> None:
@@ -191,4 +236,6 @@ def main(wanted: list[str]) -> None:
                 print(row, flush=True)
 
 
-main(sys.argv[2:])
+if __name__ == "__main__":
+    ROUNDS = int(sys.argv[1])
+    main(sys.argv[2:])

@@ -26,6 +26,10 @@ def verdict(target: str, met: bool) -> str:
     return f"{target}: {'met' if met else '**missed**'}"
 
 
+def ratio(figures: dict[str, float], other: str) -> str:
+    return f"{figures[OURS] / figures[other]:.2f}x {other}"
+
+
 def at_least(factor: float, figures: dict[str, float], other: str) -> str:
     ratio = figures[OURS] / figures[other]
     return verdict(f"{ratio:.2f}x {other}, at least {factor}", ratio >= factor)

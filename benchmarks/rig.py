@@ -47,6 +47,7 @@ class Rig:
             "BENCH_DATABASE": json.dumps(database),
             "BENCH_STAMPS": str(self._stamps),
         }
+        self.name = name
         self._running: list[subprocess.Popen[bytes]] = []
 
     def migrate(self) -> None:

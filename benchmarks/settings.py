@@ -14,6 +14,10 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", *QUEUES[QUEUE].apps, "benchmarks.app"]
 globals().update(QUEUES[QUEUE].settings(DATABASES["default"]["NAME"]))
 
+if "BENCH_TASKS" in os.environ:
+    TASKS = {"default": {"BACKEND": "django_jobqueue.tasks.JobQueueBackend"}}
+    TASKS_ON_OURS = True
+
 if "BENCH_SITE" in os.environ:
     INSTALLED_APPS += [f"django.contrib.{name}" for name in ("admin", "sessions", "messages")]
     INSTALLED_APPS += ["rest_framework", "django_filters"]

@@ -15,9 +15,20 @@ def noop(job: Job) -> None:
     stamp()
 
 
+@codeunit("fresh", fresh_process=True)
+def fresh(job: Job) -> None:
+    stamp()
+
+
+@codeunit("fail")
+def fail(job: Job) -> None:
+    stamp()
+    raise RuntimeError("As planned.")
+
+
 def alert(instance: JobQueueEntry, **kwargs: Any) -> None:
     if instance.is_final_failure() and instance.object_number > 50000:
-        raise AssertionError("No job of the benchmark fails.")
+        raise AssertionError("No object of the benchmark has such a number.")
 
 
 def count_statements(connection: Any, **kwargs: Any) -> None:
@@ -28,7 +39,7 @@ def count_statements(connection: Any, **kwargs: Any) -> None:
     connection.execute_wrappers[:] = [counted]
 
 
-if "BENCH_RECEIVER" in os.environ:
+if "BENCH_NO_RECEIVER" not in os.environ:
     post_save.connect(alert, JobQueueEntry)
 if "BENCH_COUNT_STATEMENTS" in os.environ:
     connection_created.connect(count_statements)

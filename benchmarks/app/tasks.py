@@ -15,7 +15,7 @@ def noop() -> None:
     stamp()
 
 
-if settings.QUEUE == OURS:
+if settings.QUEUE == OURS and not hasattr(settings, "TASKS_ON_OURS"):
     from django_jobqueue import enqueue
 
     submit = partial(enqueue, ("codeunit", "noop"))
