@@ -27,6 +27,7 @@ from .base import (
     Writes,
     varying_columns,
 )
+from .json_columns import JsonbEncoder
 
 _WAKE_CHANNEL = "django_jobqueue"
 _IDLE = 0
@@ -314,7 +315,8 @@ def _update_sql(model: type[models.Model], columns: frozenset[str]) -> str:
     """A row keeps its own value of a column that its JSON object does not name."""
     names = ", ".join(f'"{name}"' for name in sorted(columns))
     key_type = "uuid" if isinstance(model._meta.pk, models.UUIDField) else "bigint"
-    return f"""UPDATE {model._meta.db_table} e SET ({names}) = (SELECT {names} FROM jsonb_populate_record(e, change))
+    return f"""UPDATE {model._meta.db_table} e
+        SET ({names}) = (SELECT {names} FROM jsonb_populate_record(e, change))
         FROM jsonb_array_elements(%s::jsonb) change WHERE e.id = (change ->> 'id')::{key_type}"""
 
 
@@ -325,7 +327,8 @@ def _insert_sql(model: type[models.Model], columns: tuple[tuple[str, bool], ...]
     values = ", ".join(
         f'{PostgreSQL.epoch_sql} + "{name}"' if from_now else f'"{name}"' for name, from_now in columns
     )
-    return f"INSERT INTO {table} ({names}) SELECT {values} FROM jsonb_populate_recordset(NULL::{table}, %s::jsonb)"
+    rows = f"jsonb_populate_recordset(NULL::{table}, %s::jsonb)"
+    return f"INSERT INTO {table} ({names}) SELECT {values} FROM {rows}"
 
 
 class Subscription:

@@ -96,7 +96,7 @@ class Claiming:
         )
 
     def apply(self, freed_slots: Sequence[str] = ()) -> bool:
-        """Says whether it found an entry. `freed_slots` are those of runs that this transaction has closed."""
+        """Says whether it found an entry. `freed_slots` are of runs that this transaction has closed."""
         entries = self._entries.get()
         ahead = list(takewhile(may_claim_ahead, entries)) if len(entries) > 1 else []
         for entry in ahead or entries[:1]:
@@ -263,7 +263,7 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
 def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
     """The run that this worker claimed without hearing that its commit went through.
 
-    Runs up to `after_log_id` have been started, and must not be again. Any that it claimed ahead are released.
+    Runs up to `after_log_id` have been started, and must not be again. Any claimed ahead are released.
     """
     own = JobQueueLogEntry.objects.open().filter(host=claimant.host, holder=claimant.holder)
     unheard = own.filter(pk__gt=after_log_id).exclude(trigger=Trigger.RUN_ONCE).order_by("pk")

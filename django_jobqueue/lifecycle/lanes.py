@@ -107,7 +107,14 @@ def _entries_by_lane() -> str:
     return f"{ENTRIES} e {db.backend().force_index_sql('jobqueue_entry_lanes')}"
 
 
+def _is_null_sql() -> str:
+    # After IS NULL, MySQL drops the column from ORDER BY, and then sorts the whole lane.
+    return "<=> NULL" if db.backend().orders_by_whole_index() else "IS NULL"
+
+
 def _lane_order_sql(count: int = 1) -> str:
+    if db.backend().orders_by_whole_index():
+        return f"ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT {count}"
     # Where the category IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
     category = "e.category_id, " if db.backend().orders_by_fixed_columns else ""
     return f"ORDER BY {category}e.earliest_start, e.id LIMIT {count}"
@@ -172,7 +179,8 @@ def _due_lanes_sql(known: str) -> str:
             OR c.max_concurrency > (
                 SELECT COUNT(*) FROM {LOG} WHERE open_for IS NOT NULL AND category_code = c.code))
         UNION ALL
-        SELECT levels.priority, NULL, NULL, NULL, {head("IS NULL")} FROM levels WHERE levels.priority IS NOT NULL
+        SELECT levels.priority, NULL, NULL, NULL, {head(_is_null_sql())}
+        FROM levels WHERE levels.priority IS NOT NULL
     """
 
 
@@ -235,7 +243,7 @@ def first_entries_sql(
 
 @cache
 def _first_entries_sql(known: str, has_category: bool, goes_on: bool, count: int) -> str:
-    category = "e.category_id IS NULL"
+    category = f"e.category_id {_is_null_sql()}"
     if has_category:
         category = f"""e.category_id = %s AND NOT EXISTS (
             SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
@@ -283,7 +291,7 @@ def due_heads(by: datetime) -> list[Head]:
             {_lane_order_sql()})"""
 
     next_priority = f"SELECT {_highest_priority_sql('AND e.priority < %s')}"
-    without_category = f"SELECT NULL, {head('IS NULL')}"
+    without_category = f"SELECT NULL, {head(_is_null_sql())}"
     by_category = f"SELECT c.code, {head('= c.code')} FROM {CATEGORIES} c WHERE NOT c.on_hold ORDER BY c.code"
     heads: list[Head] = []
     with db.connection().cursor() as cursor:

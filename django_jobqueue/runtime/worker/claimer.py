@@ -78,7 +78,7 @@ class Claimer:
         return done.entries, done.runs
 
     def try_to_record(self, ended: Ended) -> list[JobQueueEntry | None] | None:
-        """While another job runs, whose supervision cannot wait for the database. `None` if it did not work."""
+        """While a job runs, whose supervision cannot wait for the database. `None` if it did not work."""
         try:
             if db.backend().is_locked():
                 return None
