@@ -304,7 +304,7 @@ class _JointSender(Sender):
         for model, rows in writes.updates.items():
             columns = frozenset().union(*rows.values())
             changes = [values | {"id": key} for key, values in rows.items()]
-            yield Statement(_update_sql(model, columns), [_as_json(changes)])
+            yield Statement(_update_sql(model, columns), [_as_json(changes), "{" + ",".join(map(str, rows)) + "}"])
         for model, new_rows in writes.inserts.items():
             kinds = tuple((name, type(value) is SecondsFromNow) for name, value in new_rows[0].items())
             yield Statement(_insert_sql(model, kinds), [_as_json(new_rows)])
@@ -312,12 +312,16 @@ class _JointSender(Sender):
 
 @lru_cache(maxsize=256)
 def _update_sql(model: type[models.Model], columns: frozenset[str]) -> str:
-    """A row keeps its own value of a column that its JSON object does not name."""
+    """A row keeps its own value of a column that its JSON object does not name.
+
+    The keys are also given as an array, or a plan that was made for an empty table would read all rows.
+    """
     names = ", ".join(f'"{name}"' for name in sorted(columns))
     key_type = "uuid" if isinstance(model._meta.pk, models.UUIDField) else "bigint"
     return f"""UPDATE {model._meta.db_table} e
         SET ({names}) = (SELECT {names} FROM jsonb_populate_record(e, change))
-        FROM jsonb_array_elements(%s::jsonb) change WHERE e.id = (change ->> 'id')::{key_type}"""
+        FROM jsonb_array_elements(%s::jsonb) change
+        WHERE e.id = ANY (%s::{key_type}[]) AND e.id = (change ->> 'id')::{key_type}"""
 
 
 @lru_cache(maxsize=16)
