@@ -43,12 +43,14 @@ def commit(
     def step() -> tuple[list[JobQueueEntry | None], Claiming | None, bool]:
         joint = batch.current(db.backend())
         assert joint
+        # django-cacheops has one in every transaction.
+        usual_callbacks = len(transactions.commit_callbacks(joint.backend.connection))
         recording = finish.Recording(joint, _outcomes(ended)) if ended else None
         claiming = None
         if position and not compare_lanes and _changes_nothing_for_others(ended, position):
             claiming = Claiming(joint, claimant, position, count=count)
         entries = recording.apply() if recording else []
-        if position is None or _has_work_after_commit(joint):
+        if position is None or _has_work_after_commit(joint, usual_callbacks):
             return entries, None, False
         freed = recording.freed_slots if recording else []
         # What a receiver does about an outcome may change what starts next.
@@ -77,9 +79,9 @@ def _changes_nothing_for_others(ended: Sequence[tuple[Run, Outcome]], position: 
     return not frees_slot and not any(outcome.cause or run.entry.concurrency_key for run, outcome in ended)
 
 
-def _has_work_after_commit(joint: batch.Batch) -> bool:
+def _has_work_after_commit(joint: batch.Batch, usual: int) -> bool:
     """The project's callbacks must not keep a claimed job waiting."""
-    callbacks = transactions.commit_callbacks(joint.backend.connection)
+    callbacks = transactions.commit_callbacks(joint.backend.connection)[usual:]
     return any(getattr(callback, "func", None) is not run_notes.discard for callback in callbacks)
 
 
