@@ -110,7 +110,9 @@ def recurring(count: int) -> None:
 
 
 def tasks(count: int) -> None:
-    _fill_with(count, lambda n: {"parameters": {"args": [], "kwargs": {}}}, ("task", "benchmarks.app.tasks.noop"))
+    _fill_with(
+        count, lambda n: {"parameters": {"args": [], "kwargs": {}}}, ("task", "benchmarks.app.tasks.noop")
+    )
 
 
 def failing(count: int) -> None:

@@ -124,7 +124,9 @@ def pickup() -> Rows:
 def enqueue() -> Rows:
     with ExitStack() as stack:
         on = rigs(stack, QUEUES)
-        trials = {queue: partial(on[queue].client, "one_by_one", 1000, BENCH_NO_RECEIVER="1") for queue in QUEUES}
+        trials = {
+            queue: partial(on[queue].client, "one_by_one", 1000, BENCH_NO_RECEIVER="1") for queue in QUEUES
+        }
         rates = rounds(trials | {"many": partial(on[OURS].client, "many", 10_000, BENCH_NO_RECEIVER="1")})
     many = {OURS: rates.pop("many"), "one by one": rates[OURS]}
     yield Row("Enqueue one by one, jobs/s", rates, at_least(0.8, rates, OX))

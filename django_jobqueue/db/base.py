@@ -168,9 +168,9 @@ class Backend:
     def give_way_to_writers(self) -> None:
         """Called before each of the queue's own transactions."""
 
-    def is_locked(self) -> bool:
-        """Whether another connection keeps all others from writing."""
-        return False
+    def write_transaction_or_busy(self) -> AbstractContextManager[None]:
+        """`write_transaction`, which waits for a lock on the whole database only as `lock_timeout` says."""
+        return self.write_transaction()
 
     def holds_write_lock(self) -> bool:
         """Whether this connection keeps all others from writing."""

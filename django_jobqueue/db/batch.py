@@ -48,7 +48,10 @@ class Batch:
         self._outer_wrappers = list(backend.connection.execute_wrappers)
         self._writes = Writes({}, {})
         self._selects: list[Select] = []
-        self._failure: BaseException | None = None
+        #: It dooms the transaction, although a receiver's query may have set it off.
+        self.failure: Exception | None = None
+        #: Whether an entry is written before its receivers are called. If not, a failure may be either's.
+        self.is_eager = True
 
     def select(self, sql: str, parameters: Sequence[object], *, pinned: bool = False) -> Select:
         """`pinned` is for a statement that needs what `Backend.fetch` does for its plan."""
@@ -69,22 +72,25 @@ class Batch:
 
     def send(self, *, then: str = "") -> None:
         """`then` is "query" before a query from outside, and "commit" at the end."""
-        if self._failure:
-            # A receiver's query may have set it off, and the receiver's failure is only logged.
-            raise DatabaseError(f"Earlier writes of the transaction failed: {self._failure!r}")
+        if self.failure:
+            raise self.failure
+        # Until the answers are in, so that no interruption can lose the writes unnoticed.
+        self.failure = DatabaseError("Sending the transaction's writes was interrupted.")
         writes, self._writes = self._writes, Writes({}, {})
         selects, self._selects = self._selects, []
         connection = self.backend.connection
-        wrappers, connection.execute_wrappers = connection.execute_wrappers, self._outer_wrappers
+        wrappers = connection.execute_wrappers
         try:
+            connection.execute_wrappers = self._outer_wrappers
             answers = self._sender.send(writes, [select.statement for select in selects], then)
-        except BaseException as error:
-            self._failure = error
+        except Exception as error:
+            self.failure = error
             raise
         finally:
             connection.execute_wrappers = wrappers
         for select, answer in zip(selects, answers, strict=True):
             select.answer = answer
+        self.failure = None
 
     @contextmanager
     def collecting(self) -> Iterator[Batch]:

@@ -304,7 +304,9 @@ class _JointSender(Sender):
         for model, rows in writes.updates.items():
             columns = frozenset().union(*rows.values())
             changes = [values | {"id": key} for key, values in rows.items()]
-            yield Statement(_update_sql(model, columns), [_as_json(changes), "{" + ",".join(map(str, rows)) + "}"])
+            yield Statement(
+                _update_sql(model, columns), [_as_json(changes), "{" + ",".join(map(str, rows)) + "}"]
+            )
         for model, new_rows in writes.inserts.items():
             kinds = tuple((name, type(value) is SecondsFromNow) for name, value in new_rows[0].items())
             yield Statement(_insert_sql(model, kinds), [_as_json(new_rows)])

@@ -93,7 +93,7 @@ class SQLite(Backend):
                 self._begin_immediate(stack)
             yield
 
-    def _begin_immediate(self, stack: ExitStack) -> None:
+    def _begin_immediate(self, stack: ExitStack, *, wait: bool = True) -> None:
         connection = self.connection
         connection.ensure_connection()
         usual_mode = connection.transaction_mode
@@ -103,7 +103,7 @@ class SQLite(Backend):
                 try:
                     return stack.enter_context(transaction.atomic(connection.alias))
                 except OperationalError as error:
-                    if not is_busy(error):
+                    if not (wait and is_busy(error)):
                         raise
                     time.sleep(0.01)
         finally:
@@ -126,14 +126,11 @@ class SQLite(Backend):
         if (pause := PAUSE_SECONDS - time.time() % 1) > 0:
             time.sleep(pause)
 
-    def is_locked(self) -> bool:
-        with self.lock_timeout(), self.connection.cursor() as cursor:
-            try:
-                cursor.execute("BEGIN IMMEDIATE")
-            except OperationalError as error:
-                return is_busy(error)
-            cursor.execute("ROLLBACK")
-        return False
+    @contextmanager
+    def write_transaction_or_busy(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            self._begin_immediate(stack, wait=False)
+            yield
 
     def holds_write_lock(self) -> bool:
         connection = self.connection

@@ -84,6 +84,17 @@ def commit(step: Callable[[], Result], *, try_again: Callable[[Exception], bool]
                 backend.connection.close()
 
 
+def commit_at_once(step: Callable[[], Result]) -> Result:
+    """Like `commit`, outside any transaction, but it neither waits for SQLite's lock nor tries again."""
+    backend = db.backend()
+    with (
+        backend.lock_timeout(),
+        backend.write_transaction_or_busy(),
+        batch.Batch(backend, idle_limit=idle_limit_seconds()).collecting(),
+    ):
+        return step()
+
+
 def retry_while_unavailable(work: Callable[[], Result], what: str) -> Result:
     pause = 0.01
     while True:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from enum import Enum
 from itertools import takewhile
@@ -98,8 +99,10 @@ class Claiming:
     def apply(self, freed_slots: Sequence[str] = ()) -> bool:
         """Says whether it found an entry. `freed_slots` are of runs that this transaction has closed."""
         entries = self._entries.get()
-        ahead = list(takewhile(may_claim_ahead, entries)) if len(entries) > 1 else []
-        for entry in ahead or entries[:1]:
+        ahead = (
+            takewhile(self._comes_along, entries[1:]) if entries[1:] and may_claim_ahead(entries[0]) else ()
+        )
+        for entry in [*entries[:1], *ahead]:
             if self.has_put_aside or (self._started and self._batch.was_interrupted and _has_changed(entry)):
                 break
             after = tracking.stored(entry)["earliest_start"], entry.pk
@@ -115,6 +118,20 @@ class Claiming:
         """Once the batch has been sent."""
         log_ids = {UUID(str(key)): log_id for key, log_id in self._log_ids.rows} if self._log_ids else {}
         return [Run(entry, RunInfo.of(log | {"id": log_ids[entry.pk]})) for entry, log in self._started]
+
+    def _comes_along(self, entry: JobQueueEntry) -> bool:
+        """Not if it would be put aside: the receivers of a refusal would keep the claimed runs waiting."""
+        now = clock.now()
+        until = self.position.until
+        schedule = planning.usable_schedule(entry)
+        if schedule is None or tracking.unreadable(entry) or entry.job_timeout is None:
+            return False
+        if not may_claim_ahead(entry) or (until and (clock.aware(entry.earliest_start) or now) > until):
+            return False
+        # `_check` reports it, when the entry is the first.
+        with suppress(ArithmeticError, ValueError):
+            return _is_open(entry, schedule, now) and not missed_runs.is_too_late(entry, schedule, now)
+        return False
 
     def _start(self, entry: JobQueueEntry, now: datetime, freed_slots: Sequence[str]) -> None:
         missed = _check(entry, self._claimant, now)

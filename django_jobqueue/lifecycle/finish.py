@@ -95,7 +95,7 @@ def record(entry_id: UUID, log_id: int, outcome: Outcome) -> JobQueueEntry | Non
 class Recording:
     """Outcomes to record. Making one asks the batch for their rows, each entry before its run."""
 
-    def __init__(self, joint: batch.Batch, ended: Sequence[Ended]) -> None:
+    def __init__(self, joint: batch.Batch, ended: Sequence[Ended], *, wait: bool = True) -> None:
         self._batch = joint
         self._ended = ended
         #: The slots in their categories that the runs had.
@@ -103,6 +103,8 @@ class Recording:
         backend = joint.backend
         places, keys = status.keys_sql(backend, [each.entry_id for each in ended])
         among = f"e WHERE e.id IN ({places}) ORDER BY e.id {backend.lock_sql}"
+        if backend.lock_sql and not wait:
+            among += " NOWAIT"
         self._entries = status.LockedEntries(joint, f"FROM {JobQueueEntry._meta.db_table} {among}", keys)
         self._runs = joint.select(
             f"SELECT {_RUN_COLUMNS.sql(backend.connection)} FROM {JobQueueLogEntry._meta.db_table} {among}",

@@ -20,7 +20,7 @@ from django.dispatch import Signal
 
 from .. import db
 from ..conf import setting
-from ..db import transactions
+from ..db import batch, transactions
 from ..models import JobQueueEntry, JobQueueLogEntry, tracking
 from ..signals import job_failed_finally
 from .receiver_timeout import ReceiverTimeout, limited
@@ -182,6 +182,8 @@ def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
+        if (joint := batch.current(db.backend())) and error is joint.failure:
+            raise
         may_pass = transactions.is_full(error) or (isinstance(error, OperationalError) and policy.may_retry)
         if is_own(receiver) and may_pass:
             # A deadlock, a lock timeout or a full disk must not cost the alert.

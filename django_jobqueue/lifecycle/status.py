@@ -104,6 +104,8 @@ def store(entry: JobQueueEntry) -> None:
         return
     with batch.joined(db.backend()) as writes:
         writes.update(JobQueueEntry, entry.pk, changes)
+        if writes.is_eager:
+            writes.send()
     tracking.mark_written(entry, changes)
     if "status" in changes:
         receivers.send(entry, changed=frozenset(changes))

@@ -6,10 +6,12 @@ the usual case takes two round trips: one that locks and reads, and one that wri
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import clock, db
+from ..conf import setting
 from ..db import batch, run_notes, transactions
 from ..models.entry import JobQueueEntry
 from . import finish, lanes, receivers
@@ -43,6 +45,7 @@ def commit(
     def step() -> tuple[list[JobQueueEntry | None], Claiming | None, bool]:
         joint = batch.current(db.backend())
         assert joint
+        joint.is_eager = False
         # django-cacheops has one in every transaction.
         usual_callbacks = len(transactions.commit_callbacks(joint.backend.connection))
         recording = finish.Recording(joint, _outcomes(ended)) if ended else None
@@ -67,6 +70,19 @@ def commit(
     if claiming is None:
         return Turnover(entries, [])
     return Turnover(entries, claiming.runs(), claiming.position, claiming.has_put_aside, has_read_lanes)
+
+
+def record_at_once(ended: Sequence[tuple[Run, Outcome]]) -> list[JobQueueEntry | None]:
+    """While a job runs, whose lease must be renewed: it raises rather than wait for a lock."""
+
+    def step() -> list[JobQueueEntry | None]:
+        with batch.joined(db.backend()) as joint:
+            joint.is_eager = False
+            return finish.Recording(joint, _outcomes(ended), wait=False).apply()
+
+    ends_by = time.monotonic() + setting("LEASE_SECONDS") / 3
+    with receivers.applying(receivers.ReceiverPolicy(may_retry=True, ends_by=ends_by)):
+        return transactions.commit_at_once(step)
 
 
 def _outcomes(ended: Sequence[tuple[Run, Outcome]]) -> list[finish.Ended]:

@@ -16,7 +16,16 @@ from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.runtime.worker import claimer as claimer_module
 from tests.support import evidence
-from tests.support.faults import SHORT_LEASE, line_of, order, started, state, wait_until_drained
+from tests.support.faults import (
+    LEASE,
+    SHORT_LEASE,
+    line_of,
+    order,
+    outlast,
+    started,
+    state,
+    wait_until_drained,
+)
 from tests.support.staging import claim, claimer
 from tests.support.testapp.objects.faults import misbehave, write_once
 from tests.support.waiting import wait_for, wait_for_status
@@ -137,6 +146,17 @@ def test_a_slow_job_holds_up_neither_the_outcomes_before_it_nor_the_runs_behind_
     evidence.open_gate()
     wait_until_drained()
     assert [state(entry) for entry in (slow, *behind)] == [("finished", 0, [""])] * 11
+
+
+@pytest.mark.only_on("postgresql", "mysql")
+def test_a_lock_on_an_entry_that_waits_costs_no_run_its_lease(runner):
+    before, slow, behind = behind_quick_ones("lock_the_next")
+    runner("--workers", 1, env=QUIET, jobqueue=SHORT_LEASE)
+    started(slow)
+    outlast(LEASE * 2)
+    evidence.open_gate()
+    wait_until_drained()
+    assert [state(entry) for entry in (*before, slow, *behind)] == [("finished", 0, [""])] * 31
 
 
 def test_a_crash_costs_the_runs_behind_it_nothing(burst):

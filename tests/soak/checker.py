@@ -143,7 +143,11 @@ class Checker:
         for field_name in ("category", "company"):
             groups = _grouped(self.runs, lambda run, name=field_name: getattr(self.plans[run.job], name))
             for group, runs in groups.items():
-                if group and (crowd := _first_crowd(runs, CATEGORY_LIMITS.get(group, 1))):
+                if (
+                    group
+                    and group != "AHEAD"
+                    and (crowd := _first_crowd(runs, CATEGORY_LIMITS.get(group, 1)))
+                ):
                     yield f"{field_name} {group} ran {', '.join(run.job for run in crowd)} at once"
 
     def _endings(self):

@@ -39,6 +39,7 @@ class Soak:
         call_command("migrate", run_syncdb=True, verbosity=0)
         for code, limit in workload.CATEGORY_LIMITS.items():
             JobQueueCategory.objects.create(code=code, max_concurrency=limit)
+        JobQueueCategory.objects.create(code="AHEAD", claim_ahead=16)
         User.objects.create(pk=workload.OWNER, username="owner")
         connection.close()
         self._feeder.start()

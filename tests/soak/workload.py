@@ -74,7 +74,7 @@ def _short(number, chance):
     most = chance.choice([1, 2, 3, 5])
     return Plan(
         **common,
-        category=chance.choices([None, "SERIAL", "PAIR"], [85, 5, 10]).pop(),
+        category=chance.choices([None, "AHEAD", "SERIAL", "PAIR"], [45, 40, 5, 10]).pop(),
         max_attempts=most,
         failures={"plain": 0, "flaky": most - 1, "doomed": most}.get(kind, 1),
         failure=kind if kind in ("crash", "hang") else "raise",

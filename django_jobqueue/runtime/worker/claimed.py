@@ -13,7 +13,8 @@ from .claimer import Ended
 #: After this long, runs that still wait are released and those that have ended are recorded. With the
 #: time that this takes, it is done within 100 ms.
 HOLD_SECONDS = 0.08
-_MOST = 100
+_RETRY_SECONDS = 0.5
+_MOST = 128
 
 
 class ClaimedRuns:
@@ -21,6 +22,7 @@ class ClaimedRuns:
         self.waiting = deque(runs)
         #: With the seconds that each took.
         self.ended: list[tuple[Run, Outcome, float]] = []
+        self._is_overdue = False
         self._is_several = len(runs) > 1
         self._settle_at = time.monotonic() + HOLD_SECONDS
 
@@ -28,6 +30,15 @@ class ClaimedRuns:
     def settle_at(self) -> float:
         """When the others must be dealt with, although a job is still running."""
         return self._settle_at if self.waiting or self.ended else NEVER
+
+    def try_again_later(self) -> None:
+        """Nothing that waits is started after this."""
+        self._is_overdue = True
+        self._settle_at = time.monotonic() + _RETRY_SECONDS
+
+    @property
+    def may_go_on(self) -> bool:
+        return bool(self.waiting) and not self._is_overdue and time.monotonic() < self._settle_at
 
     def note_end(self, run: Run, outcome: Outcome, started_at: datetime, seconds: float) -> None:
         if self._is_several:
@@ -44,4 +55,6 @@ class ClaimedRuns:
         if not may_claim_ahead(self.ended[-1][0].entry):
             return 1
         each = sum(seconds for _run, _outcome, seconds in self.ended) / len(self.ended)
-        return max(min(int(HOLD_SECONDS / 2 / each), _MOST), 1)
+        fitting = max(min(int(HOLD_SECONDS / 2 / each), _MOST), 1)
+        # A power of two, because each count is another prepared statement.
+        return 1 << (fitting.bit_length() - 1)

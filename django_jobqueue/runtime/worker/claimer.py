@@ -72,7 +72,7 @@ class Claimer:
             position = self._position if goes_on else None
             done = self._turn_over(ended, position, count=claim_up_to, compare_lanes=is_due)
         if done is None:
-            return [record(run, outcome) for run, outcome in ended], []
+            return _record_each(ended), []
         for (run, outcome), entry in zip(ended, done.entries, strict=True):
             _log_failure(run, outcome, entry)
         return done.entries, done.runs
@@ -80,12 +80,16 @@ class Claimer:
     def try_to_record(self, ended: Ended) -> list[JobQueueEntry | None] | None:
         """While a job runs, whose supervision cannot wait for the database. `None` if it did not work."""
         try:
-            if db.backend().is_locked():
+            return turnover.record_at_once(ended)
+        except Exception as error:
+            if transactions.is_busy(error):
                 return None
-        except Error:
-            return None
-        done = self._turn_over(ended, None)
-        return done.entries if done else None
+            self._note_fallback(error)
+        # They are recorded when the job has ended, and must not be taken for lost until then.
+        with suppress(Error), db.backend().lock_timeout():
+            for run, _outcome in ended:
+                lease.extend(run.info.log_id, {})
+        return None
 
     def _claim_anywhere(self) -> Run | NoRun:
         if self.in_doubt:
@@ -132,12 +136,7 @@ class Claimer:
             done = turnover.commit(self.claimant, ended, position, count=count, compare_lanes=compare_lanes)
         except Exception as error:
             self.in_doubt |= position is not None
-            self.fallbacks += 1
-            # Ever more rarely: a lasting cause would otherwise add a line to every run.
-            level = logging.WARNING if self.fallbacks.bit_count() == 1 else logging.DEBUG
-            message = "A worker records and claims step by step, after an error (%d so far): %r"
-            logger.log(level, message, self.fallbacks, error)
-            transactions.disconnect()
+            self._note_fallback(error)
             return None
         if done.has_read_lanes:
             self._lanes_read_at = began
@@ -145,6 +144,28 @@ class Claimer:
             self._position = done.position
             self._last_log_id = max(run.info.log_id for run in done.runs)
         return done
+
+    def _note_fallback(self, error: Exception) -> None:
+        self.fallbacks += 1
+        # Ever more rarely: a lasting cause would otherwise add a line to every run.
+        level = logging.WARNING if self.fallbacks.bit_count() == 1 else logging.DEBUG
+        message = "A worker records and claims step by step, after an error (%d so far): %r"
+        logger.log(level, message, self.fallbacks, error)
+        transactions.disconnect()
+
+
+def _record_each(ended: Ended) -> list[JobQueueEntry | None]:
+    """One that cannot be written must not cost the others theirs."""
+    entries = []
+    errors = []
+    for run, outcome in ended:
+        try:
+            entries.append(record(run, outcome))
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return entries
 
 
 def record(run: Run, outcome: Outcome) -> JobQueueEntry | None:

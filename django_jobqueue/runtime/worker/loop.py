@@ -117,8 +117,8 @@ class Worker:
 
     def _run_jobs(self, runs: list[Run]) -> None:
         """Run these jobs, and those that are claimed together with the outcomes of the last."""
-        while runs:
-            claimed = ClaimedRuns(runs)
+        claimed = ClaimedRuns(runs)
+        while claimed.waiting:
             try:
                 goes_on = self._run_in_turn(claimed)
             except Exception:
@@ -127,7 +127,8 @@ class Worker:
                 raise
             count = claimed.next_count() if goes_on and not claimed.waiting else 0
             entries, runs = self.claimer.record_all(claimed.outcomes(), claim_up_to=count)
-            self._announce(claimed, entries)
+            recorded, claimed = claimed, ClaimedRuns(runs)
+            self._announce(recorded, entries)
 
     def _run_in_turn(self, claimed: ClaimedRuns) -> bool:
         """Says whether the job process can take more."""
@@ -139,14 +140,16 @@ class Worker:
             claimed.note_end(run, outcome, started_at, time.monotonic() - started)
             goes_on = self.may_start() and self._job is not None and self._job.is_usable()
             is_sound = goes_on and outcome.cause in REPORTED_BY_THE_JOB
-            if not (is_sound and claimed.waiting and time.monotonic() < claimed.settle_at):
+            if not (is_sound and claimed.may_go_on):
                 return goes_on
 
     def _supervise(self, run: Run, claimed: ClaimedRuns) -> Outcome:
         def on_tick(changed: bool) -> None:
-            is_due = time.monotonic() >= claimed.settle_at
-            if is_due and (entries := self.claimer.try_to_record(claimed.outcomes())) is not None:
-                self._announce(claimed, entries)
+            if time.monotonic() >= claimed.settle_at:
+                if (entries := self.claimer.try_to_record(claimed.outcomes())) is None:
+                    claimed.try_again_later()
+                else:
+                    self._announce(claimed, entries)
             self.on_tick(changed)
 
         try:

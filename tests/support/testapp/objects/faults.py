@@ -320,6 +320,13 @@ def hold_a_transaction(job, gate="gate"):
 
 
 @trick
+def lock_the_next(job):
+    with transaction.atomic():
+        list(JobQueueEntry.objects.select_for_update().filter(pk__gt=job.entry.pk))
+        wait_at("gate")
+
+
+@trick
 def close_the_connection(job):
     Note.objects.create(text="before closing")
     connection.close()
