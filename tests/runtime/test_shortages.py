@@ -28,7 +28,7 @@ from tests.support.faults import (
     state,
     wait_for_runners,
 )
-from tests.support.servers import free_port
+from tests.support.servers import free_port, program
 from tests.support.shortages import Hog, limit_processes, without_root
 from tests.support.staging import claim, claimer
 from tests.support.testapp.objects.faults import guarded, wait_at, write_once
@@ -72,6 +72,18 @@ def test_at_the_process_limit_jobs_wait_and_health_says_why(runner, cluster_dies
     assert_each_ran_once(entries)
     assert cluster_dies or worker.num_fds() <= descriptors + 2
     assert "Traceback" not in command.output
+
+
+def test_a_runner_that_starts_at_the_process_limit_waits(runner):
+    entry = order("nothing")
+    prefix = [*without_root(), program("prlimit"), "--nproc=1:"]
+    # numpy, if it is imported, would start threads.
+    env = {"PGUSER": os.environ.get("PGUSER", getpass.getuser()), "OPENBLAS_NUM_THREADS": "1"}
+    command = runner("--workers", 1, prefix=prefix, env=env)
+    assert "temporarily unavailable" in wait_for(lambda: findings().get("cannot_start"))
+    limit_processes(command.processes(), False)
+    assert_each_ran_once([entry])
+    assert (command.stop(), "Traceback" in command.output) == (0, False)
 
 
 def test_a_worker_without_descriptors_keeps_none_and_works_again(runner):

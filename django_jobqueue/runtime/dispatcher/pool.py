@@ -46,12 +46,15 @@ def _pipe(far: ExitStack, own: ExitStack) -> tuple[int, int]:
 class ClusterHandle:
     """One django-q2 cluster, from its start until none of its processes is left."""
 
-    def __init__(self, pipes: Callable[..., members.ClusterPipes]) -> None:
-        """`pipes` is called with the two pipes that are made here, and adds the rest."""
-        self.started_at = time.monotonic()
-        self.retired_at = 0.0
+    def __init__(self) -> None:
+        """It counts as retired until it has started."""
+        self.started_at = self.retired_at = time.monotonic()
+        self.sentinel = 0
         self.answered = False
         self.members: list[psutil.Process] = []
+
+    def start(self, pipes: Callable[..., members.ClusterPipes]) -> None:
+        """`pipes` is called with the two pipes that are made here, and adds the rest."""
         with ExitStack() as own, ExitStack() as far:
             far_tickets, self._tickets = _pipe(far, own)
             far_exit_pipe, self._exit_pipe = _pipe(far, own)
@@ -61,6 +64,7 @@ class ClusterHandle:
                 lambda: members.run(pipes(tickets=far_tickets, cluster_exit_pipe=far_exit_pipe))
             )
             own.pop_all()
+        self.retired_at = 0.0
 
     def add_member(self, pid: int) -> None:
         with suppress(psutil.NoSuchProcess):
@@ -126,7 +130,7 @@ class OwnPool:
         self._retired: list[ClusterHandle] = []
         self._stopping = False
         self._inspected_at = 0.0
-        self._cluster = self._start()
+        self._start()
 
     def has_room(self) -> bool:
         is_asked = self._ticket_sent_at is not None or self._claiming is not None
@@ -170,18 +174,22 @@ class OwnPool:
             forks.close(descriptor)
         self._memory.close()
 
-    def _start(self) -> ClusterHandle:
-        return ClusterHandle(
-            partial(
-                members.ClusterPipes,
-                events=self._far_events,
-                dispatcher_exit_pipe=self._far_exit_pipe,
-                memory=self._memory,
-                claimant=self._claimant,
-                size=self._size,
-                prints_runs=self._print_line is not None,
-            )
+    def _start(self) -> None:
+        self._replace_after = time.monotonic() + _SHORTAGE_PACE_SECONDS
+        self._cluster = ClusterHandle()
+        pipes = partial(
+            members.ClusterPipes,
+            events=self._far_events,
+            dispatcher_exit_pipe=self._far_exit_pipe,
+            memory=self._memory,
+            claimant=self._claimant,
+            size=self._size,
+            prints_runs=self._print_line is not None,
         )
+        try:
+            self._cluster.start(pipes)
+        except OSError as error:
+            members.report_no_cluster(error)
 
     def _retire(self) -> None:
         if not self._cluster.retired_at:
@@ -203,14 +211,7 @@ class OwnPool:
         logger.error("Replacing the django-q2 cluster: %s.", reason)
         self._retire()
         if not is_shortage:
-            self._start_again()
-
-    def _start_again(self) -> None:
-        self._replace_after = time.monotonic() + _SHORTAGE_PACE_SECONDS
-        try:
-            self._cluster = self._start()
-        except OSError as error:
-            members.report_no_cluster(error)
+            self._start()
 
     def _read_events(self) -> bool:
         news = False
@@ -270,7 +271,7 @@ class OwnPool:
         if self._cluster.retired_at:
             self.empty_turns += 1
             if now >= self._replace_after and not self._stopping:
-                self._start_again()
+                self._start()
         elif forks.has_ended(self._cluster.sentinel):
             self._replace("its sentinel died")
         elif self._ticket_sent_at and now - self._ticket_sent_at > patience:
