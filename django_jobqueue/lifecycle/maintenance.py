@@ -123,7 +123,10 @@ def recover_runs(log_ids: Iterable[int], lapsed_by: float | None = None) -> None
 def shorten_leases(seconds: float) -> None:
     """After the database's clock was set back, the run of a dead worker would wait for it to catch up."""
     latest = db.DatabaseClock() + float(seconds)
-    JobQueueLogEntry.objects.open().filter(lease_until__gt=latest).update(lease_until=latest)
+    too_long = JobQueueLogEntry.objects.open().filter(lease_until__gt=latest)
+    # By key: on MySQL an update of the range would lock every open run, and deadlock with its worker.
+    for log_id in list(too_long.values_list("pk", flat=True)):
+        db.rows(JobQueueLogEntry).filter(pk=log_id, lease_until__gt=latest).update(lease_until=latest)
 
 
 def plan_again_after_wrong_clock(*, only_recurring: bool) -> None:
