@@ -62,11 +62,12 @@ ROUTE_OPTIONS = {
 }
 
 _YEAR = 365 * 86400
+LONGEST_LEASE = 86400
 
 OPTIONS: dict[str, Option] = {
     "WORKERS": _number(min(max(os.cpu_count() or 2, 2), 8), 0, 256, whole=True),
     "POLL_SECONDS": _number(1, 0.01, 3600),
-    "LEASE_SECONDS": _number(60, 3, 86400),
+    "LEASE_SECONDS": _number(60, 3, LONGEST_LEASE),
     "SHUTDOWN_GRACE_SECONDS": _number(25, 0, _YEAR),
     "RECEIVER_TIMEOUT_SECONDS": _or_none(
         Option(

@@ -123,8 +123,8 @@ class Claiming:
         """Not if it would be put aside: the receivers of a refusal would keep the claimed runs waiting."""
         now = clock.now()
         until = self.position.until
-        schedule = planning.usable_schedule(entry)
-        if schedule is None or tracking.unreadable(entry) or entry.job_timeout is None:
+        schedule = _schedule_if_sound(entry)
+        if schedule is None:
             return False
         if not may_claim_ahead(entry) or (until and (clock.aware(entry.earliest_start) or now) > until):
             return False
@@ -173,8 +173,8 @@ def _has_changed(entry: JobQueueEntry) -> bool:
 
 def _check(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> int | None:
     """How many missed occurrences the due entry's run stands in for; `None` if it was put aside instead."""
-    schedule = planning.usable_schedule(entry)
-    if schedule is None or tracking.unreadable(entry) or entry.job_timeout is None:
+    schedule = _schedule_if_sound(entry)
+    if schedule is None:
         refuse(entry, claimant, _damage(entry))
         return None
     try:
@@ -191,6 +191,12 @@ def _check(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> int
     else:
         status.store(entry)
     return None
+
+
+def _schedule_if_sound(entry: JobQueueEntry) -> Schedule | None:
+    """`None` if the row is damaged, in a way that `_damage` names."""
+    schedule = planning.usable_schedule(entry)
+    return None if tracking.unreadable(entry) or entry.job_timeout is None else schedule
 
 
 def _is_open(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> bool:

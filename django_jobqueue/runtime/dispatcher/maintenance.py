@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from ... import db, notifications, trouble
-from ...conf import setting
+from ...conf import LONGEST_LEASE, setting
 from ...db import transactions
 from ...lifecycle import maintenance
 from ...monitoring import retention
@@ -18,8 +18,6 @@ logger = logging.getLogger("django_jobqueue")
 #: A task that hangs is killed after this long plus a receiver's time limit, and tried again.
 LONGEST_SECONDS = 600
 _LONGEST_PAUSE = 30.0
-#: No runner's `LEASE_SECONDS` can be more.
-_LONGEST_LEASE = 86400
 
 
 def alert_and_refuse() -> None:
@@ -35,7 +33,7 @@ def plan_again() -> None:
 
 def repair_and_prune() -> None:
     maintenance.recover_entries_without_a_run()
-    maintenance.shorten_leases(_LONGEST_LEASE)
+    maintenance.shorten_leases(LONGEST_LEASE)
     maintenance.plan_again_after_wrong_clock(only_recurring=False)
     retention.prune()
 
