@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from django.db import Error, models
 
+from . import stalls
 from .base import READ_COMMITTED, Backend, Item, Row
 
 if TYPE_CHECKING:
@@ -61,6 +62,9 @@ class MySQL(Backend):
         sql = "SHOW SESSION VARIABLES WHERE Variable_name IN ('transaction_isolation', 'tx_isolation')"
         return (str(level).lower() if level else self._default_isolation(sql)) != READ_COMMITTED
 
+    def dead_server_options(self) -> dict[str, int]:
+        return {"connect_timeout": stalls.connect_seconds()}
+
     def limit_silence(self, seconds: float | None) -> None:
         super().limit_silence(seconds)
         options = self.connection.settings_dict["OPTIONS"]
@@ -68,20 +72,21 @@ class MySQL(Backend):
         while _added_options:
             options.pop(_added_options.pop(), None)
         if seconds is not None and math.isfinite(seconds):
-            # The client has no keepalives to tune, and no signal interrupts it.
+            # The client has no keepalives to tune. These also cover what `stalls` cannot watch.
             wait = math.ceil(seconds)
-            limits = {"connect_timeout": 10, "read_timeout": wait, "write_timeout": wait}
+            limits = self.dead_server_options() | {"read_timeout": wait, "write_timeout": wait}
             _added_options.update(limits.keys() - options.keys())
             options.update(limits | options)
         if options != before:
             self.connection.close()
 
     def watch_for_stalls(self) -> None:
-        """End the session that this connection replaces, if the server still has it: it may hold locks."""
+        """It also ends the session that this one replaces, if the server still has it: it may hold locks."""
         if not _added_options:
             return
         token = vars(self.connection).setdefault("_jobqueue_token", uuid4().hex)
         name = f"jobqueue {token} {os.getpid()}"
+        limit = self.connection.settings_dict["OPTIONS"].get("read_timeout") or math.inf
         with suppress(self.connection.Database.Error), self.connection.connection.cursor() as cursor:
             cursor.execute("SELECT IS_USED_LOCK(%s), GET_LOCK(%s, 0)", [name, name])
             abandoned, is_locked = cursor.fetchone()
@@ -90,6 +95,11 @@ class MySQL(Backend):
                 with suppress(self.connection.Database.Error):
                     cursor.execute("KILL %s", [abandoned])
                 cursor.execute("SELECT GET_LOCK(%s, 2)", [name])
+        stalls.watch_mysql(self.connection.connection, limit, name, self._connect_briefly)
+
+    def _connect_briefly(self) -> Any:
+        limits = dict.fromkeys(("connect_timeout", "read_timeout", "write_timeout"), stalls.connect_seconds())
+        return self.connection.Database.connect(**self.connection.get_connection_params() | limits)
 
     def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
         if self.connection.mysql_is_mariadb:

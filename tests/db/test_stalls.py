@@ -36,8 +36,9 @@ def proxy(server):
         yield proxy
 
 
-def behind(proxy):
-    return {"jobqueue": SHORT_LEASE, "overrides": {"DATABASES": {"default": proxy.database()}}}
+def behind(proxy, lease=LEASE, **database):
+    overrides = {"DATABASES": {"default": proxy.database() | database}}
+    return {"jobqueue": {"LEASE_SECONDS": lease}, "overrides": overrides}
 
 
 def execute(*statements):
@@ -61,13 +62,31 @@ def test_work_resumes_within_three_leases_of_a_stall(proxy, runner, make_user):
     assert "Traceback" not in command.output
 
 
-@pytest.mark.only_on("postgresql")
+@pytest.mark.only_on("mysql")
+@pytest.mark.parametrize("moment", ["greeting", "first statement"])
+def test_work_resumes_within_three_leases_of_a_stall_in_the_middle_of_a_connect(proxy, runner, moment):
+    entry = order("nothing")
+    if moment == "greeting":
+        proxy.stall_in_connect()
+    else:
+        # Django sends this before it announces the connection.
+        proxy.stall_after(b"TimeZone" if connection.vendor == "postgresql" else b"ISOLATION LEVEL")
+    runner("--workers", 1, **behind(proxy, lease=3, TIME_ZONE="Asia/Tokyo"))
+    assert proxy.has_stalled.wait(60)
+    stalled_at = time.time()
+    assert started(entry)["at"] - stalled_at < 3 * 3
+    assert state(wait_for_status(entry, "finished")) == ("finished", 0, [""])
+
+
+@on_servers
 def test_a_running_job_survives_a_stall(proxy, runner):
+    # The worker has a third of it to spare, which must be enough on a busy machine.
+    lease = 8
     entry = order("wait")
-    runner(**behind(proxy))
+    runner(**behind(proxy, lease))
     started(entry)
     proxy.stall()
-    outlast(LEASE * 1.5)
+    outlast(lease)
     evidence.open_gate()
     assert state(wait_for_status(entry, "finished")) == ("finished", 0, [""])
 
@@ -87,11 +106,15 @@ def test_a_session_that_stalled_in_a_transaction_does_not_keep_its_locks(proxy, 
 
 @on_servers
 def test_a_stall_in_the_look_up_of_the_owner_costs_no_attempt(proxy, runner, make_user):
+    # Its connection does not stall, so it takes the run for lost as soon as the lease ends.
+    other = runner("--workers", 1, "--category", "OTHER", jobqueue=SHORT_LEASE)
+    wait_for(lambda: "No such category" in other.output, 60)
     proxy.stall_after(b"auth_user")
     entry = order("nothing", user=make_user("bob"))
     runner("--workers", 1, **behind(proxy))
     assert proxy.has_stalled.wait(60)
-    assert state(wait_for_status(entry, "finished"))[0] == "finished"
+    wait_for(lambda: state(entry)[0] in ("finished", "error"))
+    assert state(entry) == ("finished", 0, [""])
     assert len(evidence.notes("started", entry)) == 1
 
 

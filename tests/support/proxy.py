@@ -15,7 +15,8 @@ class Proxy:
         self._sockets = []
         self._generation = 0
         self._trigger = None
-        #: Set once `stall_after` has seen its bytes.
+        self._stalls_next_connect = False
+        #: Set once `stall_after` or `stall_in_connect` has taken effect.
         self.has_stalled = threading.Event()
 
     def __enter__(self):
@@ -39,6 +40,10 @@ class Proxy:
         """`stall`, just after a client's next message with these bytes has reached the server."""
         self._trigger = text
 
+    def stall_in_connect(self):
+        """`stall`, just after the next connection has been accepted. It is one of those that stall."""
+        self._stalls_next_connect = True
+
     def _accept(self):
         with suppress(OSError):
             while True:
@@ -49,9 +54,14 @@ class Proxy:
                     client.close()
                     continue
                 self._sockets = [each for each in self._sockets if each.fileno() >= 0] + [client, server]
+                generation = self._generation
+                if self._stalls_next_connect:
+                    self._stalls_next_connect = False
+                    self.stall()
+                    self.has_stalled.set()
                 for source, target in ((client, server), (server, client)):
                     source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    arguments = source, target, self._generation, source is client
+                    arguments = source, target, generation, source is client
                     threading.Thread(target=self._forward, args=arguments, daemon=True).start()
 
     def _forward(self, source, target, generation, from_client):
