@@ -49,8 +49,10 @@ def test_a_long_outage_loses_only_the_job_that_outran_its_lease(server, runner, 
     command = runner("--health-port", port, jobqueue=SHORT_LEASE)
     started(done)
     line = line_of(endless)
-    getattr(server, how)()
+    # On a busy machine, the whole crash may take longer than the first job's lease lasts.
+    server.freeze()
     evidence.open_gate()
+    getattr(server, how)()
     wait_for(lambda: is_dead(line.job), LEASE + 5)
     wait_for(lambda: probe(port, "/ready") == 503)
     assert probe(port, "/live") == 200

@@ -46,6 +46,19 @@ def assert_each_ran_once(entries):
     assert not JobQueueNotification.objects.exists()
 
 
+def worker_at_rest(command):
+    """After one job, under `MAX_JOBS_PER_PROCESS` 1. While it replaces that process, its descriptors vary."""
+    used = started(wait_for_status(order("nothing"), "finished"))["pid"]
+    (worker,) = cluster_of(command, 1)["workers"]
+
+    def has_next_process():
+        watchdog_and_job = [process.pid for process in worker.children(recursive=True)]
+        return len(watchdog_and_job) == 2 and used not in watchdog_and_job
+
+    wait_for(lambda: has_next_process() and worker.status() == psutil.STATUS_SLEEPING)
+    return worker
+
+
 @pytest.mark.parametrize("cluster_dies", [False, True])
 def test_at_the_process_limit_jobs_wait_and_health_says_why(runner, cluster_dies):
     port = free_port()
@@ -58,8 +71,7 @@ def test_at_the_process_limit_jobs_wait_and_health_says_why(runner, cluster_dies
         jobqueue={"MAX_JOBS_PER_PROCESS": 1},
         env={"PGUSER": os.environ.get("PGUSER", getpass.getuser())},
     )
-    wait_for_status(order("nothing"), "finished")
-    (worker,) = cluster_of(command, 1)["workers"]
+    worker = worker_at_rest(command)
     descriptors = worker.num_fds()
     limit_processes(command.processes(), True)
     if cluster_dies:
@@ -70,7 +82,7 @@ def test_at_the_process_limit_jobs_wait_and_health_says_why(runner, cluster_dies
     assert probe(port, "/live") == 200
     limit_processes(command.processes(), False)
     assert_each_ran_once(entries)
-    assert cluster_dies or worker.num_fds() <= descriptors + 2
+    wait_for(lambda: cluster_dies or worker.num_fds() <= descriptors + 2)
     assert "Traceback" not in command.output
 
 
@@ -88,8 +100,7 @@ def test_a_runner_that_starts_at_the_process_limit_waits(runner):
 
 def test_a_worker_without_descriptors_keeps_none_and_works_again(runner):
     command = runner("--workers", 1, jobqueue={"MAX_JOBS_PER_PROCESS": 1})
-    wait_for_status(order("nothing"), "finished")
-    (worker,) = cluster_of(command, 1)["workers"]
+    worker = worker_at_rest(command)
     usual = worker.rlimit(psutil.RLIMIT_NOFILE)
     # Enough for the present job process, and not for the far ends of the next one's pipes.
     worker.rlimit(psutil.RLIMIT_NOFILE, (worker.num_fds(), usual[1]))
@@ -160,9 +171,11 @@ def test_without_a_connection_for_our_own_look_ups_jobs_wait(server, runner, mak
     user = make_user(need)
     fields = {"owner": {"user": user}, "record": {"record": user}, "transaction": {"obj": write_once}}[need]
     first = order("wait")
-    runner("--workers", 1)
+    command = runner("--workers", 1)
     started(first)
     wait_for_runners(1)
+    # The first rounds of maintenance would leave their connections to the job process.
+    wait_for(lambda: len(psutil.Process(command.pid).children()) == 1)
     entries = [order("nothing", **fields) for _ in range(5)]
     with Hog() as hog:
         evidence.open_gate()
