@@ -109,6 +109,12 @@ def _register(task: Any) -> None:
 
         return lifecycle.run(job, *_backend_of(path))
 
+    def needs_connection() -> bool:
+        from . import lifecycle
+
+        return lifecycle.needs_runs(path, _backend_of(path)[0])
+
+    vars(run)["needs_connection"] = needs_connection
     caption = str(capfirst(task.name.replace("_", " ").strip()))
     defaults = {"priority": int(task.priority)}
     registry.register(
@@ -121,7 +127,8 @@ def _on_save(instance: Any, raw: bool, **kwargs: Any) -> None:
     if instance.object_type == "task" and instance.object_id in known_tasks and not raw:
         from . import lifecycle
 
-        lifecycle.announce_end(instance, *_backend_of(instance.object_id))
+        if status := lifecycle.ending_status(instance):
+            lifecycle.announce_end(instance, status, *_backend_of(instance.object_id))
 
 
 def _backend_of(path: str) -> tuple[type[JobQueueBackend], str]:

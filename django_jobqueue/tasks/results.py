@@ -66,13 +66,17 @@ def arguments(entry: JobQueueEntry) -> tuple[list[Any], dict[str, Any]] | None:
     return (args, kwargs) if isinstance(args, list) and isinstance(kwargs, dict) else None
 
 
-def of_entry(alias: str, entry: JobQueueEntry, status: Any) -> Any:
+def of_entry(alias: str, entry: JobQueueEntry, status: Any, *, with_runs: bool = True) -> Any:
+    """Without its runs it takes no query, and is fit only for Django's own log lines."""
+    return build(alias, _task_as_enqueued(alias, entry), entry, _runs(entry) if with_runs else [], status)
+
+
+def _runs(entry: JobQueueEntry) -> list[JobQueueLogEntry]:
     newest_first = JobQueueLogEntry.objects.of_entry(entry.pk)
     if entry.recurring:
         # Only the latest cycle.
         newest_first = newest_first[: newest_first.values_list("attempt", flat=True).first() or 0]
-    runs = list(newest_first.defer("output", "parameters"))[::-1]
-    return build(alias, _task_as_enqueued(alias, entry), entry, runs, status)
+    return list(newest_first.defer("output", "parameters"))[::-1]
 
 
 def build(
