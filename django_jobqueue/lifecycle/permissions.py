@@ -1,9 +1,12 @@
 """Who may act on an entry, and whose rights a run has."""
 
+from functools import cache
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied
+from django.db import connections
 from django.utils.translation import gettext as _
 
 from .. import db, registry
@@ -35,6 +38,33 @@ def require(actor: Actor, permission: str) -> None:
 def fresh_user(user_id: Any) -> Any:
     """A new instance, because Django caches permissions on the old one."""
     return None if user_id is None else db.rows(get_user_model()).filter(pk=user_id).first()
+
+
+def user_of_run(user_id: Any) -> Any:
+    """`fresh_user` for a key that was read from a row. Compiling the query would be half of its cost."""
+    model = get_user_model()
+    connection = db.connection()
+    if not (sql := _select_by_key(model, connection.alias)):
+        return fresh_user(user_id)
+    key = model._meta.pk.get_db_prep_value(user_id, connection)
+    return next(iter(model._base_manager.raw(sql, [key], using=connection.alias)), None)
+
+
+@cache
+def _select_by_key(model: Any, alias: str) -> str:
+    """Blank if a base manager of the project's, or a parent's table, has a say in the query."""
+    if not model._base_manager.auto_created or model._meta.parents:
+        return ""
+    sql, parameters = model._base_manager.order_by().query.get_compiler(alias).as_sql()
+    return (
+        "" if parameters else f"{sql} WHERE {connections[alias].ops.quote_name(model._meta.pk.column)} = %s"
+    )
+
+
+def django_decides(user: Any) -> bool:
+    """Whether the user's permissions are checked by Django's own code alone."""
+    paths = [getattr(getattr(user, "has_perm", None), "__module__", ""), *settings.AUTHENTICATION_BACKENDS]
+    return all(str(path).startswith("django.contrib.auth.") for path in paths)
 
 
 def why_user_may_not_run(user: Any, remembered_name: str, obj: registry.RegisteredObject | None) -> str:

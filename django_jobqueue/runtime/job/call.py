@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import os
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.management import call_command
@@ -26,6 +28,8 @@ from .. import forks
 from .event_loop import wait_in_new_loop
 
 WaitFor = Callable[[Awaitable[object]], object]
+#: Calls a function that only reads for the queue, and leaves nothing in the database session.
+LookUp = Callable[[Callable[[], Any]], Any]
 
 
 class Refused(Exception):
@@ -40,6 +44,7 @@ def perform(
     records_success: bool = True,
     wait_for: WaitFor = wait_in_new_loop,
     on_start: Callable[[], None] = lambda: None,
+    look_up: LookUp = operator.call,
 ) -> tuple[Outcome, BaseException | None]:
     """Run the job in this process. Returns its outcome and, for logging, the exception if there was one.
 
@@ -54,7 +59,7 @@ def perform(
         return _call(job, loader, wait_for)
 
     try:
-        obj, job, loader = _prepare(entry, info, supervision, on_start)
+        obj, job, loader = _prepare(entry, info, supervision, on_start, look_up)
         if not (obj.atomic and records_success):
             return call(), None
         return _commit_with_success(entry, info.log_id, call), None
@@ -114,17 +119,22 @@ class _Loader:
 
 
 def _prepare(
-    entry: JobQueueEntry, info: RunInfo, supervision: Supervision, on_start: Callable[[], None]
+    entry: JobQueueEntry,
+    info: RunInfo,
+    supervision: Supervision,
+    on_start: Callable[[], None],
+    look_up: LookUp,
 ) -> tuple[registry.RegisteredObject, Job, _Loader]:
     obj = registry.find(entry.object_type, entry.object_id)
     if obj is None:
         raise Refused(registry.not_registered(entry.object_type, entry.object_id))
-    user = permissions.fresh_user(info.user_id)
-    if obj.atomic or obj.type in ("report", "task") or entry.record_type or request_page.chooses_records(obj):
+    user = None if info.user_id is None else look_up(partial(permissions.user_of_run, info.user_id))
+    if _needs_connection(obj, entry):
         # The queue would need it only after the project's code has begun, too late for a release.
         db.connection().ensure_connection()
     on_start()
-    if reason := permissions.why_user_may_not_run(user, info.owner_name, obj):
+    check = partial(permissions.why_user_may_not_run, user, info.owner_name, obj)
+    if reason := look_up(check) if obj.permissions and permissions.django_decides(user) else check():
         raise Refused(reason)
     loader = _Loader(obj, entry)
     job = Job(
@@ -139,6 +149,13 @@ def _prepare(
         _supervision=supervision,
     )
     return obj, job, loader
+
+
+def _needs_connection(obj: registry.RegisteredObject, entry: JobQueueEntry) -> bool:
+    if obj.atomic or obj.type == "report" or entry.record_type or request_page.chooses_records(obj):
+        return True
+    # The backend for `django.tasks` gives its functions this attribute.
+    return obj.type == "task" and vars(obj.function)["needs_connection"]()
 
 
 def _call(job: Job, loader: _Loader, wait_for: WaitFor) -> Outcome:
@@ -178,7 +195,7 @@ def _run_object(wait_for: WaitFor, job: Job) -> object:
             call_command(obj.id, *validation.command_arguments(job.parameter_string))
             return None
         result = obj.function(job)
-        if inspect.isawaitable(result):
+        if result is not None and inspect.isawaitable(result):
             result = wait_for(result)
     except SystemExit as leaving:
         if leaving.code not in (0, None):

@@ -132,7 +132,7 @@ class Baseline:
         if thread:
             self._threads.add(thread)
 
-    def change(self) -> str:
+    def change(self, *, own_sockets: int) -> str:
         """Names something that the next run must not meet; blank if there is nothing."""
         if self._had_running_loop:
             return "a running event loop"
@@ -145,10 +145,10 @@ class Baseline:
             return "a thread"
         if _children() != self._children:
             return "a child process"
-        if self._has_other_descriptors():
+        if self._has_other_descriptors(own_sockets):
             # An exception's frames hold their files until the next collection.
             gc.collect()
-            if self._has_other_descriptors():
+            if self._has_other_descriptors(own_sockets):
                 return "open files"
         return ""
 
@@ -199,9 +199,9 @@ class Baseline:
         new = set(loggers()).difference(self._loggers)
         return any(not isinstance(handler, logging.NullHandler) for each in new for handler in each.handlers)
 
-    def _has_other_descriptors(self) -> bool:
+    def _has_other_descriptors(self, own_sockets: int) -> bool:
         # This misses only a job that closed as many of the process's own as it left open.
-        if self._descriptor_count and _descriptor_count() == self._descriptor_count:
+        if self._descriptor_count and _descriptor_count() == self._descriptor_count + own_sockets:
             return False
         descriptors = _descriptors(known=self._descriptors)
         if not self._descriptors <= descriptors.keys():

@@ -149,7 +149,12 @@ class JobProcess:
             self._interruptible = True
             try:
                 performed = call.perform(
-                    entry, info, self, wait_for=self._loop.wait_for, on_start=self._start
+                    entry,
+                    info,
+                    self,
+                    wait_for=self._loop.wait_for,
+                    on_start=self._start,
+                    look_up=self._sessions.look_up,
                 )
                 self._interruptible = False
             except StopRequested as late:
@@ -174,7 +179,9 @@ class JobProcess:
             # A block that is still open may yet be left, when its generator is collected.
             if self._left_transaction or self._sessions.were_replaced():
                 return "database connections"
-            return "an asyncio task" if self._loop.lost_a_task else self._baseline.change()
+            if self._loop.lost_a_task:
+                return "an asyncio task"
+            return self._baseline.change(own_sockets=self._sessions.count_spares())
         except Exception as error:  # such as too many open files to look; the outcome must still be sent
             return repr(error)
 

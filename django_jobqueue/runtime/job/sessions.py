@@ -6,14 +6,16 @@ import math
 import os
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from django.contrib.contenttypes.models import ContentType
 from django.core.cache import caches
 from django.core.exceptions import SynchronousOnlyOperation
-from django.db import DatabaseError, connections
+from django.db import DatabaseError, Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
@@ -21,8 +23,11 @@ from ... import db
 from ...db import transactions
 from ..connections import close_all, keep_open
 
+Result = TypeVar("Result")
+
 #: What a forked child got from its parent. Garbage collection would close it, and end the parent's session.
 _inherited: list[object] = []
+_MUTABLE = (list, dict, set, deque)
 
 
 class Sessions:
@@ -43,6 +48,13 @@ class Sessions:
         with suppress(Exception):
             caches.all()
 
+    def look_up(self, read: Callable[[], Result]) -> Result:
+        """Before the job: read for the queue, without making the session one that needs a reset."""
+        alias = db.alias()
+        session = next(each for each in self._own if each.connection.alias == alias)
+        self._connected[session.connection] = threading.current_thread()
+        return session.look_up(read)
+
     def has_open_transaction(self) -> bool:
         return any(_in_transaction(session.connection) for session in self._own)
 
@@ -50,6 +62,9 @@ class Sessions:
         for session in self._own:
             session.reset()
         self._close_others()
+
+    def count_spares(self) -> int:
+        return sum(session.has_spare() for session in self._own)
 
     def were_replaced(self) -> bool:
         return connections.all() != [session.connection for session in self._own]
@@ -75,8 +90,7 @@ class Sessions:
 
     def _forget_inherited(self) -> None:
         for session in self._own:
-            _inherited.append(session.spare)
-            session.spare = None
+            _inherited.append(session.take_spare())
         while self._connected:
             connection, _thread = self._connected.popitem()
             if not db.backend(connection).is_in_memory():
@@ -89,23 +103,61 @@ class _Session:
     """One alias. Between runs Django's object has no connection, and the driver's waits as a spare.
 
     So the next run connects as Django always does, with `connection_created` and the project's receivers.
+
+    After a look-up the connection becomes the spare too, as it is. That run gets it back when it first asks
+    for it. If it never does, no job has touched the session, and the next look-up uses it without a reset.
     """
 
     def __init__(self, connection: BaseDatabaseWrapper) -> None:
         self.connection = connection
-        self.spare: Any = None
+        self._spare: Any = None
+        #: The attributes of Django's object, if the spare is as a look-up left it.
+        self._after_look_up: dict[str, Any] | None = None
+        self._run_has_looked_up = False
+        # An open SQLite file would count as one that the job has left open.
+        self._keeps_look_ups = not db.backend(connection).has_one_writer
         self._opened_with: object = None
         self._set_by_opening: dict[str, Any] = {}
         self._driver_state: object = None
         self._open = connection.get_new_connection
-        vars(connection)["get_new_connection"] = self._spare_or_new
+        vars(connection).update(
+            get_new_connection=self._spare_or_new,
+            ensure_connection=partial(self._give_back_before, connection.ensure_connection),
+            close=partial(self._give_back_before, connection.close),
+        )
         self._settings = _copied(connection.settings_dict)
         self._attributes = _copied(vars(connection)) | {"settings_dict": connection.settings_dict}
 
+    def look_up(self, read: Callable[[], Result]) -> Result:
+        connection = self.connection
+        if connection.connection is not None or not self._keeps_look_ups:
+            return read()
+        if attributes := self._after_look_up:
+            vars(connection).update(_copied(attributes), connection=self.take_spare())
+        try:
+            result = read()
+        except Error:
+            if not attributes:
+                raise
+            # The server may have restarted since the last look-up.
+            self.reset()
+            result = read()
+        is_idle = (
+            connection.connection is not None and connection.autocommit and not connection.in_atomic_block
+        )
+        if is_idle and not connection.errors_occurred and connection.settings_dict == self._settings:
+            self._set_aside()
+            self._after_look_up = _copied(vars(connection))
+            del self._after_look_up["settings_dict"], self._after_look_up["queries_log"]
+            self._run_has_looked_up = True
+        return result
+
     def reset(self) -> None:
         connection = self.connection
+        self._run_has_looked_up = False
         if connection.connection is not None:
-            self._keep_as_spare()
+            if self._reset_session():
+                self._set_aside()
             transactions.disconnect(connection)
         settings = self._attributes["settings_dict"]
         if connection.settings_dict != self._settings or settings != self._settings:
@@ -117,33 +169,49 @@ class _Session:
             vars(connection).clear()
             vars(connection).update(_copied(self._attributes), settings_dict=settings)
 
-    def close_spare(self) -> None:
-        if self.spare is not None:
-            with suppress(Exception):
-                self.spare.close()
-        self.spare = None
+    def has_spare(self) -> bool:
+        return self._spare is not None
 
-    def _keep_as_spare(self) -> None:
+    def take_spare(self) -> Any:
+        raw, self._spare = self._spare, None
+        self._after_look_up = None
+        self._run_has_looked_up = False
+        return raw
+
+    def close_spare(self) -> None:
+        if (raw := self.take_spare()) is not None:
+            with suppress(Exception):
+                raw.close()
+
+    def _set_aside(self) -> None:
+        self.close_spare()
+        self._spare, self.connection.connection = self.connection.connection, None
+
+    def _give_back_before(self, method: Callable[[], None]) -> None:
+        if self._run_has_looked_up:
+            self.connection.connection = self.take_spare()
+        method()
+
+    def _reset_session(self) -> bool:
         connection = self.connection
         backend = db.backend(connection)
         with suppress(connection.Database.Error):  # type: ignore[attr-defined]
             is_idle = not connection.in_atomic_block and not connection.errors_occurred
-            if is_idle and backend.driver_state() == self._driver_state and backend.reset_session():
-                self.close_spare()
-                self.spare = connection.connection
-                connection.connection = None
+            return is_idle and backend.driver_state() == self._driver_state and backend.reset_session()
+        return False
 
     def _spare_or_new(self, parameters: dict[str, Any]) -> Any:
         connection = self.connection
         wanted = dict(parameters), dict(connection.settings_dict["OPTIONS"])
-        if self.spare is not None and wanted == self._opened_with:
-            vars(connection).update(self._set_by_opening, connection=self.spare)
+        if self._spare is not None and wanted == self._opened_with:
+            vars(connection).update(self._set_by_opening, connection=self._spare)
+            # The receivers of `connection_created` must not meet their own earlier work.
+            is_clean = self._after_look_up is None or self._reset_session()
             # The server may have restarted since the last run.
-            is_usable = connection.is_usable()
+            is_usable = is_clean and connection.is_usable()
             connection.connection = None
             if is_usable:
-                raw, self.spare = self.spare, None
-                return raw
+                return self.take_spare()
         self.close_spare()
         connection.connection = self._open(parameters)
         self._opened_with = wanted
@@ -155,10 +223,7 @@ class _Session:
 
 
 def _copied(values: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: copy(value) if isinstance(value, list | dict | set | deque) else value
-        for name, value in values.items()
-    }
+    return {name: copy(value) if isinstance(value, _MUTABLE) else value for name, value in values.items()}
 
 
 def _in_transaction(connection: BaseDatabaseWrapper) -> bool:
