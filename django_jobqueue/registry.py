@@ -46,6 +46,15 @@ class RegisteredObject:
     atomic: bool = False
     fresh_process: bool = False
 
+    @property
+    def has_request_page(self) -> bool:
+        return self.form is not None
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """All under which its entries may be stored."""
+        return (self.id,)
+
 
 _objects: dict[tuple[str, str], RegisteredObject] = {}
 

@@ -33,7 +33,7 @@ HORIZON = timedelta(days=1)
 def known_objects() -> dict[str, list[str]]:
     known: dict[str, list[str]] = {}
     for obj in registry.all_objects():
-        known.setdefault(obj.type, []).append(obj.id)
+        known.setdefault(obj.type, []).extend(obj.ids)
     return known
 
 

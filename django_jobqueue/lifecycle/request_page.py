@@ -13,6 +13,7 @@ from django.db import models
 from django.utils.duration import duration_string
 
 from .. import limits
+from ..models import JobQueueEntry
 from ..registry import RegisteredObject
 
 _PARSERS: tuple[tuple[Any, Any], ...] = (
@@ -57,6 +58,11 @@ def stored_for(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, A
 def chooses_records(obj: RegisteredObject) -> bool:
     fields: dict[str, forms.Field] = obj.form.base_fields if obj.form else {}
     return any(isinstance(field, forms.ModelChoiceField) for field in fields.values())
+
+
+def check(obj: RegisteredObject, entry: JobQueueEntry) -> None:
+    """Before the entry is stored."""
+    cleaned(obj, entry.parameters)
 
 
 def cleaned(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]:

@@ -111,15 +111,15 @@ def check_what_runs(entry: JobQueueEntry, obj: registry.RegisteredObject | None)
 def check_parameters(entry: JobQueueEntry, obj: registry.RegisteredObject | None) -> None:
     if not isinstance(entry.parameters, dict):
         raise ValidationError({"parameters": _("Parameters must be a JSON object.")})
-    if obj and obj.form:
+    if obj and obj.has_request_page:
         entry.parameters = request_page.stored_for(obj, entry.parameters)
     if entry.parameters:
         if problem := limits.json_problem(entry.parameters):
             raise ValidationError({"parameters": _("This cannot be stored as JSON: %s.") % problem})
         if limits.json_size(entry.parameters) > limits.JSON_BYTES:
             raise ValidationError({"parameters": _("At most 1 MB is allowed.")})
-    if obj and obj.form:
-        request_page.cleaned(obj, entry.parameters)
+    if obj and obj.has_request_page:
+        request_page.check(obj, entry)
     if obj and obj.type == "command":
         command_arguments(entry.parameter_string)
 
