@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 
@@ -90,12 +90,24 @@ class PostgreSQL(Backend):
 
     def dead_server_options(self) -> dict[str, int]:
         keepalives = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
-        return {"connect_timeout": 10, "tcp_user_timeout": 25_000, **keepalives}
+        return {"connect_timeout": stalls.connect_seconds(), "tcp_user_timeout": 25_000, **keepalives}
 
     def limit_silence(self, seconds: float | None) -> None:
         super().limit_silence(seconds)
+        own = vars(self.connection)
+        if seconds is not None and not own.get("_jobqueue_opens_watched"):
+            opener = partial(self._open_watched, self.connection.get_new_connection)
+            own.update(_jobqueue_opens_watched=True, get_new_connection=opener)
         if self.connection.connection is not None:
             self.watch_for_stalls()
+
+    def _open_watched(self, open_new: Callable[[Values], Any], parameters: Values) -> Any:
+        """Django may set the time zone and the role before it sends `connection_created`."""
+        if self.silence_limit is None:
+            return open_new(parameters)
+        raw = open_new(self.dead_server_options() | parameters)
+        stalls.watch(raw, self.silence_limit, self.connect_directly)
+        return raw
 
     def watch_for_stalls(self) -> None:
         stalls.watch(self.connection.connection, self.silence_limit, self.connect_directly)

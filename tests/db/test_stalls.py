@@ -62,7 +62,7 @@ def test_work_resumes_within_three_leases_of_a_stall(proxy, runner, make_user):
     assert "Traceback" not in command.output
 
 
-@pytest.mark.only_on("mysql")
+@on_servers
 @pytest.mark.parametrize("moment", ["greeting", "first statement"])
 def test_work_resumes_within_three_leases_of_a_stall_in_the_middle_of_a_connect(proxy, runner, moment):
     entry = order("nothing")
