@@ -107,8 +107,10 @@ class Baseline:
         self._logger_copies = self._copy_loggers()
         self._threads = set(threading.enumerate())
         self._children = _children()
+        # Kept open, because finding the directory takes longer than asking it.
+        self._descriptor_directory = os.open("/dev/fd", os.O_RDONLY)
         self._descriptors = set(_descriptors())
-        self._descriptor_count = _descriptor_count()
+        self._descriptor_count = self._count_descriptors()
 
     @contextmanager
     def restored(self) -> Iterator[None]:
@@ -201,7 +203,7 @@ class Baseline:
 
     def _has_other_descriptors(self, own_sockets: int) -> bool:
         # This misses only a job that closed as many of the process's own as it left open.
-        if self._descriptor_count and _descriptor_count() == self._descriptor_count + own_sockets:
+        if self._descriptor_count and self._count_descriptors() == self._descriptor_count + own_sockets:
             return False
         descriptors = _descriptors(known=self._descriptors)
         if not self._descriptors <= descriptors.keys():
@@ -210,6 +212,10 @@ class Baseline:
         # An open file may hold a lock, or writes that were never flushed.
         files = {number for number, mode in new.items() if stat.S_ISREG(mode)}
         return len(new) > _SPARE_DESCRIPTORS or bool(files and files - self._log_files())
+
+    def _count_descriptors(self) -> int:
+        """Far quicker than a listing. It is 0 where the system does not tell, as before Linux 6.2."""
+        return os.fstat(self._descriptor_directory).st_size if sys.platform == "linux" else 0
 
     def _log_files(self) -> set[int]:
         handlers = [handler for each in self._loggers for handler in each.handlers]
@@ -229,11 +235,6 @@ def _children() -> set[int]:
     except ChildProcessError:
         return set()
     return {child.pid for child in psutil.Process().children()}
-
-
-def _descriptor_count() -> int:
-    """Far quicker than a listing. It is 0 where the system does not tell, as before Linux 6.2."""
-    return os.stat("/dev/fd").st_size if sys.platform == "linux" else 0
 
 
 def _descriptors(known: Collection[int] = ()) -> dict[int, int]:

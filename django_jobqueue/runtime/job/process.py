@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import atexit
 import faulthandler
 import gc
@@ -9,6 +10,7 @@ import logging
 import multiprocessing
 import os
 import resource
+import select
 import signal
 import socket
 import sys
@@ -83,10 +85,15 @@ class JobProcess:
         gc.freeze()
 
     def serve(self) -> None:
+        alias = db.alias()
+        orders = select.poll()
+        orders.register(self._channel.socket, select.POLLIN)
         must_end = False
         while not (must_end or self._channel.closed):
+            # Waiting in `recv`, the process would also be woken whenever the worker reads a report.
+            orders.poll()
             for values, info in self._channel.receive():
-                report = self._run(tracking.from_row(JobQueueEntry, values, db.alias()), RunInfo(*info))
+                report = self._run(tracking.from_row(JobQueueEntry, values, alias), RunInfo(*info))
                 with self._sending:
                     self._channel.send(report.as_plain_data())
                 must_end = report.must_end
@@ -125,10 +132,11 @@ class JobProcess:
         return Report(outcome, bool(reason))
 
     def _perform(self, entry: JobQueueEntry, info: RunInfo) -> Outcome:
-        # Set for each run, because a job may have installed handlers of its own.
-        signal.signal(INTERRUPT, self._interrupt)
-        signal.signal(signal.SIGTERM, self._note_signal)
-        signal.signal(signal.SIGINT, self._note_signal)
+        # Set for each run, because a job may have installed handlers of its own. The public function
+        # spends most of its time on making enums.
+        _signal.signal(INTERRUPT, self._interrupt)
+        _signal.signal(signal.SIGTERM, self._note_signal)
+        _signal.signal(signal.SIGINT, self._note_signal)
         with tracing.Run(entry, info.attempt) as trace:
             outcome, error = self._call(entry, info)
             self._left_transaction = self._sessions.has_open_transaction()

@@ -87,16 +87,16 @@ class Supervisor:
         self._handed_over_at = time.monotonic()
         deadline = min(lease.deadline, self._handed_over_at + self._timeout + _KILL_SECONDS)
         job.begin((tracking.stored(self._run.entry), tuple(self._run.info)), deadline)
-        pause = min(TICK_SECONDS, first_tick_by - time.monotonic())
+        tick_at = min(self._handed_over_at + TICK_SECONDS, first_tick_by)
         while True:
-            self._take(job.wait(pause))
-            pause = (
-                min(TICK_SECONDS, left) if (left := first_tick_by - time.monotonic()) > 0 else TICK_SECONDS
-            )
+            self._take(messages := job.wait(tick_at - time.monotonic()))
             if self._report or job.death:
                 break
-            self._on_tick(lease.update(self._progress, job.output))
-            self._escalate(time.monotonic())
+            # Output alone can wait for the next tick.
+            if (now := time.monotonic()) >= tick_at or messages:
+                tick_at = min(now + TICK_SECONDS, first_tick_by if first_tick_by > now else NEVER)
+                self._on_tick(lease.update(self._progress, job.output))
+                self._escalate(time.monotonic())
         job.memory.deadline = NEVER
         if self._report and self._ending:
             job.kill()
