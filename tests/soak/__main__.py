@@ -68,14 +68,21 @@ def soak(options, directory):
 def show_figures(checker):
     plans, verdicts = checker.plans.values(), Counter(note["verdict"] for note in checker.verdicts)
     faults = Counter(note["fault"] for note in checker.notes["fault"])
+    unstarted = checker.unstarted_failures()
     figures = {
         "one-off jobs": sum(not plan.recurring for plan in plans),
         "  atomic": sum(bool(plan.company) for plan in plans),
+        "  others with a concurrency key": sum(bool(plan.key) for plan in plans),
+        "  with prerequisites": sum(bool(plan.after) for plan in plans),
         "runs": len(checker.runs),
         "  cut short": sum(run.last_event not in ("done", "fail") for run in checker.runs),
+        **checker.paths(),
+        "releases in all": len(checker.notes["release"]),
         "attempts that faults cost": len(checker.unplanned_failures()),
+        "attempts lost before their start": len(unstarted),
         "successes": verdicts["success"],
         "final failures": verdicts["final failure"],
+        "  killed between claim and start": sum(note["verdict"] == "final failure" for note in unstarted),
         "  whose after-commit signal a fault took": len(checker.unsignalled_final_failures()),
         "ledger lines": len(checker.evidence.ledger),
         "faults": faults.total(),

@@ -1,7 +1,7 @@
 """Judges a soak. It touches neither the queue nor the database: it is handed the evidence.
 
-What ran, and when, comes from the journal alone. So do the verdicts; the database only says which of them
-committed, because a process that dies just after a commit cannot note that.
+What ran, and when, comes from the jobs' own notes. Claims, releases and verdicts are what triggers saw
+commit; they reach the journal a little later. What a receiver has `heard` may or may not have committed.
 """
 
 import re
@@ -10,8 +10,18 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from tests.soak.workload import CATEGORY_LIMITS, LINES_PER_POSTING, RUNNERS, WORKERS
+from tests.soak.workload import (
+    BUSY_RECEIVER,
+    CATEGORY_LIMITS,
+    LINES_PER_POSTING,
+    NO_RECEIVER,
+    RECEIVERS,
+    RUNNERS,
+    WORKERS,
+)
 
+#: A soak with fewer jobs need not have taken every path.
+NORMAL_SIZE = 200
 #: After a kill or a freeze, the queue cannot know that the job had not reached its first line.
 _UNPROVABLE = re.compile("killed|fell silent|shut down|timeout")
 
@@ -51,7 +61,7 @@ class Checker:
         self.evidence = evidence
         self.plans = {plan.name: plan for plan in evidence.plans}
         self.notes, runs = defaultdict(list), {}
-        #: For each verdict's place, that of its process's next note other than "committed".
+        #: For the place of each "heard", that of its process's next note other than "committed".
         self._next_of_process, waiting = {}, {}
         for place, note in enumerate(evidence.notes):
             event = note["event"]
@@ -65,31 +75,76 @@ class Checker:
                 self.notes[event].append({**note, "place": place})
             if event != "committed" and note["pid"] in waiting:
                 self._next_of_process[waiting.pop(note["pid"])] = place
-            if event == "verdict":
+            if event == "heard":
                 waiting[note["pid"]] = place
         self.runs = list(runs.values())
-        self.verdicts = [note for note in self.notes["verdict"] if note["token"] in evidence.committed_tokens]
+        self.verdicts = self.notes["verdict"]
+        self._receivers = {note["runner"]: note["receiver"] for note in self.notes["runner"]}
+        self._heard_of = _grouped(self.notes["heard"], _verdict_key)
+        self._claims_in = _grouped(self.notes["claim"], lambda note: note["transaction"])
+        self._link_to_claims()
         self._runs_of = _grouped(self.runs, lambda run: (run.job, run.cycle))
         self._verdicts_of = _grouped(self.verdicts, lambda note: (note["job"], note["cycle"]))
         self._signals = Counter((note["job"], note["cycle"]) for note in self.notes["signal"])
+
+    def _link_to_claims(self):
+        """Each verdict and release gets the transaction of its job's latest claim."""
+        latest = {}
+        changes = (*self.notes["claim"], *self.notes["release"], *self.verdicts)
+        for note in sorted(changes, key=lambda note: note["place"]):
+            if note["event"] == "claim":
+                latest[note["job"]] = note["transaction"]
+            note["claim"] = latest.get(note["job"])
 
     def violations(self):
         rules = {
             "no job is lost": self._lost,
             "a shortage costs no attempt": self._failed_unstarted,
+            "no job fails for good without having started": self._given_up_unstarted,
+            "no job starts before its prerequisites have succeeded": self._too_early,
             "no job overlaps itself": self._overlaps,
             "no job runs more often than its maximum": self._too_often,
             "no category or key exceeds its limit": self._crowding,
             "each cycle ends once": self._endings,
+            "receivers hear of each verdict": self._hearing,
             "after-commit callbacks match the commits": self._callbacks,
             "each ledger line exists once": self._ledger,
             "nothing is left": self._leftovers,
+            "every path was taken": self._untried,
         }
         return [Violation(rule, detail) for rule, check in rules.items() for detail in check()]
 
+    def paths(self):
+        """How often the queue took each of the ways that the soak is meant to try."""
+        recording = {note["transaction"] for note in self.verdicts}
+        by_receiver = Counter(self._receivers.get(note["runner"]) for note in self.verdicts)
+        return {
+            "claims that also recorded an outcome": len(recording & self._claims_in.keys()),
+            "runs claimed ahead": sum(len(claims) - 1 for claims in self._claims_in.values()),
+            "runs released from such a claim": sum(map(self._had_company, self.notes["release"])),
+            **{f"verdicts with receiver {kind!r}": by_receiver[kind] for kind in RECEIVERS},
+        }
+
+    def unstarted_failures(self):
+        failures = (note for note in self.verdicts if note["verdict"] != "success")
+        return [note for note in failures if not self._runs_for(note)]
+
+    def _runs_for(self, verdict):
+        runs = self._runs_of.get((verdict["job"], verdict["cycle"]), [])
+        return [run for run in runs if run.attempt == verdict["attempt"]]
+
+    def _had_company(self, note):
+        return len(self._claims_in.get(note["claim"], ())) > 1
+
+    def _committed_hearings(self, verdict):
+        heard = self._heard_of.get(_verdict_key(verdict), [])
+        return [note for note in heard if note["token"] in self.evidence.committed_tokens]
+
     def unsignalled_final_failures(self):
+        """As their receivers heard of them. A runner without receivers notes no signal either."""
         finals = (note for note in self.verdicts if note["verdict"] == "final failure")
-        return [note for note in finals if not self._signals[note["job"], note["cycle"]]]
+        unsignalled = (note for note in finals if not self._signals[note["job"], note["cycle"]])
+        return [heard for note in unsignalled for heard in self._committed_hearings(note)]
 
     def unplanned_failures(self):
         failures = (note for note in self.verdicts if note["verdict"] != "success")
@@ -97,8 +152,9 @@ class Checker:
 
     def _lost(self):
         # Otherwise a queue that failed every job, and said so, would pass.
-        if (cost := len(self.unplanned_failures())) > len(self.notes["fault"]) * RUNNERS * WORKERS:
-            yield f"{cost} sound attempts failed: more than one for each worker and fault"
+        cost = len({note["claim"] for note in self.unplanned_failures()})
+        if cost > len(self.notes["fault"]) * RUNNERS * WORKERS:
+            yield f"sound attempts failed in {cost} claims: more than one for each worker and fault"
         enqueued = {job for note in self.notes["enqueued"] for job in note["jobs"]}
         ended = {note["job"] for note in self.verdicts if note["verdict"] != "failure"}
         for name in self.plans:
@@ -107,17 +163,32 @@ class Checker:
             elif name not in ended:
                 yield f"{name} has neither succeeded nor failed finally"
         for note in self.verdicts:
-            runs = self._runs_of.get((note["job"], note["cycle"]), [])
-            done = any(run.attempt == note["attempt"] and run.last_event == "done" for run in runs)
+            done = any(run.last_event == "done" for run in self._runs_for(note))
             if note["verdict"] == "success" and not done:
                 yield f"{note['job']} counts as a success, but attempt {note['attempt']} never got to its end"
 
     def _failed_unstarted(self):
-        for note in self.verdicts:
-            runs = self._runs_of.get((note["job"], note["cycle"]), [])
-            has_run = any(run.attempt == note["attempt"] for run in runs)
-            if note["verdict"] != "success" and not has_run and not _UNPROVABLE.search(note["error"]):
+        for note in self.unstarted_failures():
+            if not _UNPROVABLE.search(note["error"]):
                 yield f"{note['job']} lost attempt {note['attempt']} without starting: {note['error']}"
+
+    def _given_up_unstarted(self):
+        # Even if no fault came at the wrong moment.
+        for note in filter(self._had_company, self.notes["claim"]):
+            if note["attempt"] >= self.plans[note["job"]].max_attempts:
+                yield f"{note['job']} was claimed together with others for its last attempt"
+        for note in self.unstarted_failures():
+            is_excused = note["claim"] and not self._had_company(note) and _UNPROVABLE.search(note["error"])
+            if note["verdict"] == "final failure" and not is_excused:
+                yield f"{note['job']} never started attempt {note['attempt']}: {note['error']}"
+
+    def _too_early(self):
+        for run in self.runs:
+            for name in self.plans[run.job].after:
+                # An earlier run may have reached its end too, and then been lost.
+                last = self._runs_of.get((name, ""), [None])[-1]
+                if not (last and last.last_event == "done" and last.last < run.first):
+                    yield f"{run.job} started before {name} had succeeded"
 
     def _overlaps(self):
         for job, runs in _grouped(self.runs, lambda run: run.job).items():
@@ -136,11 +207,12 @@ class Checker:
             if counted != sorted(set(counted)) or counted[-1] > plan.max_attempts:
                 yield f"{job} {cycle} ran attempts {counted}, with a maximum of {plan.max_attempts}"
             for note in self._verdicts_of.get((job, cycle), []):
-                if note["verdict"] != "failure" and runs[-1].first > note["place"]:
+                place = min(each["place"] for each in (note, *self._committed_hearings(note)))
+                if note["verdict"] != "failure" and runs[-1].first > place:
                     yield f"{job} {cycle} ran again after its {note['verdict']}"
 
     def _crowding(self):
-        for field_name in ("category", "company"):
+        for field_name in ("category", "concurrency_key"):
             groups = _grouped(self.runs, lambda run, name=field_name: getattr(self.plans[run.job], name))
             for group, runs in groups.items():
                 if (
@@ -164,6 +236,19 @@ class Checker:
                 allowed += [failures[:n] for n in range(plan.max_attempts)]
             if found not in allowed:
                 yield f"{job} {cycle}, with a maximum of {plan.max_attempts}, got {found}"
+
+    def _hearing(self):
+        verdicts = _grouped(self.verdicts, _verdict_key)
+        for key, notes in verdicts.items():
+            kind, what = self._receivers.get(notes[0]["runner"]), " ".join(map(str, key))
+            writes_row = kind == BUSY_RECEIVER or notes[0]["verdict"] == "final failure"
+            if kind != NO_RECEIVER and key not in self._heard_of:
+                yield f"no receiver heard of {what}"
+            elif kind != NO_RECEIVER and writes_row and not self._committed_hearings(notes[0]):
+                yield f"the receiver's row did not commit with {what}"
+        for key, heard in self._heard_of.items():
+            if len(self._committed_hearings(heard[0])) > len(verdicts.get(key, ())):
+                yield f"a receiver's row committed without {' '.join(map(str, key))}"
 
     def _callbacks(self):
         for note in self.notes["committed"]:
@@ -201,6 +286,14 @@ class Checker:
             found = [status for _, status in statuses.get(name, [])]
             if found != [expected := "on_hold" if plan.recurring else ended]:
                 yield f"{name} has entries {found}, not one that is {expected}"
+
+    def _untried(self):
+        if len(self.plans) >= NORMAL_SIZE:
+            yield from (f"there were no {name}" for name, count in self.paths().items() if not count)
+
+
+def _verdict_key(note):
+    return note["job"], note["cycle"], note["attempt"], note["verdict"], note["runner"]
 
 
 def _grouped(items, key):

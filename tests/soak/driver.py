@@ -9,7 +9,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
-from tests.soak import journal, workload
+from tests.soak import journal, witness, workload
 from tests.soak.app.models import LedgerLine, Verdict
 from tests.soak.chaos import Chaos
 from tests.soak.checker import Evidence
@@ -37,6 +37,7 @@ class Soak:
     def run(self):
         journal.note("soak", seed=self._options.seed)
         call_command("migrate", run_syncdb=True, verbosity=0)
+        witness.install()
         for code, limit in workload.CATEGORY_LIMITS.items():
             JobQueueCategory.objects.create(code=code, max_concurrency=limit)
         JobQueueCategory.objects.create(code="AHEAD", claim_ahead=16)
@@ -73,13 +74,14 @@ class Soak:
             time.sleep(0.05)
 
     def _read(self):
+        witness.copy_to_journal()
         now = time.monotonic()
         for note in self._journal.catch_up():
             self._noted_at = now
             plan = self._plans.get(note.get("job"))
             if note["event"] == "start":
                 self._chaos.follow(note, plan.cut_off)
-            is_ending = note.get("verdict") in ("success", "final failure") and not plan.recurring
+            is_ending = note["event"] == "verdict" and note["verdict"] != "failure" and not plan.recurring
             if is_ending and plan.name not in self._ended:
                 self._ended.add(plan.name)
                 self._progress_at = now
@@ -113,6 +115,8 @@ class Soak:
         for process in self._fleet.survivors():
             with suppress(psutil.Error):
                 left.append(f"{process.pid} of {process.environ()['SOAK_RUNNER']} ({process.status()})")
+        connection.close()
+        witness.copy_to_journal()
         self._journal.catch_up()
         open_rows = JobQueueLogEntry.objects.filter(status="in_process")
         return Evidence(

@@ -24,7 +24,12 @@ class Feeder(threading.Thread):
 
     def run(self):
         while batch := self.batches.get():
-            _despite_outages(_store, batch)
+            if free := [plan for plan in batch if not plan.after]:
+                _despite_outages(_store, free)
+            # One by one, so that a prerequisite may end just as an entry begins to wait for it.
+            for plan in batch:
+                if plan.after:
+                    _despite_outages(_store, [plan])
             note("enqueued", jobs=[plan.name for plan in batch])
             # Enqueueing the same night twice must post once.
             for plan in batch:
@@ -56,17 +61,21 @@ def _store(batch, retry):
 def _fields(plan):
     fields = {
         "description": plan.name,
-        "parameters": asdict(plan),
+        "parameters": asdict(plan) | {"after": list(plan.after)},
         "max_attempts": plan.max_attempts,
         "category": plan.category,
-        "priority": 10 * plan.cut_off,
+        "priority": plan.priority,
+        "rerun_delay": plan.rerun_delay,
+        "recurring": plan.recurring,
     }
     if plan.name.endswith(("0", "5")):
         fields["user_id"] = OWNER
     if plan.company:
-        fields |= {"concurrency_key": plan.company, "unique_key": plan.name, "unique_for": timedelta(days=1)}
-    if plan.recurring:
-        fields |= {"recurring": True, "rerun_delay": 1}
+        fields |= {"unique_key": plan.name, "unique_for": timedelta(days=1)}
+    if plan.concurrency_key:
+        fields["concurrency_key"] = plan.concurrency_key
+    if plan.after:
+        fields["run_after"] = list(JobQueueEntry.objects.filter(description__in=plan.after))
     if plan.failure == "hang":
         fields["job_timeout"] = timedelta(seconds=1)
     return fields

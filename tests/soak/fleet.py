@@ -10,19 +10,23 @@ from contextlib import suppress
 import psutil
 
 from tests.soak.journal import note
-from tests.soak.workload import RUNNERS, WORKERS
+from tests.soak.workload import RECEIVERS, WORKERS
 from tests.support.commands import ROOT
 from tests.support.shortages import without_root
 
 
 class Runner:
-    def __init__(self, name, directory, database):
-        self.name = name
+    def __init__(self, name, receiver, directory, database):
+        self.name, self.receiver = name, receiver
+        note("runner", runner=name, receiver=receiver)
+        # By this name, the triggers know whose transaction it is.
+        database = database | {"OPTIONS": {"application_name": name}}
+        own = {"SOAK_RUNNER": name, "SOAK_RECEIVER": receiver, "SOAK_DATABASE": json.dumps(database)}
         with (directory / f"{name}.log").open("w") as log:
             self.dispatcher = psutil.Popen(
                 [*without_root(), sys.executable, "-m", "django", "run_jobqueue", "--workers", str(WORKERS)],
                 cwd=ROOT,
-                env={**os.environ, "SOAK_RUNNER": name, "SOAK_DATABASE": json.dumps(database)},
+                env=os.environ | own,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
@@ -50,17 +54,17 @@ class Fleet:
     def __init__(self, directory, database):
         self._directory, self._database, self._started = directory, database, 0
         self._replaced = []
-        self.runners = [self._start() for _ in range(RUNNERS)]
+        self.runners = [self._start(receiver) for receiver in RECEIVERS]
 
-    def _start(self):
+    def _start(self, receiver):
         self._started += 1
-        return Runner(f"runner-{self._started}", self._directory, self._database)
+        return Runner(f"runner-{self._started}", receiver, self._directory, self._database)
 
     def replace(self, runner):
         """The caller ends the old one."""
         note("runner ending", runner=runner.name)
         self._replaced.append(runner)
-        self.runners[self.runners.index(runner)] = self._start()
+        self.runners[self.runners.index(runner)] = self._start(runner.receiver)
 
     def tend(self):
         self._replaced = [old for old in self._replaced if old.dispatcher.poll() is None]

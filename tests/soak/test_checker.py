@@ -3,17 +3,23 @@
 import pytest
 
 from tests.soak import journal, workload
-from tests.soak.checker import Checker, Evidence
-from tests.soak.workload import Plan
+from tests.soak.checker import NORMAL_SIZE, Checker, Evidence
+from tests.soak.workload import RECEIVERS, Plan
 
 
 class Story:
-    """Builds evidence by hand. Entries and ledger lines follow from the committed verdicts."""
+    """Builds evidence by hand. Entries and ledger lines follow from the committed verdicts.
+
+    Each runner is named after its kind of receiver.
+    """
 
     def __init__(self, *plans, faults=1):
         self.evidence = Evidence(plans=list(plans), notes=[], committed_tokens=set())
         self._statuses = {plan.name: "error" for plan in plans}
         self.note("enqueued", jobs=list(self._statuses))
+        self._claimed = set()
+        for kind in RECEIVERS:
+            self.note("runner", runner=kind, receiver=kind)
         for _ in range(faults):
             self.note("fault")
 
@@ -28,19 +34,39 @@ class Story:
     def end(self, event="done", run=None):
         return self.note(event, pid=2, run=run or self._run)
 
-    def verdict(self, verdict, job="a", attempt=1, commits=True, error="Its worker fell silent."):
-        token = f"token-{len(self.evidence.notes)}"
+    def claim(self, *jobs, attempt=1, with_last_verdict=False):
+        self._claimed |= {(job, attempt) for job in jobs}
+        transaction = self._recorded_in if with_last_verdict else len(self.evidence.notes)
+        for job in jobs:
+            self.note("claim", pid=4, job=job, attempt=attempt, transaction=transaction)
+        return self
+
+    def release(self, job):
+        self._claimed.remove((job, 1))
+        return self.note("release", pid=4, job=job)
+
+    def verdict(self, verdict, job="a", attempt=1, commits=True, error="Its worker fell silent.", **how):
+        """`heard` and `row` say what the receiver did, where that is not what its `runner` should do."""
+        if (job, attempt) not in self._claimed:
+            self.claim(job, attempt=attempt)
+        runner = how.get("runner", "busy")
+        self._recorded_in = len(self.evidence.notes)
+        token = f"token-{self._recorded_in}" if runner == "busy" or verdict == "final failure" else None
+        facts = {"job": job, "cycle": "", "attempt": attempt, "verdict": verdict, "runner": runner}
+        if how.get("heard", runner != "none"):
+            self.note("heard", token=token, **facts)
+            if token and how.get("row", commits):
+                self.evidence.committed_tokens.add(token)
         if commits:
-            self.evidence.committed_tokens.add(token)
             self._statuses[job] = "finished" if verdict == "success" else "error"
-        facts = {"job": job, "cycle": "", "attempt": attempt, "error": error}
-        return self.note("verdict", token=token, verdict=verdict, **facts)
+            self.note("verdict", pid=4, error=error, transaction=self._recorded_in, **facts)
+        return self
 
-    def succeeds(self, job="a", attempt=1):
-        return self.start(job, attempt).end().verdict("success", job, attempt)
+    def succeeds(self, job="a", attempt=1, **how):
+        return self.start(job, attempt).end().verdict("success", job, attempt, **how)
 
-    def gives_up(self):
-        return self.start().end("fail").verdict("final failure")
+    def gives_up(self, **how):
+        return self.start().end("fail").verdict("final failure", **how)
 
     def signal(self):
         return self.note("signal", job="a", cycle="")
@@ -64,6 +90,22 @@ def pair(**fields):
     return both.succeeds("b").end(run="first").verdict("success")
 
 
+def two(**fields):
+    """The fields are the second's. The first has an attempt to spare."""
+    return Story(Plan(name="a", max_attempts=2), Plan(name="b", **fields))
+
+
+def of_normal_size(*, joined=True, ahead=True, released=True, runners=RECEIVERS):
+    names = [f"job-{number}" for number in range(NORMAL_SIZE)]
+    told = Story(*(Plan(name=name, max_attempts=2) for name in names)).succeeds(names[0], runner=runners[0])
+    told.claim(*names[1 : 2 + ahead], with_last_verdict=joined)
+    if released:
+        told.release(names[1])
+    for number, name in enumerate(names[1:]):
+        told.succeeds(name, runner=runners[number % len(runners)])
+    return told
+
+
 LINES = [("a", 0), ("a", 1), ("a", 2)]
 LOST, OVERLAP, TOO_OFTEN, CROWD, ENDING, CALLBACKS, LEDGER, LEFT = (
     "no job is lost",
@@ -74,6 +116,12 @@ LOST, OVERLAP, TOO_OFTEN, CROWD, ENDING, CALLBACKS, LEDGER, LEFT = (
     "after-commit callbacks match the commits",
     "each ledger line exists once",
     "nothing is left",
+)
+UNSTARTED, EARLY, HEARING, PATHS = (
+    "no job fails for good without having started",
+    "no job starts before its prerequisites have succeeded",
+    "receivers hear of each verdict",
+    "every path was taken",
 )
 
 SOUND = {
@@ -89,6 +137,16 @@ SOUND = {
     "requeued by a shutdown": story().start().note("runner ending", runner="r").end("left").succeeds(),
     "a category at its limit": pair(category="PAIR"),
     "a posting": story(company="c").succeeds().leaves(ledger=LINES),
+    "a success that no receiver was there for": story().succeeds(runner="none"),
+    "a success that a receiver wrote no row for": story().succeeds(runner="quiet"),
+    "no signal without a receiver": story().gives_up(runner="none").note("alive"),
+    "claimed ahead and released": two(max_attempts=2).claim("a", "b").succeeds().release("b").succeeds("b"),
+    "claimed ahead and lost, with an attempt left": two(max_attempts=2).claim("a", "b").succeeds()
+    .verdict("failure", "b").succeeds("b", 2),
+    "lost ahead, then alone before its first line": two(max_attempts=2).claim("a", "b").succeeds()
+    .verdict("failure", "b").verdict("final failure", "b", 2),
+    "a chain": two(after=("a",)).succeeds().succeeds("b"),
+    "a soak that took every path": of_normal_size(),
 }  # fmt: skip
 
 BROKEN = {
@@ -96,6 +154,16 @@ BROKEN = {
     "failed for no reason": (LOST, Story(Plan(name="a"), faults=0).verdict("final failure")),
     "a success that did not commit": (LOST, story().start().end().verdict("success", commits=False)),
     "a success that did not happen": (LOST, story().start().verdict("success")),
+    "Ready for good behind a prerequisite": (LOST, two(after=("a",)).succeeds()),
+    "Ready for good after a release": (LOST, story(key="k").claim("a").release("a")),
+    "Ready for good before its retry": (LOST, story(key="k", max_attempts=2).start().verdict("failure")),
+    "a last attempt claimed ahead": (UNSTARTED, two().claim("a", "b").succeeds().succeeds("b")),
+    "given up while claimed ahead": (UNSTARTED, two(max_attempts=2).claim("a", "b").succeeds()
+    .verdict("final failure", "b")),
+    "given up with no kill to blame": (UNSTARTED, story().verdict("final failure", error="No process.")),
+    "started before its prerequisite": (EARLY, two(after=("a",)).succeeds("b").succeeds()),
+    "started before its prerequisite's retry": (EARLY, two(after=("a",)).start().end().verdict("failure")
+    .succeeds("b").succeeds(attempt=2)),
     "alive beside its rerun": (OVERLAP, story(max_attempts=2).start(run="first").verdict("failure")
     .succeeds(attempt=2).end("tick", run="first")),
     "an attempt twice": (TOO_OFTEN, story(max_attempts=2).start().succeeds()),
@@ -105,9 +173,15 @@ BROKEN = {
     "run after its final failure": (TOO_OFTEN, story().verdict("final failure").start()),
     "a category over its limit": (CROWD, pair(category="SERIAL")),
     "a company twice at once": (CROWD, pair(company="c")),
+    "a key twice at once": (CROWD, pair(key="k")),
     "two final failures": (ENDING, story().gives_up().verdict("final failure")),
     "a final failure too early": (ENDING, story(max_attempts=2).gives_up()),
     "exhausted in silence": (ENDING, story().start().end("fail").verdict("failure")),
+    "a quiet receiver passed over": (HEARING, story().succeeds(runner="quiet", heard=False)),
+    "a receiver's row undone": (HEARING, story().succeeds(row=False)),
+    "a row without its verdict": (HEARING, story().verdict("final failure", commits=False, row=True)
+    .succeeds()),
+    "no signal beside a quiet receiver": (CALLBACKS, story().gives_up(runner="quiet").note("alive")),
     "two signals": (CALLBACKS, story().gives_up().signal().signal()),
     "a signal for a success": (CALLBACKS, story().succeeds().signal()),
     "no signal from a process that lived": (CALLBACKS, story().gives_up().note("alive")),
@@ -120,6 +194,11 @@ BROKEN = {
     "an entry In Process": (LEFT, story().succeeds().leaves(entries=[("a", "in_process")])),
     "enqueued twice": (LEFT, story().succeeds().leaves(entries=[("a", "finished")] * 2)),
     "a runner that exited": (LEFT, story().succeeds().note("runner failed", runner="r", how="exited")),
+    "an entry Ready": (LEFT, story().succeeds().leaves(entries=[("a", "ready")])),
+    "no claim joined to an outcome": (PATHS, of_normal_size(joined=False)),
+    "nothing claimed ahead": (PATHS, of_normal_size(ahead=False)),
+    "nothing released": (PATHS, of_normal_size(released=False)),
+    "no verdict without a receiver": (PATHS, of_normal_size(runners=("quiet", "busy"))),
 }  # fmt: skip
 
 
@@ -138,6 +217,14 @@ def test_the_seed_decides_the_jobs():
     assert workload.one_offs(100, seed=1) == workload.one_offs(100, seed=1) != workload.one_offs(100, seed=2)
 
 
+def test_a_chain_waits_only_for_earlier_jobs_of_its_own():
+    earlier = set()
+    for plan in workload.one_offs(1000, seed=1):
+        assert earlier.issuperset(plan.after)
+        earlier |= {plan.name} if plan.name.startswith("chained") else set()
+    assert earlier
+
+
 def test_a_torn_note_spoils_no_other(tmp_path, monkeypatch):
     monkeypatch.setenv("SOAK_DIRECTORY", str(tmp_path))
     reader = journal.Reader()
@@ -152,4 +239,4 @@ def test_a_torn_note_spoils_no_other(tmp_path, monkeypatch):
 
 def test_an_attempt_that_a_shortage_cost_is_found():
     lacking = story().verdict("final failure", error="OperationalError: too many clients").signal()
-    assert lacking.broken_rules() == {"a shortage costs no attempt"}
+    assert lacking.broken_rules() == {"a shortage costs no attempt", UNSTARTED}

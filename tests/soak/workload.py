@@ -4,7 +4,9 @@ import random
 from dataclasses import dataclass
 
 CATEGORY_LIMITS = {"SERIAL": 1, "PAIR": 2, "POSTING": 4}
-RUNNERS = 3
+#: One runner for each. A receiver's `on_commit` callback keeps a worker from claiming with the same commit.
+RECEIVERS = NO_RECEIVER, QUIET_RECEIVER, BUSY_RECEIVER = "none", "quiet", "busy"
+RUNNERS = len(RECEIVERS)
 WORKERS = 3
 COMPANIES = 40
 #: The key of the user who owns every fifth job.
@@ -12,6 +14,8 @@ OWNER = 1
 LINES_PER_POSTING = 3
 #: Several leases long.
 LONG_SECONDS = 10
+#: Each block of jobs begins with a burst to claim ahead, a queue on one key, and a chain.
+BLOCK, BURST, QUEUE, CHAIN = 150, 45, 25, 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,40 +24,109 @@ class Plan:
     max_attempts: int = 1
     #: How long the first attempt works. Later ones are always short.
     seconds: float = 0
-    #: This many attempts end by `failure`: "raise", "crash" or "hang".
+    #: This many attempts end by `failure`: "raise", "crash", "hang" or "kill worker".
     failures: int = 0
     failure: str = "raise"
     category: str | None = None
     #: Makes it an atomic posting, with the company as its concurrency key.
     company: str = ""
+    #: A concurrency key for a job that is no posting.
+    key: str = ""
+    #: The names of its `run_after`.
+    after: tuple = ()
+    priority: int = 0
+    rerun_delay: int = 0
     #: Calls `check_stop()`.
     polite: bool = False
     recurring: bool = False
     #: Its worker is frozen under the first attempt until another worker has taken the job over.
     cut_off: bool = False
 
+    @property
+    def concurrency_key(self):
+        return self.company or self.key
+
 
 RECURRING = [
-    Plan(name="recurring-sound", recurring=True, max_attempts=2, seconds=0.05),
-    Plan(name="recurring-doomed", recurring=True, max_attempts=2, failures=2),
+    Plan(name="recurring-sound", recurring=True, rerun_delay=1, max_attempts=2, seconds=0.05),
+    Plan(name="recurring-doomed", recurring=True, rerun_delay=1, max_attempts=2, failures=2),
 ]
+
+
+def cycle_name(scheduled_for):
+    """`None` stands for the only cycle of a one-off job."""
+    return f"{scheduled_for.timestamp():.6f}" if scheduled_for else ""
 
 
 def one_offs(count, seed):
     chance = random.Random(f"jobs {seed}")
     spacing = max(min(250, count // 8), 1)
-    return [
-        _long(number, number // spacing) if number % spacing == 0 else _short(number, chance)
-        for number in range(count)
-    ]
+    plans, chain = [], []
+    for number in range(count):
+        block, place = divmod(number, BLOCK)
+        if number % spacing == 0:
+            plans.append(_long(number, number // spacing))
+        elif place < BURST:
+            plans.append(_in_burst(number, place, chance))
+        elif place < BURST + QUEUE:
+            plans.append(_in_queue(number, f"key-{block}", chance))
+        elif place < BURST + QUEUE + CHAIN:
+            chain.append(_in_chain(number, chain, chance))
+            plans.append(chain[-1])
+        else:
+            chain = []
+            plans.append(_short(number, chance))
+    return plans
+
+
+def _in_burst(number, place, chance):
+    """Most are instant, so workers claim ahead. A slow one makes them release the rest."""
+    common = {"name": f"burst-{number}", "category": "AHEAD"}
+    if place == 25:
+        return Plan(**common, max_attempts=3, failures=1, failure="kill worker")
+    # Claimed along with those just before it, it would fail for good without a start.
+    if place == 28:
+        return Plan(**common, max_attempts=1)
+    seconds = 0.15 if place % 6 == 5 else 0
+    return Plan(**common, max_attempts=chance.choice([2, 3]), seconds=seconds, failures=int(place % 20 == 12))
+
+
+def _in_queue(number, key, chance):
+    """One key across several lanes. Each way in which a run can end must let the next one start."""
+    (failures,) = chance.choices([0, 1, 3], [65, 27, 8])
+    return Plan(
+        name=f"queued-{number}",
+        key=key,
+        category=chance.choice([None, None, "AHEAD", "PAIR"]),
+        priority=chance.choice([0, 0, 0, 1]),
+        seconds=chance.choice([0, 0, 0.02]),
+        max_attempts=3,
+        failures=failures,
+        failure="crash" if chance.random() < 0.1 else "raise",
+        rerun_delay=int(chance.random() < 0.3),
+    )
+
+
+def _in_chain(number, earlier, chance):
+    """It waits for one or two of the last three. None may fail for good, or the rest would rightly wait."""
+    needed = chance.sample(earlier[-3:], min(len(earlier), chance.choice([1, 1, 2])))
+    return Plan(
+        name=f"chained-{number}",
+        after=tuple(plan.name for plan in needed),
+        category=chance.choice([None, "AHEAD"]),
+        key=chance.choice(["", "", f"chain-{number // BLOCK}"]),
+        seconds=chance.choice([0, 0.02, 0.06]),
+        max_attempts=20,
+        failures=int(chance.random() < 0.3),
+    )
 
 
 def _long(number, turn):
     common = {"name": f"long-{number}", "seconds": LONG_SECONDS, "max_attempts": 3}
     company = f"long-{number}"
     return [
-        Plan(**common, cut_off=True),
-        Plan(**common, cut_off=True, company=company),
+        Plan(**common, priority=10, cut_off=True),
+        Plan(**common, priority=10, cut_off=True, company=company),
         Plan(**common, polite=True),
         Plan(**common, company=company),
     ][turn % 4]

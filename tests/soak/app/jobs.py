@@ -3,9 +3,11 @@ import signal
 import time
 from uuid import uuid4
 
+import psutil
 from django.db import transaction
 from django.db.models.signals import post_save
 from django.dispatch import receiver
+from django_q.signals import post_spawn
 
 from django_jobqueue import StopRequested, codeunit
 from django_jobqueue.models import JobQueueEntry
@@ -13,10 +15,14 @@ from django_jobqueue.signals import job_failed_finally
 from tests.soak.app import sabotage
 from tests.soak.app.models import LedgerLine, Verdict
 from tests.soak.journal import note
-from tests.soak.workload import LINES_PER_POSTING, Plan
+from tests.soak.workload import BUSY_RECEIVER, LINES_PER_POSTING, NO_RECEIVER, Plan, cycle_name
 
 #: A running job says this often that it is still there.
 TICK_SECONDS = 0.05
+RECEIVER = os.environ.get("SOAK_RECEIVER", BUSY_RECEIVER)
+
+#: A job process inherits this from its worker.
+_worker_pids = []
 
 if os.environ.get("SOAK_WITHOUT_FENCING"):
     sabotage.remove_fencing()
@@ -45,6 +51,8 @@ def work(job):
     if fails and plan.failure == "crash":
         # For a posting, this is between its last write and its commit.
         os.kill(os.getpid(), signal.SIGKILL)
+    if fails and plan.failure == "kill worker":
+        _kill_own_worker()
     if fails:
         raise RuntimeError("Failed as planned.")
 
@@ -54,11 +62,23 @@ def post(job):
     work(job)
 
 
+@receiver(post_spawn)
+def remember_worker(**kwargs):
+    _worker_pids.append(os.getpid())
+
+
+def _kill_own_worker():
+    """A kill from outside would rarely hit the few milliseconds in which it holds runs claimed ahead."""
+    for ancestor in psutil.Process().parents():
+        if ancestor.pid in _worker_pids:
+            note("fault", fault="kill worker from its job")
+            ancestor.kill()
+
+
 def _cycle(entry, scheduled_for):
-    return f"{scheduled_for.timestamp():.6f}" if entry.recurring else ""
+    return cycle_name(scheduled_for if entry.recurring else None)
 
 
-@receiver(post_save, sender=JobQueueEntry)
 def note_verdict(instance, **kwargs):
     before = instance.previous
     if before is None:
@@ -71,13 +91,24 @@ def note_verdict(instance, **kwargs):
         verdict = "success"
     else:
         return
-    token, cycle = uuid4().hex, _cycle(instance, before.scheduled_for)
-    facts = {"job": instance.description, "cycle": cycle, "attempt": before.attempts + 1}
-    note("verdict", token=token, verdict=verdict, error=instance.error_message, **facts)
-    Verdict.objects.create(token=token)
-    transaction.on_commit(lambda: note("committed", token=token))
+    facts = {
+        "job": instance.description,
+        "cycle": _cycle(instance, before.scheduled_for),
+        "attempt": before.attempts + 1,
+        "verdict": verdict,
+        "runner": os.environ["SOAK_RUNNER"],
+    }
+    token = uuid4().hex if RECEIVER == BUSY_RECEIVER or verdict == "final failure" else None
+    note("heard", token=token, **facts)
+    if token:
+        Verdict.objects.create(token=token)
+        transaction.on_commit(lambda: note("committed", token=token))
 
 
-@receiver(job_failed_finally)
 def note_signal(entry, log_entry, **kwargs):
     note("signal", job=entry.description, cycle=_cycle(entry, log_entry.scheduled_for))
+
+
+if RECEIVER != NO_RECEIVER:
+    post_save.connect(note_verdict, sender=JobQueueEntry)
+    job_failed_finally.connect(note_signal)

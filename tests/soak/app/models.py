@@ -12,7 +12,7 @@ class LedgerLine(models.Model):
 
 
 class Verdict(models.Model):
-    """Written in the transaction that records an outcome: it tells which of the journal's notes committed."""
+    """A receiver writes it in the transaction of an outcome: it tells which of its notes committed."""
 
     token = models.TextField()
 

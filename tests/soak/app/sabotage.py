@@ -14,10 +14,12 @@ def remove_fencing():
     fenced = finish.Recording.apply
 
     def unfenced(recording):
-        (entry,), ((entry_id, log_id, outcome),) = fenced(recording), recording._ended
-        if entry is None and (log := JobQueueLogEntry.objects.get(pk=log_id)).cause == "lost":
-            return [finish._apply(status.lock(entry_id), log, outcome, clock.now())]
-        return [entry]
+        entries = fenced(recording)
+        for place, (entry_id, log_id, outcome) in enumerate(recording._ended):
+            lost = JobQueueLogEntry.objects.filter(pk=log_id, cause="lost")
+            if entries[place] is None and (log := lost.first()):
+                entries[place] = finish._apply(status.lock(entry_id), log, outcome, clock.now())
+        return entries
 
     # mock refuses a name that is gone, so a refactoring cannot quietly leave the fencing in.
     mock.patch.object(finish.Recording, "apply", unfenced).start()

@@ -1,0 +1,64 @@
+"""What the queue committed, as triggers saw it. That needs no receiver, and costs the runners no query."""
+
+from django.db import InterfaceError, OperationalError, connection
+
+from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry
+from tests.soak.journal import note
+from tests.soak.workload import cycle_name
+
+_TRIGGERS = f"""
+CREATE TABLE soak_change (
+    id bigserial, change text, job text, attempt integer, cycle timestamptz, error text,
+    transaction bigint DEFAULT txid_current(), runner text DEFAULT current_setting('application_name'));
+
+CREATE FUNCTION soak_run() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE run record;
+BEGIN
+    IF TG_OP = 'INSERT' THEN run = NEW; ELSE run = OLD; END IF;
+    INSERT INTO soak_change (change, job, attempt) VALUES (TG_ARGV[0], run.description, run.attempt);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER soak_claim AFTER INSERT ON {JobQueueLogEntry._meta.db_table}
+    FOR EACH ROW EXECUTE FUNCTION soak_run('claim');
+CREATE TRIGGER soak_release AFTER DELETE ON {JobQueueLogEntry._meta.db_table}
+    FOR EACH ROW WHEN (OLD.open_for IS NOT NULL) EXECUTE FUNCTION soak_run('release');
+
+CREATE FUNCTION soak_verdict() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO soak_change (change, job, attempt, cycle, error) VALUES (
+        CASE WHEN NEW.attempts <= OLD.attempts THEN 'success'
+            WHEN NEW.failed_finally AND NEW.attempts >= NEW.max_attempts THEN 'final failure'
+            ELSE 'failure' END,
+        NEW.description, OLD.attempts + 1,
+        CASE WHEN NEW.recurring THEN OLD.scheduled_for END, NEW.error_message);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER soak_verdict AFTER UPDATE ON {JobQueueEntry._meta.db_table}
+    FOR EACH ROW WHEN (NEW.attempts > OLD.attempts OR NEW.succeeded_at IS DISTINCT FROM OLD.succeeded_at)
+    EXECUTE FUNCTION soak_verdict();
+"""
+
+_TAKE = """WITH taken AS (DELETE FROM soak_change RETURNING *)
+    SELECT change, job, attempt, cycle, error, transaction, runner FROM taken ORDER BY id"""
+
+
+def install():
+    with connection.cursor() as cursor:
+        cursor.execute(_TRIGGERS)
+
+
+def copy_to_journal():
+    """For the thread that causes the faults, so that none comes between the delete and its answer."""
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute(_TAKE)
+            rows = cursor.fetchall()
+    except (OperationalError, InterfaceError):
+        connection.close()
+        return
+    for change, job, attempt, cycle, error, transaction, runner in rows:
+        facts = {"job": job, "attempt": attempt, "transaction": transaction, "runner": runner}
+        if change in ("claim", "release"):
+            note(change, **facts)
+        else:
+            note("verdict", verdict=change, cycle=cycle_name(cycle), error=error, **facts)
