@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
+from uuid import UUID
 
 from django.db import DataError, models, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -31,7 +33,7 @@ class Statement(NamedTuple):
 
 class Writes(NamedTuple):
     #: By model and primary key.
-    updates: dict[type[models.Model], dict[object, Values]]
+    updates: dict[type[models.Model], dict[Any, Values]]
     inserts: dict[type[models.Model], list[Values]]
 
 
@@ -89,6 +91,14 @@ class Backend:
     def exact_text_sql(self, column: str) -> str:
         """The column, for a comparison in which letter case, accents and trailing spaces count."""
         return column
+
+    def uuid_parameter(self, key: UUID) -> object:
+        return key if self.connection.features.has_native_uuid_field else key.hex
+
+    def among_sql(self, keys: Sequence[UUID] | Sequence[int]) -> tuple[str, list[object]]:
+        """What follows a column to say that it has one of these values, and the parameters."""
+        parameters = [self.uuid_parameter(key) if isinstance(key, UUID) else key for key in keys]
+        return f"IN ({', '.join(['%s'] * len(keys))})", parameters
 
     # Connections
 
@@ -270,10 +280,14 @@ class Sender:
     def _statements(self, writes: Writes) -> Iterator[Statement]:
         quote = self._connection.ops.quote_name
         for model, rows in writes.updates.items():
-            for key, changes in rows.items():
+            # By their text, because in Python {"a": 1} equals {"a": True}.
+            for _text, group in groupby(rows, key=lambda key: repr(rows[key])):
+                alike = list(group)
+                changes = rows[alike[0]]
                 assignments = ", ".join(f"{quote(name)} = %s" for name in changes)
-                sql = f"UPDATE {model._meta.db_table} SET {assignments} WHERE id = %s"
-                yield Statement(sql, self._prepared(model, changes | {"id": key}))
+                among, keys = self._backend.among_sql(alike)
+                sql = f"UPDATE {model._meta.db_table} SET {assignments} WHERE id {among}"
+                yield Statement(sql, [*self._prepared(model, changes), *keys])
         for model, new_rows in writes.inserts.items():
             first = new_rows[0]
             from_now = f"{self._backend.epoch_sql} + %s"

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import count
 from typing import Any
+from uuid import UUID
 
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -79,6 +80,10 @@ class PostgreSQL(Backend):
     def readable_time_sql(self, expression: str) -> str:
         # A timestamp can be '-infinity'.
         return f"CASE WHEN {expression} < '1970-01-02' THEN '1970-01-02' ELSE {expression} END"
+
+    def among_sql(self, keys: Sequence[UUID] | Sequence[int]) -> tuple[str, list[object]]:
+        # One prepared statement then serves for any number.
+        return "= ANY (%s)", ["{" + ",".join(map(str, keys)) + "}"]
 
     def configure_for_jobs(self, *, holds_queue: bool) -> None:
         raw = self.connection.connection
@@ -315,10 +320,8 @@ class _JointSender(Sender):
     def _statements(self, writes: Writes) -> Iterator[Statement]:
         for model, rows in writes.updates.items():
             columns = frozenset().union(*rows.values())
-            changes = [values | {"id": key} for key, values in rows.items()]
-            yield Statement(
-                _update_sql(model, columns), [_as_json(changes), "{" + ",".join(map(str, rows)) + "}"]
-            )
+            changes = _as_json({str(key): values for key, values in rows.items()})
+            yield Statement(_update_sql(model, columns), [changes, *self._backend.among_sql(list(rows))[1]])
         for model, new_rows in writes.inserts.items():
             kinds = tuple((name, type(value) is SecondsFromNow) for name, value in new_rows[0].items())
             yield Statement(_insert_sql(model, kinds), [_as_json(new_rows)])
@@ -326,16 +329,11 @@ class _JointSender(Sender):
 
 @lru_cache(maxsize=256)
 def _update_sql(model: type[models.Model], columns: frozenset[str]) -> str:
-    """A row keeps its own value of a column that its JSON object does not name.
-
-    The keys are also given as an array, or a plan that was made for an empty table would read all rows.
-    """
+    """A row keeps its own value of a column that its JSON object does not name."""
     names = ", ".join(f'"{name}"' for name in sorted(columns))
-    key_type = "uuid" if isinstance(model._meta.pk, models.UUIDField) else "bigint"
     return f"""UPDATE {model._meta.db_table} e
-        SET ({names}) = (SELECT {names} FROM jsonb_populate_record(e, change))
-        FROM jsonb_array_elements(%s::jsonb) change
-        WHERE e.id = ANY (%s::{key_type}[]) AND e.id = (change ->> 'id')::{key_type}"""
+        SET ({names}) = (SELECT {names} FROM jsonb_populate_record(e, %s::jsonb -> e.id::text))
+        WHERE e.id = ANY (%s)"""
 
 
 @lru_cache(maxsize=16)

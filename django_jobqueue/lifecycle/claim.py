@@ -109,8 +109,8 @@ class Claiming:
             self.position = self.position._replace(after=after if after[0] else None)
             self._start(entry, clock.now(), freed_slots)
         if self._started:
-            places, keys = status.keys_sql(self._batch.backend, [entry.pk for entry, _log in self._started])
-            sql = f"SELECT open_for, id FROM {lanes.LOG} WHERE open_for IN ({places})"
+            among, keys = self._batch.backend.among_sql([entry.pk for entry, _log in self._started])
+            sql = f"SELECT open_for, id FROM {lanes.LOG} WHERE open_for {among}"
             self._log_ids = self._batch.select(sql, keys)
         return bool(entries)
 

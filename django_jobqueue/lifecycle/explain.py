@@ -12,7 +12,7 @@ from ..models.choices import WAITING, MissedRuns, Origin, Status
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..models.runner import JobQueueRunner
-from . import edit, lanes, missed_runs, planning, prerequisites, validation
+from . import concurrency_keys, edit, lanes, missed_runs, planning, prerequisites, validation
 
 _MOST_NAMES = 5
 #: A failure is nearly always among an entry's last few runs, so a few are read first.
@@ -127,7 +127,7 @@ def _is_first_in_line(entry: JobQueueEntry) -> bool:
     connection = db.connection()
     with connection.cursor() as cursor:
         cursor.execute(
-            f"SELECT 1 FROM {lanes.ENTRIES} e WHERE e.id = %s AND {lanes.first_in_line_sql()}",
+            f"SELECT 1 FROM {lanes.ENTRIES} e WHERE e.id = %s AND {concurrency_keys.first_in_line_sql()}",
             [entry._meta.pk.get_db_prep_value(entry.pk, connection), db.time_parameter(clock.now())],
         )
         return cursor.fetchone() is not None

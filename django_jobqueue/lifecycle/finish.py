@@ -26,7 +26,7 @@ from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
 from ..models.report import scratch_prefix
 from ..scheduling import Schedule
-from . import planning, receivers, status
+from . import lanes, planning, receivers, status
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -101,15 +101,12 @@ class Recording:
         #: The slots in their categories that the runs had.
         self.freed_slots: list[str] = []
         backend = joint.backend
-        places, keys = status.keys_sql(backend, [each.entry_id for each in ended])
-        among = f"e WHERE e.id IN ({places}) ORDER BY e.id {backend.lock_sql}"
-        if backend.lock_sql and not wait:
-            among += " NOWAIT"
-        self._entries = status.LockedEntries(joint, f"FROM {JobQueueEntry._meta.db_table} {among}", keys)
-        self._runs = joint.select(
-            f"SELECT {_RUN_COLUMNS.sql(backend.connection)} FROM {JobQueueLogEntry._meta.db_table} {among}",
-            [each.log_id for each in ended],
-        )
+        lock = f"ORDER BY e.id {backend.lock_sql} {'NOWAIT' if backend.lock_sql and not wait else ''}"
+        among, keys = backend.among_sql([each.entry_id for each in ended])
+        self._entries = status.LockedEntries(joint, f"FROM {lanes.ENTRIES} e WHERE e.id {among} {lock}", keys)
+        among, keys = backend.among_sql([each.log_id for each in ended])
+        columns = _RUN_COLUMNS.sql(backend.connection)
+        self._runs = joint.select(f"SELECT {columns} FROM {lanes.LOG} e WHERE e.id {among} {lock}", keys)
 
     def apply(self) -> list[JobQueueEntry | None]:
         """Each entry as its outcome left it; `None` if the run was already closed."""

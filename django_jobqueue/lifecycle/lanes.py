@@ -1,11 +1,12 @@
 """Finding the next entry to start, however many others wait.
 
 Ready entries form one lane per category and priority. Only the head of each lane is looked at, and the
-lanes of a full or held category not at all.
+lanes of a full or held category not at all. Entries that `blocking` has noted are in no lane.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, cached_property
@@ -16,9 +17,8 @@ from .. import clock, db, processes, registry
 from ..conf import setting
 from ..db.base import Backend, Rows
 from ..db.postgresql import text_array
-from ..models.entry import JobQueueEntry
 from ..models.runner import is_served
-from . import prerequisites
+from . import concurrency_keys, prerequisites, slots
 
 ENTRIES = "django_jobqueue_jobqueueentry"
 LOG = "django_jobqueue_jobqueuelogentry"
@@ -96,10 +96,10 @@ def _startable_sql(known: str) -> str:
     """Takes the parameters of `known`, and the time."""
     # Each OR keeps its subquery a per-row test; as a join it could cost the lane's index order.
     return f"""
-        e.status = 'ready' AND {known}
+        {known}
         AND (e.status <> 'ready' OR NOT EXISTS (SELECT 1 FROM {LOG} WHERE open_for = e.id))
         AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
-        AND (e.concurrency_key = '' OR {first_in_line_sql()})
+        AND (e.concurrency_key = '' OR {concurrency_keys.first_in_line_sql()})
     """
 
 
@@ -107,17 +107,29 @@ def _entries_by_lane() -> str:
     return f"{ENTRIES} e {db.backend().force_index_sql('jobqueue_entry_lanes')}"
 
 
+def by_blocker_sql() -> str:
+    return f"{ENTRIES} e {db.backend().force_index_sql('jobqueue_entry_unblocked')}"
+
+
 def _is_null_sql() -> str:
     # After IS NULL, MySQL drops the column from ORDER BY, and then sorts the whole lane.
     return "<=> NULL" if db.backend().orders_by_whole_index() else "IS NULL"
 
 
-def _lane_order_sql(count: int = 1) -> str:
-    if db.backend().orders_by_whole_index():
-        return f"ORDER BY e.status, e.priority, e.category_id, e.earliest_start, e.id LIMIT {count}"
-    # Where the category IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
-    category = "e.category_id, " if db.backend().orders_by_fixed_columns else ""
-    return f"ORDER BY {category}e.earliest_start, e.id LIMIT {count}"
+def _lane_sql(priority: str, category: str, condition: str, *, with_blocked: bool = False) -> str:
+    """From FROM to ORDER BY, a lane's entries. `category` is a comparison."""
+    backend = db.backend()
+    blocker = "" if with_blocked else "e.blocked_by, "
+    order = "e.earliest_start, e.id"
+    # Where a column IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
+    if backend.orders_by_whole_index():
+        order = f"e.status, {blocker}e.priority, e.category_id, {order}"
+    elif backend.orders_by_fixed_columns:
+        order = f"{blocker}e.category_id, {order}"
+    entries = f"{by_blocker_sql()} WHERE e.blocked_by {_is_null_sql()} AND"
+    return f"""FROM {f"{_entries_by_lane()} WHERE" if with_blocked else entries}
+        e.status = 'ready' AND e.priority = {priority} AND e.category_id {category} AND {condition}
+        ORDER BY {order}"""
 
 
 def _highest_priority_sql(condition: str) -> str:
@@ -148,10 +160,12 @@ def due_lanes(
     claimant: Claimant, now: datetime, ahead: timedelta = timedelta(), *, timeout: float | None = None
 ) -> list[Lane]:
     """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
+    return lanes_in(fetch(*due_lanes_sql(claimant, now, ahead), timeout), claimant)
+
+
+def fetch(sql: str, parameters: Sequence[object], timeout: float | None) -> Rows:
     backend = db.backend()
-    sql, parameters = due_lanes_sql(claimant, now, ahead)
-    rows = backend.fetch_within(timeout, sql, parameters) if timeout else backend.fetch(sql, parameters)
-    return lanes_in(rows, claimant)
+    return backend.fetch_within(timeout, sql, parameters) if timeout else backend.fetch(sql, parameters)
 
 
 def due_lanes_sql(
@@ -166,18 +180,15 @@ def _due_lanes_sql(known: str) -> str:
     start = db.backend().readable_time_sql("e.earliest_start")
 
     def head(category: str) -> str:
-        return f"""(
-            SELECT {start} FROM {_entries_by_lane()}
-            WHERE {_startable_sql(known)} AND e.priority = levels.priority AND e.category_id {category}
-            AND e.earliest_start <= %s {_lane_order_sql()})"""
+        condition = f"{_startable_sql(known)} AND e.earliest_start <= %s"
+        return f"(SELECT {start} {_lane_sql('levels.priority', category, condition)} LIMIT 1)"
 
     return f"""
         WITH RECURSIVE {_levels_sql(_may_run_sql())}
         SELECT levels.priority, c.code, c.max_concurrency, c.claim_ahead, {head("= c.code")}
         FROM levels CROSS JOIN {CATEGORIES} c
         WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
-            OR c.max_concurrency > (
-                SELECT COUNT(*) FROM {LOG} WHERE open_for IS NOT NULL AND category_code = c.code))
+            OR c.max_concurrency > {slots.open_runs_sql("c.code")})
         UNION ALL
         SELECT levels.priority, NULL, NULL, NULL, {head(_is_null_sql())}
         FROM levels WHERE levels.priority IS NOT NULL
@@ -231,43 +242,71 @@ def first_entries_sql(
     lane, until, after = position
     adapt = backend.connection.ops.adapt_datetimefield_value
     known, known_parameters = claimant.known_sql
-    parameters = [*known_parameters, adapt(clock.stored(now)), _environment(), lane.priority]
+    parameters: list[object] = [lane.priority]
     if lane.category is not None:
         parameters += [lane.category, lane.category, lane.limit or 0]
+    parameters += [*known_parameters, adapt(clock.stored(now)), _environment()]
     parameters.append(adapt(clock.stored(min(now, until or now) if after else now)))
     if after:
-        key = JobQueueEntry._meta.pk.get_db_prep_value(after[1], backend.connection)
-        parameters += [adapt(after[0]), adapt(after[0]), key, lane.highest_priority]
+        parameters += [*_after_parameters(backend, after), lane.highest_priority]
     return _first_entries_sql(known, lane.category is not None, bool(after), count), parameters
 
 
 @cache
 def _first_entries_sql(known: str, has_category: bool, goes_on: bool, count: int) -> str:
-    category = f"e.category_id {_is_null_sql()}"
+    category = _is_null_sql()
     if has_category:
-        category = f"""e.category_id = %s AND NOT EXISTS (
+        category = f"""= %s AND NOT EXISTS (
             SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
-    onwards = ""
+    condition = f"{_startable_sql(known)} AND {_may_run_sql()} AND e.earliest_start <= %s"
     if goes_on:
-        # MySQL seeks only by the first of these, and the others by the second.
-        onwards = f"""AND e.earliest_start >= %s AND (e.earliest_start, e.id) > (%s, %s)
-            AND {_highest_priority_sql("")} <= %s"""
-    return f"""FROM {_entries_by_lane()}
-        WHERE {_startable_sql(known)} AND {_may_run_sql()} AND e.priority = %s AND {category}
-        AND e.earliest_start <= %s {onwards} {_lane_order_sql(count)} {db.backend().skip_locked_sql}"""
+        condition += f" AND {_AFTER} AND {_highest_priority_sql('')} <= %s"
+    return f"{_lane_sql('%s', category, condition)} LIMIT {count} {db.backend().skip_locked_sql}"
 
 
-def first_in_line_sql() -> str:
-    """SQL that is true if no entry with e's concurrency key runs or is ahead of it. Takes the time."""
-    return f"""(
-        NOT EXISTS (SELECT 1 FROM {LOG} WHERE key_slot = e.concurrency_key)
-        AND NOT EXISTS (
-            SELECT 1 FROM {ENTRIES} ahead
-            WHERE ahead.concurrency_key = e.concurrency_key AND ahead.concurrency_key <> ''
-            AND ahead.status = 'ready' AND ahead.scheduled_for <= e.scheduled_for
-            AND (ahead.scheduled_for < e.scheduled_for OR ahead.id < e.id)
-            AND (ahead.earliest_start <= %s OR ahead.attempts > 0)
-            AND {prerequisites.met_sql("ahead")}))"""
+# MySQL seeks only by the first of these, and the others by the second.
+_AFTER = "e.earliest_start >= %s AND (e.earliest_start, e.id) > (%s, %s)"
+
+
+def _after_parameters(backend: Backend, after: tuple[datetime, UUID]) -> list[object]:
+    start = backend.connection.ops.adapt_datetimefield_value(after[0])
+    return [start, start, backend.uuid_parameter(after[1])]
+
+
+class LaneKey(NamedTuple):
+    priority: int
+    category: str | None
+
+
+def long_lanes(count: int, *, timeout: float | None = None) -> list[LaneKey]:
+    """Those with at least so many entries within the horizon, whether or not they can start."""
+
+    def is_long(category: str) -> str:
+        lane = _lane_sql("levels.priority", category, "e.earliest_start <= %s")
+        return f"(SELECT e.id {lane} LIMIT 1 OFFSET {count - 1}) IS NOT NULL"
+
+    sql = f"""
+        WITH RECURSIVE {_levels_sql(_may_run_sql())}
+        SELECT levels.priority, c.code FROM levels CROSS JOIN {CATEGORIES} c
+        WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND {is_long("= c.code")}
+        UNION ALL
+        SELECT levels.priority, NULL FROM levels
+        WHERE levels.priority IS NOT NULL AND {is_long(_is_null_sql())}
+    """
+    parameters = [_environment(), *[db.time_parameter(clock.now() + HORIZON)] * 2]
+    return [LaneKey(int(priority), code) for priority, code in fetch(sql, parameters, timeout)]
+
+
+def portion_sql(lane: LaneKey, after: tuple[datetime, UUID] | None, count: int) -> tuple[str, list[object]]:
+    """From FROM on, the query for a lane's next entries within the horizon, whether or not they can start."""
+    category = _is_null_sql() if lane.category is None else "= %s"
+    parameters: list[object] = [value for value in lane if value is not None]
+    parameters.append(db.time_parameter(clock.now() + HORIZON))
+    condition = "e.earliest_start <= %s"
+    if after:
+        condition += f" AND {_AFTER}"
+        parameters += _after_parameters(db.backend(), after)
+    return f"{_lane_sql('%s', category, condition)} LIMIT {count}", parameters
 
 
 class Head(NamedTuple):
@@ -284,11 +323,8 @@ def due_heads(by: datetime) -> list[Head]:
     """
 
     def head(category: str) -> str:
-        return f"""(
-            SELECT e.id FROM {_entries_by_lane()}
-            WHERE e.status = 'ready' AND e.priority = %s AND e.category_id {category}
-            AND e.earliest_start <= %s AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
-            {_lane_order_sql()})"""
+        condition = f"e.earliest_start <= %s AND (e.attempts > 0 OR {prerequisites.met_sql('e')})"
+        return f"(SELECT e.id {_lane_sql('%s', category, condition, with_blocked=True)} LIMIT 1)"
 
     next_priority = f"SELECT {_highest_priority_sql('AND e.priority < %s')}"
     without_category = f"SELECT NULL, {head(_is_null_sql())}"

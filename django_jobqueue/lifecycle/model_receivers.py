@@ -23,7 +23,7 @@ from ..models import JobQueueReport
 from ..models.choices import WAITING
 from ..models.entry import JobQueueEntry
 from ..models.report_storage import ReportStorage
-from . import edit, planning, prerequisites
+from . import blocking, edit, planning, prerequisites
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -54,9 +54,13 @@ def receiver_with_proxies(signal: Signal, model: type[models.Model]) -> Callable
 @receiver_with_proxies(signals.pre_delete, JobQueueEntry)
 def keep_running_entry(instance: JobQueueEntry, **kwargs: object) -> None:
     # The lock keeps a claim from slipping in before the delete commits.
-    list(db.locked_rows(JobQueueEntry).filter(pk=instance.pk).values_list("pk"))
+    blocks_others = any(
+        db.locked_rows(JobQueueEntry).filter(pk=instance.pk).values_list("blocks_others", flat=True)
+    )
     if instance.is_running:
         raise InvalidTransition(_("“%s” is running and cannot be deleted. Stop it first.") % instance)
+    if blocks_others:
+        blocking.free_all_behind(instance.pk)
 
 
 @receiver_with_proxies(signals.pre_delete, get_user_model())
@@ -104,6 +108,7 @@ def follow_links(
         prerequisites.refuse_circles(links)
     else:
         links = prerequisites.links_of(instance.pk, pk_set, reverse=reverse)
+    blocking.follow_links({waiting for waiting, _needed in links})
     # `loaddata` sets the links after the row, whose revision already counts them.
     if not vars(instance).get(_FROM_FIXTURE):
         edit.note_changed_links(instance, {waiting for waiting, _needed in links})

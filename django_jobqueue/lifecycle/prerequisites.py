@@ -19,7 +19,7 @@ from ..models.queue_state import JobQueueState
 _UNMET = """
     FROM django_jobqueue_jobqueueentry_run_after link
     JOIN django_jobqueue_jobqueueentry needed ON needed.id = link.to_jobqueueentry_id
-    WHERE link.from_jobqueueentry_id = {entry}.id AND {entry}.attempts = 0 AND (
+    WHERE {is_own} AND {entry}.attempts = 0 AND (
         needed.succeeded_at IS NULL OR needed.error_message <> '' OR needed.status = 'in_process'
         OR (needed.recurring AND needed.succeeded_at <= {entry}.last_cycle_at)
         OR (needed.recurring AND needed.status = 'ready' AND needed.scheduled_for <= {entry}.scheduled_for)
@@ -30,9 +30,19 @@ _UNMET = """
 _known_links: ContextVar[dict[UUID, list[UUID]] | None] = ContextVar("django_jobqueue.links", default=None)
 
 
+def first_unmet_sql(entry: str) -> str:
+    """SQL for the ID of one entry that the aliased entry waits for, or NULL. A retry waits for none."""
+    is_own = f"link.from_jobqueueentry_id = {entry}.id"
+    order = ""
+    if db.backend().orders_by_fixed_columns:
+        # Given `=`, a plan that was made while there were few links may read all of them for each entry.
+        is_own = f"link.from_jobqueueentry_id BETWEEN {entry}.id AND {entry}.id"
+        order = "ORDER BY link.from_jobqueueentry_id, link.to_jobqueueentry_id"
+    return f"(SELECT needed.id {_UNMET.format(entry=entry, is_own=is_own)} {order} LIMIT 1)"
+
+
 def met_sql(entry: str) -> str:
-    """SQL that is true if the aliased entry waits for no other. A retry waits for none."""
-    return f"NOT EXISTS (SELECT 1 {_UNMET.format(entry=entry)})"
+    return f"({first_unmet_sql(entry)} IS NULL)"
 
 
 def only_met(entries: EntryQuerySet) -> EntryQuerySet:
@@ -42,12 +52,13 @@ def only_met(entries: EntryQuerySet) -> EntryQuerySet:
 def unmet(entry: JobQueueEntry) -> list[JobQueueEntry]:
     """With what names them loaded, and the other fields deferred."""
     connection = db.connection()
+    is_unmet = _UNMET.format(entry="e", is_own="link.from_jobqueueentry_id = e.id")
     sql = f"""
         SELECT found.id, found.object_type, found.object_id, found.description, found.status
         FROM django_jobqueue_jobqueueentry e
         JOIN django_jobqueue_jobqueueentry_run_after own ON own.from_jobqueueentry_id = e.id
         JOIN django_jobqueue_jobqueueentry found ON found.id = own.to_jobqueueentry_id
-        WHERE e.id = %s AND EXISTS (SELECT 1 {_UNMET.format(entry="e")} AND needed.id = found.id)
+        WHERE e.id = %s AND EXISTS (SELECT 1 {is_unmet} AND needed.id = found.id)
         ORDER BY found.id
     """
     return list(db.rows(JobQueueEntry).raw(sql, [entry._meta.pk.get_db_prep_value(entry.pk, connection)]))

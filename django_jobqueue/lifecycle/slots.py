@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from uuid import UUID
 
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
@@ -20,10 +21,14 @@ def of_key(entry: JobQueueEntry) -> str | None:
     return entry.concurrency_key or None
 
 
+def open_runs_sql(category: str) -> str:
+    """SQL for their number. In WHERE, the category would lead the database through all its runs."""
+    return f"""(SELECT COUNT(CASE WHEN category_code = {category} THEN 1 END)
+        FROM {JobQueueLogEntry._meta.db_table} WHERE open_for >= '{UUID(int=0).hex}')"""
+
+
 def count_open_runs(joint: Batch, category: str) -> Select:
-    table = JobQueueLogEntry._meta.db_table
-    sql = f"SELECT COUNT(*) FROM {table} WHERE open_for IS NOT NULL AND category_code = %s"
-    return joint.select(sql, [category], pinned=True)
+    return joint.select(f"SELECT {open_runs_sql('%s')}", [category], pinned=True)
 
 
 def own(freed: Sequence[str], category: str) -> str | None:
@@ -40,9 +45,8 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None
         if log.key_slot and open_runs.filter(key_slot=log.key_slot).exists():
             raise NoSlot(_("Another entry with the concurrency key “%s” is running.") % log.key_slot)
         if limit:
-            taken = list(
-                open_runs.filter(category_code=log.category_code).values_list("category_slot", flat=True)
-            )
+            in_use = open_runs.values_list("category_code", "category_slot")
+            taken = [slot for category, slot in in_use if category == log.category_code]
             log.category_slot = _free_slot(log.category_code, limit, taken)
         try:
             with transaction.atomic(db.alias()):

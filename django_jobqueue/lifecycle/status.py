@@ -10,13 +10,13 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db
 from ..db import batch
-from ..db.base import UNREADABLE, Backend
+from ..db.base import UNREADABLE
 from ..db.columns import Columns
 from ..exceptions import InvalidTransition
 from ..models import tracking
 from ..models.choices import Status
 from ..models.entry import JobQueueEntry
-from . import receivers
+from . import blocking, receivers
 
 _COLUMNS = Columns(JobQueueEntry)
 
@@ -59,12 +59,6 @@ class LockedEntries:
         return [tracking.from_row(JobQueueEntry, values, connection.alias) for values in rows]
 
 
-def keys_sql(backend: Backend, entry_ids: Sequence[UUID]) -> tuple[str, list[object]]:
-    """For `IN (...)`."""
-    prepare = JobQueueEntry._meta.pk.get_db_prep_value
-    return ", ".join(["%s"] * len(entry_ids)), [prepare(key, backend.connection) for key in entry_ids]
-
-
 def as_it_is_now(entry: JobQueueEntry) -> JobQueueEntry | None:
     """After `store`, whose receivers may have changed or deleted the row."""
     waiting = batch.current(db.backend())
@@ -102,11 +96,16 @@ def store(entry: JobQueueEntry) -> None:
     changes = tracking.changes(entry)
     if not changes:
         return
+    if entry.blocked_by:
+        entry.blocked_by = changes["blocked_by"] = None
     with batch.joined(db.backend()) as writes:
         writes.update(JobQueueEntry, entry.pk, changes)
         if writes.is_eager:
             writes.send()
     tracking.mark_written(entry, changes)
+    # Its start frees nobody.
+    if changes.get("status") != Status.IN_PROCESS:
+        blocking.follow_change(entry)
     if "status" in changes:
         receivers.send(entry, changed=frozenset(changes))
 

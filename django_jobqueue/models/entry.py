@@ -221,6 +221,10 @@ class JobQueueEntry(tracking.Tracked):
     finished_at = models.DateTimeField(_("Finished"), null=True, blank=True, editable=False)
     #: A recurring prerequisite must succeed after this: the start of this entry's last completed cycle.
     last_cycle_at = models.DateTimeField(null=True, blank=True, editable=False)
+    #: One entry that this Ready one waits for. Claims do not read it meanwhile: see `lifecycle.blocking`.
+    blocked_by = models.UUIDField(null=True, blank=True, editable=False)
+    #: Whether any entry's `blocked_by` has ever named this one.
+    blocks_others = models.BooleanField(null=True, blank=True, editable=False)
     #: Counts people's edits, never the queue's own changes.
     revision = models.PositiveIntegerField(default=1, editable=False)
     #: Set for an entry that `schedule()` declares, with the declaration as it was last applied.
@@ -244,6 +248,11 @@ class JobQueueEntry(tracking.Tracked):
                 where=Q(status="ready"),
             ),
             SparseIndex(
+                name="jobqueue_entry_unblocked",
+                fields=["status", "blocked_by", "priority", "category", "earliest_start", "id"],
+                where=Q(status="ready"),
+            ),
+            SparseIndex(
                 name="jobqueue_entry_resting",
                 fields=["status", "recurring", "earliest_start"],
                 where=Q(status__in=["error", "on_hold_inactive", "on_hold"]),
@@ -254,8 +263,8 @@ class JobQueueEntry(tracking.Tracked):
                 where=Q(expiration__isnull=False),
             ),
             SparseIndex(
-                name="jobqueue_entry_in_line",
-                fields=["concurrency_key", "status", "scheduled_for"],
+                name="jobqueue_entry_key_line",
+                fields=["concurrency_key", "status", "scheduled_for", "id"],
                 where=~Q(concurrency_key=""),
             ),
             SparseIndex(

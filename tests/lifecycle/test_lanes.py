@@ -29,7 +29,10 @@ def test_a_claim_passes_over_no_waiting_entry(transactional_db):
     enqueue_many(noop, [{"earliest_start": later, "priority": 1}] * CROWD)
     enqueue(noop, category="ROOMY")
     closed = {"status": "success", "ended_at": later, "object_type": "codeunit", "object_id": "noop"}
-    JobQueueLogEntry.objects.bulk_create(JobQueueLogEntry(**closed) for _ in range(CROWD))
+    closed["category_code"] = "ROOMY"
+    JobQueueLogEntry.objects.bulk_create(
+        JobQueueLogEntry(**closed) for _ in range(CROWD)
+    )
     if connection.vendor == "postgresql":
         # Also clears out what earlier tests rolled back.
         connection.cursor().execute(f"VACUUM ANALYZE {lanes.ENTRIES}, {lanes.LOG}")

@@ -15,7 +15,7 @@ from django.db import Error
 from ... import clock, db, notifications, trouble
 from ...conf import setting
 from ...db import transactions
-from ...lifecycle import lanes, maintenance
+from ...lifecycle import blocking, lanes, maintenance
 from ...models import JobQueueState
 from .. import connections
 from ..cluster.project_pool import ProjectPool
@@ -42,6 +42,8 @@ READY_SECONDS = 8
 #: A look for work that takes longer is given up, and left to the workers for the second of these times.
 LOOK_SECONDS = 1.5
 _WITHOUT_LOOKING_SECONDS = 30
+#: A look that takes longer may have passed over many blocked entries.
+_BRISK_LOOK_SECONDS = 0.01
 
 
 class Dispatcher:
@@ -71,6 +73,8 @@ class Dispatcher:
         self._look_at = self._maintenance_at = self._ticket_at = self._blind_until = 0.0
         self._work_is_due = self._maintenance_is_due = True
         self._warned_of_environment = False
+        self._look_was_slow = False
+        self._blocked_check_at = 0.0
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -133,6 +137,8 @@ class Dispatcher:
             )
         if woken or maintenance_ended:
             pool.empty_turns = 0
+        if maintenance_ended:
+            self._blind_until = 0
         self._deadlines.live_until = now + STUCK_IN_DATABASE_SECONDS
         self._console.keep_running()
         if self._probes:
@@ -174,6 +180,9 @@ class Dispatcher:
                     # Nothing has announced the work that came while it was not listening.
                     self._look_at = 0
                 self._start_maintenance()
+                if now >= self._blocked_check_at and (self._look_was_slow or not pool.is_idle()):
+                    self._blocked_check_at = now + MAINTENANCE_SECONDS
+                    self._note_blocked_entries()
 
     def _offer_work(self, pool: Pool, now: float) -> None:
         poll = setting("POLL_SECONDS")
@@ -206,8 +215,10 @@ class Dispatcher:
             self._look_at = now + ProjectPool.PACE_SECONDS
 
     def _seconds_until_work(self) -> float:
-        if time.monotonic() < self._blind_until:
+        began = time.monotonic()
+        if began < self._blind_until:
             return 0
+        self._look_was_slow = True
         try:
             due = lanes.due_lanes(self._claimant, clock.now(), lanes.HORIZON, timeout=LOOK_SECONDS)
         except Error as error:
@@ -216,11 +227,12 @@ class Dispatcher:
             self._heartbeat.note_contact()
             self._blind_until = time.monotonic() + _WITHOUT_LOOKING_SECONDS
             message = (
-                f"Looking for work takes more than {LOOK_SECONDS} s, so jobs start late. Are thousands of "
-                "due entries waiting for a concurrency key or for prerequisites, or is a table locked?"
+                f"Looking for work takes more than {LOOK_SECONDS} s, so jobs start late. Is a table locked, "
+                "or are many entries due whose object this runner does not know?"
             )
             trouble.report(trouble.SLOW_LOOK, message, next_try_in=_WITHOUT_LOOKING_SECONDS)
             return 0
+        self._look_was_slow = time.monotonic() - began > _BRISK_LOOK_SECONDS
         return _seconds_until(min((lane.head for lane in due), default=None))
 
     def _start_maintenance(self) -> None:
@@ -247,6 +259,14 @@ class Dispatcher:
         self._maintenance.start_rounds()
         if self._maintenance_is_due or due.has_lapsed_leases:
             self._maintenance_at = min(self._maintenance_at, time.monotonic() + 0.5)
+
+    def _note_blocked_entries(self) -> None:
+        try:
+            if blocking.are_many_in_the_way(timeout=LOOK_SECONDS / 3):
+                self._maintenance.start("blocked entries", blocking.note_blocked, time.monotonic())
+        except Error as error:
+            if not transactions.is_timeout(error):
+                raise
 
     def _repair_after_clock_steps(self) -> None:
         clocks = self._heartbeat.clocks
