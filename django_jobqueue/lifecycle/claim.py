@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum
-from itertools import takewhile
+from functools import cached_property
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import Error as DatabaseFailure
+from django.db import transaction
 from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
@@ -55,11 +56,18 @@ class NoRun(Enum):
     PUT_ASIDE = "put aside"
 
 
-def start_next(claimant: lanes.Claimant, lane: lanes.Lane) -> Run | NoRun:
-    """Start the lane's first entry, inside the caller's transaction."""
+def start_next(
+    claimant: lanes.Claimant, lane: lanes.Lane, callbacks: list[Callable[[], object]] | None = None
+) -> Run | NoRun:
+    """Start the lane's first entry, inside the caller's transaction. `callbacks` gets those of `Claiming`."""
     with batch.joined(db.backend()) as joint:
         claiming = Claiming(joint, claimant, lanes.Position(lane), is_careful=True)
         claiming.apply()
+    for callback in claiming.callbacks:
+        if callbacks is None:
+            transaction.on_commit(callback, db.alias())
+        else:
+            callbacks.append(callback)
     return next(iter(claiming.runs()), NoRun.PUT_ASIDE if claiming.has_put_aside else NoRun.NOTHING_DUE)
 
 
@@ -77,67 +85,82 @@ class Claiming:
         position: lanes.Position,
         *,
         count: int = 1,
+        closing: int = 0,
         is_careful: bool = False,
     ) -> None:
+        """`closing` is a run that this transaction will have closed before `apply`."""
         #: Where the next claim goes on.
         self.position = position
         self.has_put_aside = False
+        #: What receivers want done after the commit. The caller does it once the jobs have started.
+        self.callbacks: list[Callable[[], object]] = []
         self._batch = joint
         self._claimant = claimant
         self._is_careful = is_careful
         self._started: list[tuple[JobQueueEntry, Values]] = []
         self._log_ids: batch.Select | None = None
         query = lanes.first_entries_sql(
-            joint.backend, claimant, position, clock.now(), min(count, position.lane.claim_ahead)
+            joint.backend, claimant, position, clock.now(), min(count, position.lane.claim_ahead), closing
         )
         self._entries = status.LockedEntries(joint, *query, pinned=True)
         lane = position.lane
         self._open_runs = (
-            slots.count_open_runs(joint, lane.category) if lane.limit and lane.category else None
+            slots.count_open_runs(joint, lane.category, closing) if lane.limit and lane.category else None
         )
+
+    @cached_property
+    def entries(self) -> list[JobQueueEntry]:
+        return self._entries.get()
 
     def apply(self, freed_slots: Sequence[str] = ()) -> bool:
         """Says whether it found an entry. `freed_slots` are of runs that this transaction has closed."""
-        entries = self._entries.get()
-        ahead = (
-            takewhile(self._comes_along, entries[1:]) if entries[1:] and may_claim_ahead(entries[0]) else ()
-        )
-        for entry in [*entries[:1], *ahead]:
-            if self.has_put_aside or (self._started and self._batch.was_interrupted and _has_changed(entry)):
+        if not self.entries:
+            return False
+        first, *others = self.entries
+        now = clock.now()
+        self._go_past(first)
+        missed = _check(first, self._claimant, now)
+        self.has_put_aside = missed is None
+        before_start = transactions.Savepoint(self._batch.backend.connection)
+        if missed is not None:
+            self._start(first, now, missed, freed_slots)
+        for entry in others if others and self._started and may_claim_ahead(first) else ():
+            missed = self._comes_along(entry, now)
+            if missed is None or (self._batch.was_interrupted and _has_changed(entry)):
                 break
-            after = tracking.stored(entry)["earliest_start"], entry.pk
-            self.position = self.position._replace(after=after if after[0] else None)
-            self._start(entry, clock.now(), freed_slots)
+            self._go_past(entry)
+            self._start(entry, now, missed, freed_slots)
+        self.callbacks = [callback for callback, _robust in before_start.pop_callbacks()]
         if self._started:
             among, keys = self._batch.backend.among_sql([entry.pk for entry, _log in self._started])
             sql = f"SELECT open_for, id FROM {lanes.LOG} WHERE open_for {among}"
             self._log_ids = self._batch.select(sql, keys)
-        return bool(entries)
+        return True
 
     def runs(self) -> list[Run]:
         """Once the batch has been sent."""
         log_ids = {UUID(str(key)): log_id for key, log_id in self._log_ids.rows} if self._log_ids else {}
         return [Run(entry, RunInfo.of(log | {"id": log_ids[entry.pk]})) for entry, log in self._started]
 
-    def _comes_along(self, entry: JobQueueEntry) -> bool:
-        """Not if it would be put aside: the receivers of a refusal would keep the claimed runs waiting."""
-        now = clock.now()
+    def _go_past(self, entry: JobQueueEntry) -> None:
+        start = entry.earliest_start
+        self.position = self.position._replace(after=(start, entry.pk) if start else None)
+
+    def _comes_along(self, entry: JobQueueEntry, now: datetime) -> int | None:
+        """Like `_check`, but it puts nothing aside: the receivers of that would keep claimed runs waiting."""
         until = self.position.until
         schedule = _schedule_if_sound(entry)
-        if schedule is None:
-            return False
-        if not may_claim_ahead(entry) or (until and (clock.aware(entry.earliest_start) or now) > until):
-            return False
+        if schedule is None or not may_claim_ahead(entry):
+            return None
+        if until and (clock.aware(entry.earliest_start) or now) > until:
+            return None
         # `_check` reports it, when the entry is the first.
         with suppress(ArithmeticError, ValueError):
-            return _is_open(entry, schedule, now) and not missed_runs.is_too_late(entry, schedule, now)
-        return False
+            if _is_open(entry, schedule, now) and not missed_runs.is_too_late(entry, schedule, now):
+                return missed_runs.count_missed(entry, schedule, now)
+        return None
 
-    def _start(self, entry: JobQueueEntry, now: datetime, freed_slots: Sequence[str]) -> None:
-        missed = _check(entry, self._claimant, now)
-        if missed is None:
-            self.has_put_aside = True
-            return
+    def _start(self, entry: JobQueueEntry, now: datetime, missed: int, freed_slots: Sequence[str]) -> None:
         log = _new_log(entry, self._claimant, now) | {"missed_occurrences": missed}
         limit = self.position.lane.limit
         slot = None

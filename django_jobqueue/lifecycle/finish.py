@@ -113,6 +113,7 @@ class Recording:
         connection = self._batch.backend.connection
         entries = {entry.pk: entry for entry in self._entries.get()}
         runs = {row[0]: _OpenRun(**_RUN_COLUMNS.values(row, connection)) for row in self._runs.rows}
+        self._delete_released(runs)
         left: list[JobQueueEntry | None] = []
         for entry_id, log_id, outcome in self._ended:
             run = runs.get(log_id)
@@ -121,6 +122,14 @@ class Recording:
             entry = status.lock_if_present(entry_id) if is_stale else entries.get(entry_id)
             left.append(self._record(entry, run, outcome) if run and run.open_for else None)
         return left
+
+    def _delete_released(self, runs: dict[int, _OpenRun]) -> None:
+        released = [each.log_id for each in self._ended if each.outcome.cause == RELEASED]
+        if still_open := [key for key in released if key in runs and runs[key].open_for]:
+            was_interrupted = self._batch.was_interrupted
+            db.rows(JobQueueLogEntry).filter(pk__in=still_open).delete()
+            # That changed no entry.
+            self._batch.was_interrupted = was_interrupted
 
     def _record(self, entry: JobQueueEntry | None, run: _OpenRun, outcome: Outcome) -> JobQueueEntry | None:
         now = clock.now()
@@ -131,9 +140,7 @@ class Recording:
                 entry.hold_requested |= run_notes.stop_requested(run.id) and not run.stop_requested
         if run.category_slot:
             self.freed_slots.append(run.category_slot)
-        if outcome.cause == RELEASED:
-            db.rows(JobQueueLogEntry).filter(pk=run.id).delete()
-        else:
+        if outcome.cause != RELEASED:
             self._batch.update(JobQueueLogEntry, run.id, _closing_columns(outcome, now))
         if outcome.cause and run.object_type == "report":
             _discard_report(run)

@@ -92,14 +92,14 @@ def other_environment_sql() -> str:
     return f"{db.backend().exact_text_sql('environment')} NOT IN ('', %s)"
 
 
-def _startable_sql(known: str) -> str:
-    """Takes the parameters of `known`, and the time."""
+def _startable_sql(known: str, except_run: str = "") -> str:
+    """Takes the parameters of `known` and of `except_run`, and the time."""
     # Each OR keeps its subquery a per-row test; as a join it could cost the lane's index order.
     return f"""
         {known}
         AND (e.status <> 'ready' OR NOT EXISTS (SELECT 1 FROM {LOG} WHERE open_for = e.id))
         AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
-        AND (e.concurrency_key = '' OR {concurrency_keys.first_in_line_sql()})
+        AND (e.concurrency_key = '' OR {concurrency_keys.first_in_line_sql(except_run=except_run)})
     """
 
 
@@ -232,12 +232,12 @@ def positions(due: list[Lane]) -> list[Position]:
 
 
 def first_entries_sql(
-    backend: Backend, claimant: Claimant, position: Position, now: datetime, count: int
+    backend: Backend, claimant: Claimant, position: Position, now: datetime, count: int, closing: int
 ) -> tuple[str, list[object]]:
     """From FROM on, the query that locks the first due entries that nobody else has locked.
 
     It finds none if a pause, a hold or another limit came after `due_lanes`; nor, when it goes on in a lane,
-    if a higher priority has appeared.
+    if a higher priority has appeared. The run `closing` counts as closed.
     """
     lane, until, after = position
     adapt = backend.connection.ops.adapt_datetimefield_value
@@ -245,7 +245,7 @@ def first_entries_sql(
     parameters: list[object] = [lane.priority]
     if lane.category is not None:
         parameters += [lane.category, lane.category, lane.limit or 0]
-    parameters += [*known_parameters, adapt(clock.stored(now)), _environment()]
+    parameters += [*known_parameters, closing, adapt(clock.stored(now)), _environment()]
     parameters.append(adapt(clock.stored(min(now, until or now) if after else now)))
     if after:
         parameters += [*_after_parameters(backend, after), lane.highest_priority]
@@ -258,7 +258,7 @@ def _first_entries_sql(known: str, has_category: bool, goes_on: bool, count: int
     if has_category:
         category = f"""= %s AND NOT EXISTS (
             SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
-    condition = f"{_startable_sql(known)} AND {_may_run_sql()} AND e.earliest_start <= %s"
+    condition = f"{_startable_sql(known, '%s')} AND {_may_run_sql()} AND e.earliest_start <= %s"
     if goes_on:
         condition += f" AND {_AFTER} AND {_highest_priority_sql('')} <= %s"
     return f"{_lane_sql('%s', category, condition)} LIMIT {count} {db.backend().skip_locked_sql}"

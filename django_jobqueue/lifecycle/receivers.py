@@ -53,6 +53,11 @@ class ReceiverPolicy:
     #: A monotonic time by which all receivers must have returned.
     ends_by: float = math.inf
 
+    @classmethod
+    def beside_a_job(cls, *, may_retry: bool = False) -> ReceiverPolicy:
+        """For receivers that keep a run's lease from being renewed."""
+        return cls(may_retry=may_retry, ends_by=time.monotonic() + setting("LEASE_SECONDS") / 3)
+
     def try_again(self, error: Exception) -> bool:
         if not self.suspects_receiver or transactions.is_full(error):
             return False
@@ -90,7 +95,7 @@ def commit(step: Callable[[], Result], *, with_project: bool = True) -> Result:
 def end_job_transaction(step: Callable[[], object]) -> None:
     """Like `commit`, for the last step of an atomic job's transaction, which cannot be repeated."""
     # The worker cannot renew the lease while this transaction has the log row.
-    policy = ReceiverPolicy(ends_by=time.monotonic() + setting("LEASE_SECONDS") / 3)
+    policy = ReceiverPolicy.beside_a_job()
     savepoint = transactions.Savepoint(db.connection())
     savepoint.take()
     with applying(policy):
@@ -202,8 +207,9 @@ def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
 
 @contextmanager
 def _after_commit(receiver: Receiver) -> Iterator[None]:
+    policy = _policy.get()
     try:
-        with limited(receiver):
+        with limited(receiver, policy.ends_by if policy else math.inf):
             yield
     except ReceiverTimeout:
         # It may have been in the middle of a query.

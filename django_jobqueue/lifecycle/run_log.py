@@ -12,8 +12,12 @@ logger = logging.getLogger("django_jobqueue")
 runs_logger = logging.getLogger("django_jobqueue.runs")
 
 
+def logs_ends() -> bool:
+    return runs_logger.isEnabledFor(logging.INFO)
+
+
 def log_end(entry: JobQueueEntry, attempt: int, outcome: Outcome) -> None:
-    if runs_logger.isEnabledFor(logging.INFO):
+    if logs_ends():
         runs_logger.info(
             "Job %r (%s %s) ended on attempt %d: %s",
             entry.description,

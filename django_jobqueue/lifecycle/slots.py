@@ -27,8 +27,9 @@ def open_runs_sql(category: str) -> str:
         FROM {JobQueueLogEntry._meta.db_table} WHERE open_for >= '{UUID(int=0).hex}')"""
 
 
-def count_open_runs(joint: Batch, category: str) -> Select:
-    return joint.select(f"SELECT {open_runs_sql('%s')}", [category], pinned=True)
+def count_open_runs(joint: Batch, category: str, closing: int) -> Select:
+    """Without the run `closing`."""
+    return joint.select(f"SELECT {open_runs_sql('%s AND id <> %s')}", [category, closing], pinned=True)
 
 
 def own(freed: Sequence[str], category: str) -> str | None:

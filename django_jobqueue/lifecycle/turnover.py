@@ -6,12 +6,10 @@ the usual case takes two round trips: one that locks and reads, and one that wri
 
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .. import clock, db
-from ..conf import setting
 from ..db import batch, run_notes, transactions
 from ..models.entry import JobQueueEntry
 from . import finish, lanes, receivers
@@ -27,6 +25,8 @@ class Turnover(NamedTuple):
     position: lanes.Position | None = None
     has_put_aside: bool = False
     has_read_lanes: bool = False
+    #: See `Claiming.callbacks`.
+    callbacks: Sequence[Callable[[], object]] = ()
 
 
 def commit(
@@ -50,14 +50,16 @@ def commit(
         usual_callbacks = len(transactions.commit_callbacks(joint.backend.connection))
         recording = finish.Recording(joint, _outcomes(ended)) if ended else None
         claiming = None
-        if position and not compare_lanes and _changes_nothing_for_others(ended, position):
-            claiming = Claiming(joint, claimant, position, count=count)
+        if position and not compare_lanes and _may_lock_ahead(ended):
+            closing = ended[-1][0].info.log_id if ended else 0
+            claiming = Claiming(joint, claimant, position, count=count, closing=closing)
         entries = recording.apply() if recording else []
         if position is None or _has_work_after_commit(joint, usual_callbacks):
             return entries, None, False
         freed = recording.freed_slots if recording else []
         # What a receiver does about an outcome may change what starts next.
-        if not compare_lanes and (claiming is None or joint.was_interrupted):
+        is_outdated = claiming is None or joint.was_interrupted or _shares_key(claiming, ended)
+        if is_outdated and not compare_lanes:
             claiming = Claiming(joint, claimant, position, count=count)
         if claiming and (claiming.apply(freed) or not ended):
             return entries, claiming, False
@@ -68,8 +70,11 @@ def commit(
     with receivers.applying(receivers.ReceiverPolicy(may_retry=True)):
         entries, claiming, has_read_lanes = transactions.commit(step, try_again=lambda error: False)
     if claiming is None:
-        return Turnover(entries, [])
-    return Turnover(entries, claiming.runs(), claiming.position, claiming.has_put_aside, has_read_lanes)
+        return Turnover(entries, [], has_read_lanes=has_read_lanes)
+    runs = claiming.runs()
+    return Turnover(
+        entries, runs, claiming.position, claiming.has_put_aside, has_read_lanes, claiming.callbacks
+    )
 
 
 def record_at_once(ended: Sequence[tuple[Run, Outcome]]) -> list[JobQueueEntry | None]:
@@ -80,8 +85,7 @@ def record_at_once(ended: Sequence[tuple[Run, Outcome]]) -> list[JobQueueEntry |
             joint.is_eager = False
             return finish.Recording(joint, _outcomes(ended), wait=False).apply()
 
-    ends_by = time.monotonic() + setting("LEASE_SECONDS") / 3
-    with receivers.applying(receivers.ReceiverPolicy(may_retry=True, ends_by=ends_by)):
+    with receivers.applying(receivers.ReceiverPolicy.beside_a_job(may_retry=True)):
         return transactions.commit_at_once(step)
 
 
@@ -89,10 +93,15 @@ def _outcomes(ended: Sequence[tuple[Run, Outcome]]) -> list[finish.Ended]:
     return [finish.Ended(run.entry.pk, run.info.log_id, outcome) for run, outcome in ended]
 
 
-def _changes_nothing_for_others(ended: Sequence[tuple[Run, Outcome]], position: lanes.Position) -> bool:
-    """Then the next entries can be locked before the outcomes are written."""
-    frees_slot = ended and position.lane.limit
-    return not frees_slot and not any(outcome.cause or run.entry.concurrency_key for run, outcome in ended)
+def _may_lock_ahead(ended: Sequence[tuple[Run, Outcome]]) -> bool:
+    """Whether the next entries are likely to be the same before the outcomes are written as after."""
+    return not any(outcome.cause or run.entry.blocks_others for run, outcome in ended)
+
+
+def _shares_key(claiming: Claiming, ended: Sequence[tuple[Run, Outcome]]) -> bool:
+    """Who goes first under a key is known only once its last run is recorded."""
+    keys = {run.entry.concurrency_key for run, _outcome in ended} - {""}
+    return bool(keys) and any(entry.concurrency_key in keys for entry in claiming.entries)
 
 
 def _has_work_after_commit(joint: batch.Batch, usual: int) -> bool:

@@ -30,9 +30,7 @@ def test_a_claim_passes_over_no_waiting_entry(transactional_db):
     enqueue(noop, category="ROOMY")
     closed = {"status": "success", "ended_at": later, "object_type": "codeunit", "object_id": "noop"}
     closed["category_code"] = "ROOMY"
-    JobQueueLogEntry.objects.bulk_create(
-        JobQueueLogEntry(**closed) for _ in range(CROWD)
-    )
+    JobQueueLogEntry.objects.bulk_create(JobQueueLogEntry(**closed) for _ in range(CROWD))
     if connection.vendor == "postgresql":
         # Also clears out what earlier tests rolled back.
         connection.cursor().execute(f"VACUUM ANALYZE {lanes.ENTRIES}, {lanes.LOG}")

@@ -173,9 +173,9 @@ COSTS = {
     "plain": (lambda number: {}, PLAIN, 2, 10),
     "recurring": (lambda number: EVERY_HOUR, PLAIN, 2, 10),
     "owned": (lambda number: {"user_id": 77, "category": "FREE"}, PLAIN, 2, 10),
-    "limited category": (lambda number: {"category": "ONE"}, PLAIN, 3, 11),
-    "one key": (lambda number: {"concurrency_key": "k"}, PLAIN, 3, 10),
-    "a key each": (lambda number: {"concurrency_key": str(number)}, PLAIN, 3, 10),
+    "limited category": (lambda number: {"category": "ONE"}, PLAIN, 2, 11),
+    "one key": (lambda number: {"concurrency_key": "k"}, PLAIN, 3, 11),
+    "a key each": (lambda number: {"concurrency_key": str(number)}, PLAIN, 2, 10),
     "retried later": (lambda number: {"max_attempts": 2, "rerun_delay": 600}, RETRIED, 3, 10),
 }
 
@@ -266,6 +266,14 @@ def test_order_holds_across_lanes(no_project_receivers):
         enqueue(noop, description=name, category=category, priority=priority)
     enqueue(noop, description="5")
     assert drain() == list("123456")
+
+
+def test_an_entry_that_a_success_frees_goes_first_under_the_same_key(no_project_receivers):
+    first = enqueue(noop, description="a", concurrency_key="k")
+    enqueue(noop, description="b", concurrency_key="k", run_after=first)
+    enqueue(noop, description="c", concurrency_key="k")
+    enqueue(noop, description="d")
+    assert drain() == list("abcd")
 
 
 def test_a_higher_priority_overtakes_in_the_middle_of_a_lane(no_project_receivers):

@@ -86,6 +86,7 @@ class Queue:
                 return None
             if claimed is not NoRun.PUT_ASIDE:
                 self._workers[claimed.info.log_id] = worker
+                worker.run_callbacks()
                 return claimed
         raise AssertionError("The same entry is put aside over and over.")
 

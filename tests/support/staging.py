@@ -21,6 +21,7 @@ def claim(worker=None):
     worker = worker or claimer()
     while (claimed := worker.claim()) is NoRun.PUT_ASIDE:
         pass
+    worker.run_callbacks()
     return claimed if isinstance(claimed, Run) else None
 
 

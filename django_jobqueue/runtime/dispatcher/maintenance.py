@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ... import db, notifications, trouble
 from ...conf import LONGEST_LEASE, setting
 from ...db import transactions
-from ...lifecycle import maintenance
+from ...lifecycle import blocking, maintenance
 from ...monitoring import retention
 from .. import connections, forks
 
@@ -22,6 +22,7 @@ _LONGEST_PAUSE = 30.0
 
 def alert_and_refuse() -> None:
     maintenance.plan_again_after_wrong_clock(only_recurring=True)
+    blocking.clear_outdated()
     maintenance.refuse_unknown_objects()
     notifications.alert_late_runs()
 

@@ -44,6 +44,8 @@ class Claimer:
         self.leased_after = 0.0
         #: How often a turnover failed, and was made up for step by step.
         self.fallbacks = 0
+        #: The receivers' after-commit work for the last claim, which waits until its jobs have started.
+        self.callbacks: list[Callable[[], object]] = []
         self._last_log_id = 0
 
     def claim(self) -> Run | NoRun:
@@ -76,6 +78,13 @@ class Claimer:
         for (run, outcome), entry in zip(ended, done.entries, strict=True):
             _log_failure(run, outcome, entry)
         return done.entries, done.runs
+
+    def run_callbacks(self) -> None:
+        """No lease is renewed meanwhile, so they share a third of one."""
+        callbacks, self.callbacks = self.callbacks, []
+        with receivers.applying(receivers.ReceiverPolicy.beside_a_job()):
+            for callback in callbacks:
+                callback()
 
     def try_to_record(self, ended: Ended) -> list[JobQueueEntry | None] | None:
         """While a job runs, whose supervision cannot wait for the database. `None` if it did not work."""
@@ -111,15 +120,18 @@ class Claimer:
             return NoRun.NOTHING_DUE
         if done := self._turn_over([], position):
             return next(iter(done.runs), NoRun.PUT_ASIDE if done.has_put_aside else NoRun.NOTHING_DUE)
-        claimed = receivers.commit(partial(self._claim_carefully, position.lane))
+        callbacks: list[Callable[[], object]] = []
+        claimed = receivers.commit(partial(self._claim_carefully, position.lane, callbacks))
+        self.callbacks += callbacks
         self.in_doubt = False
         return claimed
 
-    def _claim_carefully(self, lane: lanes.Lane) -> Run | NoRun:
+    def _claim_carefully(self, lane: lanes.Lane, callbacks: list[Callable[[], object]]) -> Run | NoRun:
         """`in_doubt` is set, and this may be called again after a commit that went unanswered."""
         if run := self._run_in_doubt():
             return run
-        return claim.start_next(self.claimant, lane) if self._may_start() else NoRun.NOTHING_DUE
+        callbacks.clear()
+        return claim.start_next(self.claimant, lane, callbacks) if self._may_start() else NoRun.NOTHING_DUE
 
     def _run_in_doubt(self) -> Run | None:
         return claim.open_run_of(self.claimant, self._last_log_id)
@@ -138,6 +150,7 @@ class Claimer:
             self.in_doubt |= position is not None
             self._note_fallback(error)
             return None
+        self.callbacks += done.callbacks
         if done.has_read_lanes:
             self._lanes_read_at = began
         if done.runs:
