@@ -200,6 +200,10 @@ class Backend:
         """Make the open, idle connection's session like a new one. False if only closing can do that."""
         return False
 
+    def resume_session(self) -> bool:
+        """Before Django is handed a session that was reset. False if it has ended since."""
+        return self.connection.is_usable()
+
     def driver_state(self) -> tuple[object, ...]:
         """What code can set on the driver's connection, and `reset_session` does not undo."""
         return ()

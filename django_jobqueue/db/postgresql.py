@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -52,6 +53,11 @@ _PINNED = {
 _PIN = "".join(f"SET LOCAL {name} = {value};" for name, value in _PINNED.items())
 _UNPIN = "".join(f"SET LOCAL {name} TO DEFAULT;" for name in _PINNED)
 
+#: Otherwise the server would carry on with a killed job's statement, and then commit it.
+_FOR_JOBS = "SELECT set_config('client_connection_check_interval', '500', FALSE)"
+
+_pooled: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
+
 
 def error_code(error: BaseException) -> str:
     return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
@@ -63,9 +69,11 @@ def text_array(items: Iterable[str]) -> str:
 
 def _is_pooled(raw: Any) -> bool:
     """A pooler such as PgBouncer makes up the process ID that it greets a client with."""
-    with raw.cursor() as cursor:
-        cursor.execute("SELECT pg_backend_pid()")
-        return bool(cursor.fetchone()[0] != raw.info.backend_pid)
+    if raw not in _pooled:
+        with raw.cursor() as cursor:
+            cursor.execute("SELECT pg_backend_pid()")
+            _pooled[raw] = cursor.fetchone()[0] != raw.info.backend_pid
+    return _pooled[raw]
 
 
 class PostgreSQL(Backend):
@@ -87,11 +95,12 @@ class PostgreSQL(Backend):
 
     def configure_for_jobs(self, *, holds_queue: bool) -> None:
         raw = self.connection.connection
+        if vars(self.connection).pop("_jobqueue_resumed", None) is raw:
+            return
         with suppress(self.connection.Database.Error):  # type: ignore[attr-defined]
             if raw.autocommit and not _is_pooled(raw):
-                # Otherwise the server would carry on with a killed job's statement, and then commit it.
                 with raw.cursor() as cursor:
-                    cursor.execute("SET client_connection_check_interval = 500")
+                    cursor.execute(_FOR_JOBS)
 
     def dead_server_options(self) -> dict[str, int]:
         keepalives = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
@@ -157,6 +166,14 @@ class PostgreSQL(Backend):
         with raw.cursor() as cursor:
             cursor.execute("DISCARD ALL")
         return True
+
+    def resume_session(self) -> bool:
+        """The test is the statement that makes our setting, and the time zone that Django would set next."""
+        raw = self.connection.connection
+        with suppress(self.connection.Database.Error), raw.cursor() as cursor:  # type: ignore[attr-defined]
+            cursor.execute(f"{_FOR_JOBS}, set_config('TimeZone', %s, FALSE)", [self.connection.timezone_name])
+            vars(self.connection)["_jobqueue_resumed"] = raw
+        return not raw.closed
 
     def driver_state(self) -> tuple[object, ...]:
         names = ("isolation_level", "read_only", "readonly", "deferrable", "row_factory", "cursor_factory")

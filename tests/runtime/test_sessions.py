@@ -19,6 +19,8 @@ def test_statements_per_run(burst, make_user):
     owner = make_user("ann", "view_group")
     cases = {
         "plain": (sessions.count, {}, 0),
+        "a query": (sessions.count, {"parameter_string": "SELECT 1"}, 3),
+        "an owner and a query": (sessions.count, {"user": owner, "parameter_string": "SELECT 1"}, 4),
         "an owner": (sessions.count, {"user": owner}, 1),
         "permissions": (sessions.guarded, {"user": owner}, 3),
     }
@@ -90,3 +92,18 @@ def test_the_owner_is_read_for_each_run_even_after_the_session_has_ended(runner,
     assert (first, run_as("Anna")) == ("Ann", ["Anna", pid])
     end_other_sessions()
     assert run_as("Anne") == ["Anne", pid]
+
+
+@pytest.mark.only_on("postgresql")
+def test_a_session_that_ends_between_runs_is_replaced(runner):
+    runner("--workers", 1)
+
+    def run():
+        entry = enqueue(sessions.name_the_session)
+        wait_for(lambda: entry.log_entries.exclude(status="in_process").exists())
+        return results([entry])[0]
+
+    first = run()
+    assert run() == first
+    sessions.ask(f"SELECT pg_terminate_backend({first}, 5000)")
+    assert int(run()) != first

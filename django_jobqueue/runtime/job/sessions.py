@@ -208,7 +208,7 @@ class _Session:
             # The receivers of `connection_created` must not meet their own earlier work.
             is_clean = self._after_look_up is None or self._reset_session()
             # The server may have restarted since the last run.
-            is_usable = is_clean and connection.is_usable()
+            is_usable = is_clean and db.backend(connection).resume_session()
             connection.connection = None
             if is_usable:
                 return self.take_spare()

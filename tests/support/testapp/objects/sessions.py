@@ -58,6 +58,11 @@ def name_the_owner(job):
     return [job.user.first_name, os.getpid()]
 
 
+@codeunit("sessions.session")
+def name_the_session(job):
+    return session_id()
+
+
 @codeunit("sessions.tenant")
 def read_the_tenant(job):
     if job.parameter_string:
