@@ -126,3 +126,11 @@ def joined(backend: Backend) -> Iterator[Batch]:
     else:
         with Batch(backend).collecting() as batch:
             yield batch
+
+
+def update(backend: Backend, model: type[Model], key: object, changes: Values) -> None:
+    """At once, unless the present batch lets writes wait."""
+    batch = current(backend) or Batch(backend)
+    batch.update(model, key, changes)
+    if batch.is_eager:
+        batch.send()

@@ -1,11 +1,9 @@
 """`RECEIVER_TIMEOUT_SECONDS`: interrupting a receiver, in the queue's own processes."""
 
-import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
 
 from .. import trouble
@@ -36,13 +34,12 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
         raise _Interrupt
 
 
-@contextmanager
-def limited(receiver: Callable[..., object], ends_by: float = math.inf) -> Iterator[None]:
+def call_limited(receiver: Callable[..., object], call: Callable[[], object], ends_by: float) -> None:
     """Receivers that it calls in turn share its time. `ends_by` is a monotonic time that may shorten that."""
     global _current
     seconds = setting("RECEIVER_TIMEOUT_SECONDS")
     if _current or not (is_enforced and seconds) or threading.current_thread() is not threading.main_thread():
-        yield
+        call()
         return
     seconds = min(seconds, max(ends_by - time.monotonic(), _LEAST_SECONDS))
     handler = signal.signal(signal.SIGALRM, _interrupt)
@@ -50,7 +47,7 @@ def limited(receiver: Callable[..., object], ends_by: float = math.inf) -> Itera
     try:
         try:
             _current = receiver, time.monotonic() + seconds
-            yield
+            call()
         finally:
             _current = None
     except _Interrupt as interrupt:

@@ -7,7 +7,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from asgiref.sync import async_to_sync
 from django.db import IntegrityError, OperationalError, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models.signals import post_save
 from django.dispatch import Signal
 
@@ -23,7 +24,7 @@ from ..conf import setting
 from ..db import batch, transactions
 from ..models import JobQueueEntry, JobQueueLogEntry, tracking
 from ..signals import job_failed_finally
-from .receiver_timeout import ReceiverTimeout, limited
+from .receiver_timeout import ReceiverTimeout, call_limited
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -134,14 +135,19 @@ def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None
     """Tell the receivers of a write that just happened; without `changed`, of a new row."""
     arguments = {"created": changed is None, "update_fields": changed, "raw": False, "using": entry._state.db}
     policy = _policy.get()
+    connection = db.connection()
     for receiver in connected(post_save):
-        if policy and not is_own(receiver):
-            if not policy.with_project or _unwrapped(receiver) in policy.timed_out:
-                continue
-            policy.suspects_receiver = True
         # An instance each: an action refreshes its instance, which would hide this save from the others.
-        with _contained(receiver, policy) if policy else nullcontext():
-            receiver(signal=post_save, sender=JobQueueEntry, instance=tracking.snapshot(entry), **arguments)
+        instance = tracking.snapshot(entry)
+        call = partial(receiver, signal=post_save, sender=JobQueueEntry, instance=instance, **arguments)
+        if policy is None:
+            call()
+        elif is_own(receiver):
+            _call_contained(receiver, call, policy, connection)
+        elif policy.with_project and (plain := _unwrapped(receiver)) not in policy.timed_out:
+            policy.suspects_receiver = True
+            timed = partial(call_limited, plain, call, policy.ends_by)
+            _call_contained(receiver, timed, policy, connection)
 
 
 def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLogEntry | None) -> None:
@@ -151,21 +157,23 @@ def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLog
     def send_to_each() -> None:
         for receiver in connected(job_failed_finally):
             arguments = {"sender": JobQueueEntry, "entry": tracking.snapshot(failed), "log_entry": log_entry}
+            call = partial(receiver, signal=job_failed_finally, **arguments)
+            if not logs_errors:
+                call()
+                continue
             try:
-                with _after_commit(receiver) if logs_errors else nullcontext():
-                    receiver(signal=job_failed_finally, **arguments)
+                _call_after_commit(receiver, call)
             except (Exception, SystemExit):
-                if not logs_errors:
-                    raise
                 logger.exception("The job_failed_finally receiver %r failed.", receiver)
 
     transaction.on_commit(send_to_each, entry._state.db)
 
 
-@contextmanager
-def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
+def _call_contained(
+    receiver: Receiver, call: Callable[[], object], policy: ReceiverPolicy, connection: BaseDatabaseWrapper
+) -> None:
     """Undo and log a receiver's failure. The savepoint is taken at its first query, if it makes one."""
-    savepoint = transactions.Savepoint(db.connection())
+    savepoint = transactions.Savepoint(connection)
 
     def before_query(execute: Callable[..., Any], sql: object, *arguments: object) -> Any:
         if isinstance(sql, str) and _ENDS_TRANSACTION.match(sql):
@@ -176,11 +184,12 @@ def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
         return execute(sql, *arguments)
 
     try:
-        with (
-            savepoint.connection.execute_wrapper(before_query),
-            nullcontext() if is_own(receiver) else limited(_unwrapped(receiver), policy.ends_by),
-        ):
-            yield
+        # Not `execute_wrapper`, which costs as much as a usual receiver.
+        connection.execute_wrappers.append(before_query)
+        try:
+            call()
+        finally:
+            connection.execute_wrappers.remove(before_query)
         if savepoint.is_broken():
             raise transactions.BrokenTransaction("The receiver broke the transaction.")
         savepoint.release()
@@ -205,12 +214,10 @@ def _contained(receiver: Receiver, policy: ReceiverPolicy) -> Iterator[None]:
         savepoint.wrap_callbacks(lambda callback: partial(_log_failure, callback))
 
 
-@contextmanager
-def _after_commit(receiver: Receiver) -> Iterator[None]:
+def _call_after_commit(receiver: Receiver, call: Callable[[], object]) -> None:
     policy = _policy.get()
     try:
-        with limited(receiver, policy.ends_by if policy else math.inf):
-            yield
+        call_limited(receiver, call, policy.ends_by if policy else math.inf)
     except ReceiverTimeout:
         # It may have been in the middle of a query.
         transactions.disconnect()
@@ -219,7 +226,6 @@ def _after_commit(receiver: Receiver) -> Iterator[None]:
 
 def _log_failure(callback: Callable[[], object]) -> None:
     try:
-        with _after_commit(callback):
-            callback()
+        _call_after_commit(callback, callback)
     except (Exception, SystemExit):
         logger.exception("A receiver's after-commit callback failed.")

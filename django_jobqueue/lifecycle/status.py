@@ -98,10 +98,7 @@ def store(entry: JobQueueEntry) -> None:
         return
     if entry.blocked_by:
         entry.blocked_by = changes["blocked_by"] = None
-    with batch.joined(db.backend()) as writes:
-        writes.update(JobQueueEntry, entry.pk, changes)
-        if writes.is_eager:
-            writes.send()
+    batch.update(db.backend(), JobQueueEntry, entry.pk, changes)
     tracking.mark_written(entry, changes)
     # Its start frees nobody.
     if changes.get("status") != Status.IN_PROCESS:

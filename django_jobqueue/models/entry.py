@@ -1,5 +1,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
+from itertools import compress
+from operator import attrgetter
 from typing import Any, Self
 
 from django.apps import apps
@@ -386,7 +388,7 @@ class JobQueueEntry(tracking.Tracked):
         return Schedule(
             recurring=self.recurring,
             time_zone=self.time_zone or settings.TIME_ZONE,
-            days=frozenset(day for day, name in enumerate(WEEKDAY_FIELDS) if getattr(self, name)),
+            days=frozenset(compress(range(7), attrgetter(*WEEKDAY_FIELDS)(self))),
             minutes_between_runs=self.minutes_between_runs,
             starting_time=self.starting_time,
             ending_time=self.ending_time,

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from functools import cache
-from operator import itemgetter
+from itertools import compress
+from operator import is_not, itemgetter
 from typing import Any, NoReturn, Self, TypeVar
 
 from django.db import models
@@ -88,11 +89,17 @@ def before_save(instance: Tracked) -> Values | None:
 def changes(instance: Tracked) -> Values:
     own = instance.__dict__
     loaded = instance._stored
+    names: Iterable[str] = column_names(type(instance))
+    try:
+        # Every run passes here twice, and all but a few of its columns still are the same object.
+        columns = _all_columns(type(instance))
+        names = compress(names, map(is_not, columns(own), columns(loaded)))
+    except KeyError:
+        names = [name for name in names if name in own]
     return {
-        name: own[name]
-        for name in column_names(type(instance))
-        if name in own
-        and (value := own[name]) is not (before := loaded.get(name, _UNKNOWN))
+        name: value
+        for name in names
+        if (value := own[name]) is not (before := loaded.get(name, _UNKNOWN))
         # In Python, True equals 1.
         and (value != before or (name in JSON_COLUMNS and repr(value) != repr(before)))
     }
@@ -160,7 +167,7 @@ def from_row(
     state = models.base.ModelState()
     state.db = db
     state.adding = False
-    instance.__dict__.update(_detached(dict(row)), _state=state, _stored=row, _unreadable=unreadable)
+    instance.__dict__ = _detached({**row, "_state": state, "_stored": row, "_unreadable": unreadable})
     return instance
 
 

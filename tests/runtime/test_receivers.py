@@ -1,19 +1,23 @@
 """A broken receiver is logged. It undoes nothing, silences no other receiver, and stops nothing."""
 
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from django.db import Error, close_old_connections, connection, transaction
 from django.db.models.signals import post_save
 
+from django_jobqueue.lifecycle import lanes, receivers, run_log
 from django_jobqueue.lifecycle.finish import Outcome
-from django_jobqueue.models import JobQueueEntry
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry
+from django_jobqueue.runtime.worker import claimed
+from django_jobqueue.runtime.worker.loop import Worker
 from django_jobqueue.signals import job_failed_finally
 from tests.support import evidence
 from tests.support.faults import final_failures, order, state
 from tests.support.staging import claim, claimer, recover
 from tests.support.testapp.models import Note
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -131,3 +135,29 @@ def test_a_real_worker_goes_on_after_a_receiver_kept_it_from_committing(burst):
     output = burst("--workers", 1).output
     assert [state(entry) for entry in entries] == [("finished", 0, [""])] * 2
     assert "IntegrityError" in output
+
+
+@pytest.mark.parametrize("category", [None, "AHEAD"])
+def test_no_callback_or_log_handler_keeps_a_claimed_job_from_starting(category, monkeypatch, caplog):
+    JobQueueCategory.objects.create(code="AHEAD", claim_ahead=4)
+    for _ in range(6):
+        order("nothing", category=category, max_attempts=2)
+    calls = []
+
+    def wait_for_the_claimed_jobs(what):
+        running = JobQueueEntry.objects.filter(status="in_process")
+        wait_for(lambda: all(evidence.notes("started", entry) for entry in running), 5)
+        calls.append(what)
+
+    def after_each_claim(instance, **kwargs):
+        if instance.status == "in_process":
+            transaction.on_commit(lambda: wait_for_the_claimed_jobs("callback"))
+
+    monkeypatch.setattr(receivers, "connected", lambda signal: [after_each_claim])
+    monkeypatch.setattr(run_log.runs_logger, "filters", [lambda record: wait_for_the_claimed_jobs("log")])
+    # However slow the machine is, nothing is released.
+    monkeypatch.setattr(claimed, "HOLD_SECONDS", 60)
+    caplog.set_level("INFO", "django_jobqueue.runs")
+    with closing(Worker(lanes.Claimant())) as worker:
+        worker.take_turn()
+    assert sorted(calls) == ["callback"] * 6 + ["log"] * 6
