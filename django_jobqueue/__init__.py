@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .declarations import schedule
-from .exceptions import EditConflict, GiveUp, InvalidTransition, Retry, StopRequested
+from .exceptions import EditConflict, GiveUp, InvalidTransition, JobFailed, Retry, StopRequested
 from .job import Job
 from .registry import ObjectReference, codeunit, report
 from .scheduling import DateFormulaError, calc_date
@@ -20,6 +20,7 @@ __all__ = [
     "GiveUp",
     "InvalidTransition",
     "Job",
+    "JobFailed",
     "Retry",
     "StopRequested",
     "calc_date",

@@ -1,8 +1,13 @@
+from __future__ import annotations
+
 from datetime import timedelta
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.utils.translation import gettext as _
+
+if TYPE_CHECKING:
+    from .models import JobQueueEntry, JobQueueLogEntry
 
 
 class InvalidTransition(Exception):
@@ -15,6 +20,18 @@ class EditConflict(InvalidTransition):
     def __init__(self, message: str, fields: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.fields = fields
+
+
+class JobFailed(Exception):
+    """From `get_result()`: the entry ended without a result."""
+
+    def __init__(self, message: str, entry: JobQueueEntry, log_entry: JobQueueLogEntry | None = None) -> None:
+        super().__init__(message)
+        self.entry = entry
+        self.log_entry = log_entry
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.entry, self.log_entry)
 
 
 class StopRequested(BaseException):

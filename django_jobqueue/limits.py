@@ -2,7 +2,11 @@
 
 import json
 import re
+from contextlib import suppress
+from datetime import date, time
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from django.utils.translation import gettext as _
 
@@ -64,11 +68,31 @@ def json_size(value: Any) -> int:
     return len(_ENCODER.encode(value).encode())
 
 
+def _with_text(value: Any, depth: int = 0) -> Any:
+    """Decimals, dates, times and UUIDs as text, also where they are keys."""
+    if depth > JSON_DEPTH:
+        raise RecursionError  # at once, because a value that contains itself has no end
+    if isinstance(value, dict):
+        return {
+            key if isinstance(key, tuple) else _with_text(key): _with_text(item, depth + 1)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_with_text(item, depth + 1) for item in value]
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return str(value) if isinstance(value, Decimal | UUID) else value
+
+
 def storable_result(value: Any) -> tuple[Any, str]:
     """A job's return value as plain JSON data, and a note if it could not be kept whole."""
     if value is None:
         return None, ""
     if problem := json_problem(value):
+        with suppress(RecursionError):
+            value = _with_text(value)
+            problem = json_problem(value)
+    if problem:
         return None, f"The return value was dropped because it is not JSON: {problem}."
     text = json.dumps(value, ensure_ascii=False)
     if len(text.encode()) > JSON_BYTES:

@@ -449,6 +449,17 @@ class JobQueueEntry(tracking.Tracked):
 
         actions.wake(self, user)
 
+    def get_result(self, timeout: float | timedelta | None = None) -> Any:
+        """Wait for a one-off's success, and return its result. Raises `JobFailed` or `TimeoutError`."""
+        from ..lifecycle import results
+
+        return results.get(self, timeout)
+
+    async def aget_result(self, timeout: float | timedelta | None = None) -> Any:
+        from ..lifecycle import results
+
+        return await results.aget(self, timeout)
+
     def run_once(
         self, user: Actor = None, *, on_progress: Callable[[JobQueueLogEntry], None] | None = None
     ) -> JobQueueLogEntry:
