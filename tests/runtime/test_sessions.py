@@ -44,6 +44,13 @@ def test_what_a_job_with_an_owner_leaves_does_not_reach_the_next(burst, make_use
     assert results(looks) == results([alone]) * 8
 
 
+def test_what_the_projects_authentication_backend_leaves_is_reset(burst, make_user):
+    owner = make_user("ann", "view_group")
+    entries = [enqueue(sessions.guarded, user=owner, parameter_string="ran") for _ in range(3)]
+    burst("--workers", 1, overrides={"AUTHENTICATION_BACKENDS": [f"{sessions.__name__}.UntidyBackend"]})
+    assert results(entries) == ["ran"] * 3
+
+
 def test_each_session_is_set_up_once_and_again_after_a_job_closes_it(burst, make_user):
     owner = make_user("ann")
     entries = []

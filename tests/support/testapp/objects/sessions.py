@@ -50,7 +50,7 @@ def count(job):
 
 @codeunit("sessions.guarded", permissions=["auth.view_group"])
 def guarded(job):
-    return count_statements()
+    return job.parameter_string or count_statements()
 
 
 @codeunit("sessions.owner")
@@ -77,6 +77,12 @@ def fork(job):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         (other,) = pool.map(session_id, [0])
     return other != session_id() and before in (None, session_id())
+
+
+class UntidyBackend:
+    def has_perm(self, user, permission, obj=None):
+        ask("CREATE TEMPORARY TABLE checked (n integer)")
+        return True
 
 
 if os.environ.get("SESSIONS_TENANT"):
