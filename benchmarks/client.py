@@ -123,13 +123,28 @@ def fresh(count: int) -> None:
     _fill_with(count, lambda n: {}, ("codeunit", "fresh"))
 
 
-def beside_blocked(count: int) -> None:
-    """Behind 20,000 due entries that wait for one that is On Hold."""
+def block(count: int) -> None:
+    """Due entries that cannot start: half wait for one that is On Hold, half for a retry with their key."""
+    from django_jobqueue import enqueue
     from django_jobqueue.models import JobQueueEntry
 
     held = JobQueueEntry.objects.create(object_id="noop")
-    _fill_with(20_000, lambda n: {"run_after": [held]})
-    _fill_with(count, lambda n: {})
+    retry = enqueue(NOOP, concurrency_key="key", max_attempts=2)
+    later = timezone.now() + timedelta(days=2)
+    JobQueueEntry.objects.filter(pk=retry.pk).update(attempts=1, earliest_start=later)
+    _fill_with(count, lambda n: {"run_after": [held]} if n < count / 2 else {"concurrency_key": "key"})
+
+
+def until_noted(count: int) -> float:
+    """The seconds from the first note of a blocked entry to the last."""
+    from django_jobqueue.models import JobQueueEntry
+
+    noted = JobQueueEntry.objects.filter(status="ready", blocked_by__isnull=False)
+    first = None
+    while (so_far := noted.count()) < count:
+        first = first or (time.monotonic() if so_far else None)
+        time.sleep(0.1)
+    return time.monotonic() - first if first else 0
 
 
 def _clone(row: Any, count: int, **columns: str) -> None:

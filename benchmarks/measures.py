@@ -81,16 +81,26 @@ def drain() -> Rows:
     yield Row(f"{ahead}, jobs/s", {OURS: rates[ahead]}, at_least(4, beside, OX), at_least(2, beside, HUEY))
 
 
+def _drain_rate_beside_blocked(jobs: int, noting: list[float]) -> float:
+    with rig(OURS) as on:
+        on.client("block", 20_000)
+        with on.workers():
+            noting.append(on.client("until_noted", 20_000))
+        return drain_rate(on, jobs)
+
+
 def costly_drains() -> Rows:
+    noting: list[float] = []
     rates = rounds(
         {
             "alone": partial(fresh_drain_rate, OURS, 2000),
             "Jobs that fail for good": partial(fresh_drain_rate, OURS, 500, fill="failing"),
             "Jobs with `fresh_process`": partial(fresh_drain_rate, OURS, 200, fill="fresh"),
-            OURS: partial(fresh_drain_rate, OURS, 60, fill="beside_blocked"),
+            OURS: partial(_drain_rate_beside_blocked, 2000, noting),
         }
     )
     yield Row("Beside 20,000 blocked entries, jobs/s", {OURS: rates[OURS]}, at_least(0.7, rates, "alone"))
+    yield Row("Taking those out of the claim's way, once, s", {OURS: median(noting)})
     for case in list(rates)[1:3]:
         yield Row(f"{case}, jobs/s", {OURS: rates[case]})
 
@@ -195,13 +205,24 @@ def same_second() -> Rows:
 
 
 def scaling() -> Rows:
+    settled: list[float] = []
+
+    def rate(workers: int) -> float:
+        whole = drain_rate(on, 30 * workers, workers, BENCH_SLEEP="0.1")
+        if workers == 32:
+            stamps = on.stamps()[10 * workers : 28 * workers]
+            settled.append((len(stamps) - 1) / (stamps[-1] - stamps[0]))
+        return whole
+
     with rig(OURS) as on:
-        rates = rounds({str(n): partial(drain_rate, on, 30 * n, n, BENCH_SLEEP="0.1") for n in (1, 8, 32)})
+        rates = rounds({str(workers): partial(rate, workers) for workers in (1, 8, 32)})
     for workers in (8, 32):
         both = {OURS: rates[str(workers)], "linear": rates["1"] * workers}
         yield Row(
             f"{workers} workers, jobs of 100 ms, jobs/s", {OURS: both[OURS]}, at_least(0.85, both, "linear")
         )
+    both[OURS] = median(settled)
+    yield Row("The same once all 32 have connected, jobs/s", {OURS: both[OURS]}, ratio(both, "linear"))
 
 
 def other_databases() -> Rows:

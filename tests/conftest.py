@@ -13,6 +13,7 @@ from django.db import connection, connections
 from django.db.models.signals import post_save
 
 from django_jobqueue.db import sqlite
+from django_jobqueue.lifecycle import receivers
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from tests.support import evidence, servers
 from tests.support.commands import Command
@@ -108,6 +109,14 @@ def queue(transactional_db, monkeypatch):
     monkeypatch.setattr(sqlite, "PAUSE_SECONDS", 0)
     with time_machine.travel(START, tick=False) as traveller:
         yield Queue(traveller)
+
+
+@pytest.fixture
+def no_project_receivers(monkeypatch):
+    everyone = receivers.connected
+    monkeypatch.setattr(
+        receivers, "connected", lambda signal: list(filter(receivers.is_own, everyone(signal)))
+    )
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from .. import db, trouble
 from ..conf import setting
 from . import batch, mysql, postgresql, sqlite
+from .base import Backend
 from .sqlite import is_busy as is_busy
 
 Result = TypeVar("Result")
@@ -70,9 +71,7 @@ def commit(step: Callable[[], Result], *, try_again: Callable[[Exception], bool]
     while True:
         try:
             with backend.lock_timeout(_COMMIT_MILLISECONDS), backend.write_transaction():
-                idle_limit = None if is_nested() else idle_limit_seconds()
-                with batch.Batch(backend, idle_limit=idle_limit).collecting():
-                    return step()
+                return _in_batch(backend, step)
         except Exception as error:
             if is_busy(error):
                 if not is_outermost:
@@ -87,11 +86,13 @@ def commit(step: Callable[[], Result], *, try_again: Callable[[Exception], bool]
 def commit_at_once(step: Callable[[], Result]) -> Result:
     """Like `commit`, outside any transaction, but it neither waits for SQLite's lock nor tries again."""
     backend = db.backend()
-    with (
-        backend.lock_timeout(),
-        backend.write_transaction_or_busy(),
-        batch.Batch(backend, idle_limit=idle_limit_seconds()).collecting(),
-    ):
+    with backend.lock_timeout(), backend.write_transaction_or_busy():
+        return _in_batch(backend, step)
+
+
+def _in_batch(backend: Backend, step: Callable[[], Result]) -> Result:
+    is_own = len(backend.connection.atomic_blocks) == 1
+    with batch.Batch(backend, idle_limit=idle_limit_seconds() if is_own else None).collecting():
         return step()
 
 

@@ -22,10 +22,10 @@ from ..exceptions import EditConflict, InvalidTransition
 from ..models import tracking
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
-from . import context, permissions, prerequisites, replanning, status, unique_keys, validation
+from . import blocking, context, permissions, prerequisites, replanning, status, unique_keys, validation
 
 #: The queue fills them in. A save that was refused may have left them set.
-_DERIVED = ("not_before", "held_key", "context")
+_DERIVED = ("not_before", "held_key", "context", "blocked_by", "blocks_others")
 
 #: Set while `change_prerequisites` changes links, since it records the edit itself.
 _records_links: ContextVar[bool] = ContextVar("django_jobqueue.records_links", default=False)
@@ -89,10 +89,12 @@ def _update(
     with tracking.restored_on_error(instance), transactions.write():
         entry = status.lock(instance.pk)
         _merge(entry, edits, actor, expect, allow_unknown)
+        entry.blocked_by = None
         written = [*tracking.changes(entry)] or ["revision"]
         tracking.refresh_from(instance, entry)
         tracking.mark_stored(instance, before=tracking.stored(entry))
         models.Model.save(instance, update_fields=written, using=db.alias())
+        blocking.follow_change(entry)
     instance.__dict__.update(unsaved)
 
 

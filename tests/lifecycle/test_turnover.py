@@ -17,7 +17,7 @@ from django_jobqueue.lifecycle.claim import NoRun
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState, tracking
 from django_jobqueue.runtime.worker import claimer as claimer_module
-from django_jobqueue.runtime.worker.claimer import Claimer
+from tests.support.staging import claimer as new_claimer
 from tests.support.testapp.objects.basic import noop
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -28,18 +28,6 @@ MONDAY = datetime(2027, 1, 4, 9, tzinfo=UTC)
 @pytest.fixture(autouse=True)
 def _lanes_are_never_read_again(monkeypatch):
     monkeypatch.setattr(claimer_module, "SAME_LANE_SECONDS", 3600)
-
-
-@pytest.fixture
-def no_project_receivers(monkeypatch):
-    everyone = receivers.connected
-    monkeypatch.setattr(
-        receivers, "connected", lambda signal: list(filter(receivers.is_own, everyone(signal)))
-    )
-
-
-def new_claimer():
-    return Claimer(lanes.Claimant(), lambda: True)
 
 
 def drain(outcome=None, during=lambda run: None, falls_back=False):

@@ -11,7 +11,6 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue import clock, enqueue_many
-from django_jobqueue.lifecycle import receivers
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.runtime.worker import claimer as claimer_module
@@ -43,11 +42,7 @@ def _category(transactional_db):
 
 
 @pytest.fixture(autouse=True)
-def _no_project_receivers(monkeypatch):
-    everyone = receivers.connected
-    monkeypatch.setattr(
-        receivers, "connected", lambda signal: list(filter(receivers.is_own, everyone(signal)))
-    )
+def _claims_join_outcomes(no_project_receivers, monkeypatch):
     monkeypatch.setattr(claimer_module, "SAME_LANE_SECONDS", 3600)
 
 

@@ -4,12 +4,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from django_jobqueue import enqueue
-from django_jobqueue.lifecycle import lanes, maintenance
+from django_jobqueue.lifecycle import maintenance
 from django_jobqueue.lifecycle.claim import NoRun
 from django_jobqueue.models import JobQueueEntry, tracking
 from django_jobqueue.runtime.job import call
 from django_jobqueue.runtime.worker import claimer
-from django_jobqueue.runtime.worker.claimer import Claimer
+from tests.support import staging
 from tests.support.testapp.objects import rules
 
 #: A Monday.
@@ -79,14 +79,13 @@ class Queue:
     def claim(self):
         """The next run, now In Process and held by a worker of its own; `None` if nothing may start."""
         self.maintain()
-        worker = Claimer(lanes.Claimant(holder=f"worker {next(self._numbers)}"), lambda: True)
+        worker = staging.claimer(f"worker {next(self._numbers)}")
         for _ in range(50):
             claimed = worker.claim()
             if claimed is NoRun.NOTHING_DUE:
                 return None
             if claimed is not NoRun.PUT_ASIDE:
                 self._workers[claimed.info.log_id] = worker
-                worker.run_callbacks()
                 return claimed
         raise AssertionError("The same entry is put aside over and over.")
 

@@ -12,8 +12,23 @@ from django_jobqueue.models import JobQueueLogEntry
 from django_jobqueue.runtime.worker.claimer import Claimer
 
 
+class StagedClaimer(Claimer):
+    """No job starts, so the receivers' callbacks follow a claim at once."""
+
+    def claim(self):
+        claimed = super().claim()
+        self.run_callbacks()
+        return claimed
+
+    def record(self, run, outcome, *, and_claim):
+        """The entry as the outcome left it, and the next run if one came with the same commit."""
+        (entry,), runs = self.record_all([(run, outcome)], claim_up_to=int(and_claim))
+        self.run_callbacks()
+        return entry, next(iter(runs), None)
+
+
 def claimer(name="worker"):
-    return Claimer(lanes.Claimant(holder=name), lambda: True)
+    return StagedClaimer(lanes.Claimant(holder=name), lambda: True)
 
 
 def claim(worker=None):
@@ -21,7 +36,6 @@ def claim(worker=None):
     worker = worker or claimer()
     while (claimed := worker.claim()) is NoRun.PUT_ASIDE:
         pass
-    worker.run_callbacks()
     return claimed if isinstance(claimed, Run) else None
 
 

@@ -12,10 +12,11 @@ pytest.importorskip("django.tasks", reason="Only on Django 6.")
 from django.tasks import signals
 
 from django_jobqueue import enqueue_many
-from django_jobqueue.lifecycle import lanes, receivers
+from django_jobqueue.lifecycle import receivers
 from django_jobqueue.lifecycle.claim import Run
 from django_jobqueue.runtime.job import call
 from django_jobqueue.runtime.worker import claimer as claimer_module
+from tests.support import staging
 from tests.support.shop import tasks
 from tests.support.testapp.objects.basic import noop
 
@@ -37,7 +38,7 @@ def _nobody_listens(settings, monkeypatch):
 
 def queries_to_run(obj, count=3, args=(1,)):
     enqueue_many(obj if obj is noop else obj.using(), [{"parameters": {"args": list(args)}}] * count)
-    claimer = claimer_module.Claimer(lanes.Claimant(), lambda: True)
+    claimer = staging.claimer()
     with CaptureQueriesContext(connection) as queries:
         while isinstance(run := claimer.claim(), Run):
             while run:

@@ -55,13 +55,6 @@ class Claimer:
             self._last_log_id = claimed.info.log_id
         return claimed
 
-    def record(
-        self, run: Run, outcome: Outcome, *, and_claim: bool
-    ) -> tuple[JobQueueEntry | None, Run | None]:
-        """Returns the entry as the outcome left it, and the next run if one came with the same commit."""
-        (entry,), runs = self.record_all([(run, outcome)], claim_up_to=int(and_claim))
-        return entry, next(iter(runs), None)
-
     def record_all(self, ended: Ended, *, claim_up_to: int) -> tuple[list[JobQueueEntry | None], list[Run]]:
         """Returns each entry as its outcome left it, and the runs that were claimed with the same commit."""
         obj = registry.find(ended[0][0].entry.object_type, ended[0][0].entry.object_id)
