@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
+
+from asgiref.sync import sync_to_async
 
 from .declarations import schedule
+from .decorators import codeunit, report
+from .entry_fields import EntryFields as _EntryFields
 from .exceptions import EditConflict, GiveUp, InvalidTransition, JobFailed, Retry, StopRequested
 from .job import Job
-from .registry import ObjectReference, codeunit, report
+from .registry import ObjectReference
 from .scheduling import DateFormulaError, calc_date
 
 if TYPE_CHECKING:
@@ -23,6 +27,8 @@ __all__ = [
     "JobFailed",
     "Retry",
     "StopRequested",
+    "aenqueue",
+    "aenqueue_many",
     "calc_date",
     "codeunit",
     "enqueue",
@@ -32,7 +38,7 @@ __all__ = [
 ]
 
 
-def enqueue(obj: ObjectReference, /, **entry_fields: Any) -> JobQueueEntry:
+def enqueue(obj: ObjectReference, /, **entry_fields: Unpack[_EntryFields]) -> JobQueueEntry:
     """Make a Ready entry for a registered function or `(type, id)`, in the caller's transaction."""
     from .lifecycle import enqueue  # Django imports this package before models can load
 
@@ -44,3 +50,13 @@ def enqueue_many(obj: ObjectReference, entries: Iterable[Mapping[str, Any]], /) 
     from .lifecycle import enqueue
 
     return enqueue.enqueue_many(obj, entries)
+
+
+async def aenqueue(obj: ObjectReference, /, **entry_fields: Unpack[_EntryFields]) -> JobQueueEntry:
+    """`enqueue`, for async code."""
+    return await sync_to_async(enqueue)(obj, **entry_fields)
+
+
+async def aenqueue_many(obj: ObjectReference, entries: Iterable[Mapping[str, Any]], /) -> list[JobQueueEntry]:
+    """`enqueue_many`, for async code."""
+    return await sync_to_async(enqueue_many)(obj, entries)

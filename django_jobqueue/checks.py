@@ -15,6 +15,7 @@ from django.db import router
 from django.utils.module_loading import import_string
 
 from . import db, registry
+from .arguments import signature
 from .conf import OPTIONS, ROUTE_OPTIONS, setting
 from .db import checks as database_checks
 from .lifecycle import validation
@@ -37,6 +38,7 @@ def check_set_up(**kwargs: object) -> list[checks.CheckMessage]:
         *_one_database(),
         *_query_cache(),
         *_object_defaults(),
+        *_signatures(),
     ]
 
 
@@ -139,6 +141,20 @@ def _object_defaults() -> Iterator[checks.Error]:
             validation.check_defaults(obj.defaults)
         except ValidationError as error:
             yield _error(8, f"The defaults of {obj.type} {obj.id} are wrong: {validation.as_text(error)}")
+
+
+def _signatures() -> Iterator[checks.CheckMessage]:
+    for obj in registry.all_objects():
+        name = f"{obj.type} {obj.id}"
+        for problem in signature.problems(obj):
+            hint = "Annotate it with a type that can be stored, imported at run time, or give it a default."
+            yield _error(12, f"No entry can call the {name}. {problem}", hint)
+        if obj.type != "task" and (first := signature.first_parameter_if_not_job(obj)):
+            yield checks.Warning(
+                f"The {name} gets the job as {first.name!r}, which is annotated as something else.",
+                hint="Put `job: Job` before the arguments.",
+                id="django_jobqueue.W023",
+            )
 
 
 @checks.register("django_jobqueue")

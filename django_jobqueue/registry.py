@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.forms import BaseForm
@@ -14,13 +15,14 @@ from django.utils.translation import gettext as _
 
 from . import limits
 from .conf import setting
+from .exceptions import Retry, StopRequested
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
 ID_LENGTH = 200
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+ExceptionClass: TypeAlias = type[BaseException]
 
 
 class _Task(Protocol):
@@ -30,10 +32,20 @@ class _Task(Protocol):
     def module_path(self) -> str: ...
 
 
-ObjectReference: TypeAlias = Callable[..., Any] | tuple[str, str | int] | _Task
+class _Decorated(Protocol):
+    """A function with `@codeunit` or `@report`."""
+
+    @property
+    def __call__(self) -> Callable[..., Any]: ...
+
+    @property
+    def prepare(self) -> Callable[..., Any]: ...
 
 
-@dataclass(frozen=True, kw_only=True)
+ObjectReference: TypeAlias = _Decorated | tuple[str, str | int] | _Task
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class RegisteredObject:
     type: str
     id: str
@@ -45,17 +57,30 @@ class RegisteredObject:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     atomic: bool = False
     fresh_process: bool = False
+    #: The function's, if it takes arguments after the job.
+    signature: inspect.Signature | None = None
+    #: `None` retries every exception.
+    retry_on: tuple[ExceptionClass, ...] | None = None
+    give_up_on: tuple[ExceptionClass, ...] = ()
+    aliases: tuple[str, ...] = ()
 
     @property
     def has_request_page(self) -> bool:
-        return self.form is not None
+        return self.form is not None or self.signature is not None
 
     @property
     def ids(self) -> tuple[str, ...]:
         """All under which its entries may be stored."""
-        return (self.id,)
+        return (self.id, *self.aliases)
+
+    def gives_up_on(self, error: BaseException) -> bool:
+        if isinstance(error, Retry | StopRequested):
+            return False
+        is_retried = self.retry_on is None or isinstance(error, self.retry_on)
+        return isinstance(error, self.give_up_on) or not is_retried
 
 
+#: By type and ID, and again by type and each alias.
 _objects: dict[tuple[str, str], RegisteredObject] = {}
 
 
@@ -69,12 +94,30 @@ def dotted_name(function: Any) -> str:
     return f"{function.__module__}.{getattr(function, '__qualname__', type(function).__qualname__)}"
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
+    """The outermost callable's: a decorator may supply some of the inner function's parameters itself."""
+    options: dict[str, Any] = {}
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        # An annotation may name something that is defined later, or only for type checkers.
+        options["annotation_format"] = Format.FORWARDREF
+    try:
+        return inspect.signature(function, follow_wrapped=False, **options)
+    except (TypeError, ValueError):  # some built-ins have none
+        return None
+
+
+def parameters_after_job(signature: inspect.Signature | None) -> list[inspect.Parameter]:
+    """Without `*args` and `**kwargs`."""
+    after = list(signature.parameters.values())[1:] if signature else []
+    return [each for each in after if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+
+
 def register(obj: RegisteredObject) -> None:
     name = f"{obj.type} {obj.id}"
-    if not 0 < len(obj.id) <= ID_LENGTH:
-        raise ImproperlyConfigured(f"The ID of {name!r} must have 1 to {ID_LENGTH} characters.")
-    if not limits.is_storable(obj.id):
-        raise ImproperlyConfigured(f"The ID of {name!r} holds a character that cannot be stored.")
+    for object_id in obj.ids:
+        _check_id(obj, object_id)
     if obj.form is not None and not (isinstance(obj.form, type) and issubclass(obj.form, BaseForm)):
         raise ImproperlyConfigured(f"The form of the {name} must be a Django form class.")
     if not isinstance(obj.defaults, Mapping) or {"object_type", "object_id"} & obj.defaults.keys():
@@ -83,12 +126,21 @@ def register(obj: RegisteredObject) -> None:
         raise ImproperlyConfigured(f"The {name} needs {wrong[0]!r}; write it as 'app_label.codename'.")
     if obj.atomic and inspect.iscoroutinefunction(obj.function):
         raise ImproperlyConfigured(f"The {name} is async, and atomic=True needs a sync function.")
-    if (other := _objects.get((obj.type, obj.id))) and other.function is not obj.function:
+    for object_id in obj.ids:
+        _objects[obj.type, object_id] = obj
+
+
+def _check_id(obj: RegisteredObject, object_id: str) -> None:
+    name = f"{obj.type} {object_id}"
+    if not 0 < len(object_id) <= ID_LENGTH:
+        raise ImproperlyConfigured(f"The ID of {name!r} must have 1 to {ID_LENGTH} characters.")
+    if not limits.is_storable(object_id):
+        raise ImproperlyConfigured(f"The ID of {name!r} holds a character that cannot be stored.")
+    if (other := _objects.get((obj.type, object_id))) and other.function is not obj.function:
         raise ImproperlyConfigured(
             f"The {name} is registered twice: "
             f"by {dotted_name(other.function)} and by {dotted_name(obj.function)}."
         )
-    _objects[obj.type, obj.id] = obj
 
 
 def find(object_type: str, object_id: str | int) -> RegisteredObject | None:
@@ -96,13 +148,13 @@ def find(object_type: str, object_id: str | int) -> RegisteredObject | None:
     if object_type != "command":
         return _objects.get((object_type, object_id))
     if object_id in setting("COMMANDS"):
-        return RegisteredObject(type="command", id=object_id, caption=_caption_from(object_id))
+        return RegisteredObject(type="command", id=object_id, caption=caption_from(object_id))
     return None
 
 
 def all_objects() -> list[RegisteredObject]:
     commands = (find("command", name) for name in setting("COMMANDS"))
-    return [*_objects.values(), *filter(None, commands)]
+    return [*dict.fromkeys(_objects.values()), *filter(None, commands)]
 
 
 def not_registered(object_type: str, object_id: str | int) -> str:
@@ -125,91 +177,5 @@ def resolve(reference: ObjectReference) -> RegisteredObject:
     raise ValidationError({"object_id": message})
 
 
-def _caption_from(name: str) -> str:
+def caption_from(name: str) -> str:
     return str(capfirst(name.rpartition(".")[2].replace("_", " ").strip()))
-
-
-def _decorator(
-    object_type: str, object_id: Any, caption: StrOrPromise | None, permissions: Iterable[str], **options: Any
-) -> Any:
-    if isinstance(permissions, str):
-        raise ImproperlyConfigured(f"permissions must be a list, such as [{permissions!r}].")
-
-    def decorate(function: Function) -> Function:
-        name = dotted_name(function)
-        register(
-            RegisteredObject(
-                type=object_type,
-                id=name if object_id is None or object_id is function else normal_id(object_id),
-                caption=_caption_from(name) if caption is None else caption,
-                function=function,
-                permissions=tuple(permissions),
-                **options,
-            )
-        )
-        return function
-
-    return decorate(object_id) if callable(object_id) else decorate
-
-
-@overload
-def codeunit(id: Function, /) -> Function: ...
-@overload
-def codeunit(
-    id: int | str | None = None,
-    caption: StrOrPromise | None = None,
-    *,
-    form: type[BaseForm] | None = None,
-    permissions: Iterable[str] = (),
-    defaults: Mapping[str, Any] | None = None,
-    atomic: bool = False,
-    fresh_process: bool = False,
-) -> Callable[[Function], Function]: ...
-def codeunit(
-    id: Any = None,
-    caption: StrOrPromise | None = None,
-    *,
-    form: type[BaseForm] | None = None,
-    permissions: Iterable[str] = (),
-    defaults: Mapping[str, Any] | None = None,
-    atomic: bool = False,
-    fresh_process: bool = False,
-) -> Any:
-    """Register a function, sync or async, that takes the job."""
-    return _decorator(
-        "codeunit",
-        id,
-        caption,
-        permissions,
-        form=form,
-        defaults=defaults or {},
-        atomic=atomic,
-        fresh_process=fresh_process,
-    )
-
-
-@overload
-def report(id: Function, /) -> Function: ...
-@overload
-def report(
-    id: int | str | None = None,
-    caption: StrOrPromise | None = None,
-    form: type[BaseForm] | None = None,
-    permissions: Iterable[str] = (),
-    *,
-    defaults: Mapping[str, Any] | None = None,
-    fresh_process: bool = False,
-) -> Callable[[Function], Function]: ...
-def report(
-    id: Any = None,
-    caption: StrOrPromise | None = None,
-    form: type[BaseForm] | None = None,
-    permissions: Iterable[str] = (),
-    *,
-    defaults: Mapping[str, Any] | None = None,
-    fresh_process: bool = False,
-) -> Any:
-    """Register a function that takes the job and returns a table, a file or nothing."""
-    return _decorator(
-        "report", id, caption, permissions, form=form, defaults=defaults or {}, fresh_process=fresh_process
-    )

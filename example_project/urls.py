@@ -7,4 +7,5 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/jobqueue/", include("django_jobqueue.urls")),
     path("", include("example_project.closing.urls")),
+    path("", include("example_project.sales.urls")),
 ]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from django import forms
+from django.contrib.admin import AdminSite
 from django.core import signing
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
@@ -25,6 +26,7 @@ class EditForm(forms.ModelForm):  # type: ignore[type-arg]
     """`shown` travels with the page, in a hidden input."""
 
     request: HttpRequest
+    admin_site: AdminSite
     #: Why the save of this very data was refused a moment ago.
     refusal: Exception | None = None
     #: Remembered too, though the form has no such field.
@@ -144,6 +146,7 @@ class EditingAdmin(ConsoleAdmin):
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
         form.request = request  # type: ignore[attr-defined]
+        form.admin_site = self.admin_site  # type: ignore[attr-defined]
         form.refusal = getattr(request, "jobqueue_refusal", None)  # type: ignore[attr-defined]
         return form
 

@@ -1,6 +1,9 @@
 """Values as people write them: form fields that know when they were left alone, and plain words."""
 
+import json
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -91,6 +94,23 @@ class TimeInput(forms.TimeInput):
         return super().format_value(value)
 
 
+class HiddenList(forms.HiddenInput):
+    """What a multiple choice showed, in one input.
+
+    Django's own sends nothing for an empty list. After an error, the new choice would then pass for the old.
+    """
+
+    def format_value(self, value: Any) -> str:
+        is_many = isinstance(value, Iterable) and not isinstance(value, str)
+        return json.dumps([str(item) for item in (value if is_many else [value]) if item is not None])
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
+        with suppress(ValueError):
+            if isinstance(shown := json.loads(data.get(name, "")), list):
+                return shown
+        return []
+
+
 class DateTimeField(forms.DateTimeField):
     widget = DateTimeInput
 
@@ -114,7 +134,8 @@ class ObjectSelect(forms.Select):
     def optgroups(self, name: str, value: Any, attrs: Any = None) -> Any:
         known = {(obj.type, obj.id): str(obj.caption) for obj in registry.all_objects()}
         if self.picked[1]:
-            known.setdefault(self.picked, _("not registered"))
+            renamed = registry.find(*self.picked)
+            known.setdefault(self.picked, str(renamed.caption) if renamed else _("not registered"))
         groups: list[Any] = [(None, [self.create_option(name, "", "---------", not self.picked[1], 0)], 0)]
         for index, (kind, label) in enumerate(ObjectType.choices, 1):
             options = []

@@ -12,6 +12,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from .. import limits, registry
+from ..arguments import inputs
+from ..arguments.signature import arguments_of
 from ..lifecycle import permissions, request_page
 from ..models import ObjectType
 from ..registry import RegisteredObject
@@ -28,13 +30,16 @@ def _describe(form: forms.BaseForm, name: str, field: Any) -> dict[str, Any]:
     model = getattr(getattr(field, "queryset", None), "model", None)
     listed = isinstance(field, forms.ChoiceField) and model is None
     choices: Any = flatten_choices(field.choices) if listed else ()
+    initial = form.get_initial_for_field(field, name)
+    if not isinstance(form, inputs.DescribingForm):
+        initial = field.prepare_value(initial)
     return {
         "name": name,
         "label": field.label or pretty_name(name),
         "type": type(field).__name__,
         "required": field.required,
         "help_text": field.help_text,
-        "initial": _plain(field.prepare_value(form.get_initial_for_field(field, name))),
+        "initial": _plain(initial),
         "choices": [{"value": _plain(value), "label": label} for value, label in choices] if listed else None,
         "model": model._meta.label_lower if model else None,
     }
@@ -68,6 +73,8 @@ class JobQueueObjectSerializer(serializers.Serializer[Any]):
 
     def to_representation(self, obj: RegisteredObject) -> dict[str, Any]:
         form = obj.form(data={}) if obj.form else None
+        if obj.signature:
+            form = inputs.DescribingForm(arguments_of(obj).by_name)
         return super().to_representation(
             {
                 "object_type": obj.type,

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from ..conf import Actor
+from ..entry_fields import DeclaredFields
 from ..registry import ObjectReference
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class Declaration(NamedTuple):
 declared: list[Declaration] = []
 
 
-def schedule(key: str, obj: ObjectReference, **entry_fields: Any) -> None:
+def schedule(key: str, obj: ObjectReference, **entry_fields: Unpack[DeclaredFields]) -> None:
     """Declare a Ready entry, in `jobs.py`. `migrate` and `jobqueue sync` apply it."""
     if (declaration := Declaration(key, obj, entry_fields)) not in declared:
         declared.append(declaration)

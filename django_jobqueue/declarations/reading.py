@@ -88,6 +88,10 @@ def _read(declaration: Declaration) -> Wanted:
 def _given_fields(obj: registry.RegisteredObject, declaration: Declaration) -> dict[str, Any]:
     fields = {}
     for name, value in (*obj.defaults.items(), *declaration.fields.items()):
+        if name == "delay":
+            raise ValidationError(
+                {name: _("A declaration has no moment to count from. Give earliest_start.")}
+            )
         validation.check_settable([name])
         if name in ("object_type", "object_id"):
             raise ValidationError({name: _("The second argument names the object.")})
@@ -135,6 +139,8 @@ def _refuse_query(*arguments: Any) -> NoReturn:
 def _check_parameters(entry: JobQueueEntry, obj: registry.RegisteredObject) -> None:
     if obj.form:
         entry.parameters = request_page.as_stored(entry.parameters)
+    elif obj.signature and isinstance(entry.parameters, dict):
+        entry.parameters = request_page.stored_for(obj, entry.parameters)
     validation.check_parameters(entry, None)
     with ExitStack() as stack:
         for connection in connections.all():

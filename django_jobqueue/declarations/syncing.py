@@ -31,7 +31,7 @@ _HELD = "held_after_event"
 
 class Change(NamedTuple):
     key: str
-    action: Literal["create", "update", "remove", "restore", "fail"]
+    action: Literal["create", "update", "remove", "restore", "fail", "unknown_object"]
     #: The fields that take a new value.
     fields: tuple[str, ...] = ()
     #: The fields whose declaration changed, but which keep a person's edit.

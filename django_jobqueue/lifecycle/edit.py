@@ -115,6 +115,8 @@ def _merge(
         setattr(entry, name, value)
     # First, so that another spelling of the same value (70101 for "70101") is no change.
     validation.clean_values(entry, edits)
+    if not {"object_type", "object_id"}.isdisjoint(tracking.changes(entry)):
+        _replace_alias(entry)
     _refuse_conflicts(entry, edits, expect)
     if actor is not None and not permissions.is_superuser(actor):
         named_owner = not changed().isdisjoint({"user_id", "owner_name"})
@@ -183,14 +185,30 @@ def fill_in_defaults(entry: JobQueueEntry) -> set[str]:
     return changed
 
 
+def _replace_alias(entry: JobQueueEntry) -> None:
+    if obj := registry.find(entry.object_type, entry.object_id):
+        entry.object_id = obj.id
+
+
 def prepare_new(entry: JobQueueEntry, *, allow_unknown: bool = False, check_owner: bool = True) -> None:
     """Fill in the object's defaults, and validate."""
+    _replace_alias(entry)
     changed = fill_in_defaults(entry) | {"object_id"}
     validation.refuse_queue_fields(changed)
     validation.validate(entry, changed, allow_unknown=allow_unknown, check_owner=check_owner)
 
 
 def create(entry: JobQueueEntry, actor: Actor, *, allow_unknown: bool = False) -> None:
+    record = entry.record_type, entry.record_id
+    try:
+        _create(entry, actor, allow_unknown)
+    except BaseException:
+        # One that followed from the arguments would count as given at the next try.
+        entry.record_type, entry.record_id = record
+        raise
+
+
+def _create(entry: JobQueueEntry, actor: Actor, allow_unknown: bool) -> None:
     permissions.require(actor, permissions.ADD)
     if actor is not None:
         named = entry.user_id is not None or not {"user", "user_id"}.isdisjoint(tracking.given(entry))

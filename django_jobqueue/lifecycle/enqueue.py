@@ -1,9 +1,9 @@
 """New entries that are Ready from the start."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, nullcontext, suppress
 from copy import deepcopy
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from functools import cache, partial
 from typing import Any
 from uuid import UUID
@@ -12,6 +12,8 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from .. import clock, db, registry
+from ..arguments import values
+from ..arguments.signature import arguments_of
 from ..db import portions, transactions
 from ..db.base import Fields
 from ..models import tracking
@@ -44,6 +46,25 @@ def enqueue_many(
         return _store(built, overflow) if built else []
 
 
+def fields_of_call(
+    obj: registry.RegisteredObject, fields: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Mapping[str, Any]:
+    """The entry's fields, with the call's arguments on top of its `parameters`."""
+    if not (arguments := values.by_name(obj, args, kwargs)):
+        return fields
+    others = fields.get("parameters", obj.defaults.get("parameters")) or {}
+    if not isinstance(others, Mapping):
+        raise ValidationError({"parameters": _("Parameters must be a JSON object.")})
+    return {**fields, "parameters": {**others, **arguments}}
+
+
+def checked(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields, if `enqueue` would take them. Later changes to an argument do not reach them."""
+    entry, needed = _build(obj, fields, clock.now())
+    fixed = {"parameters": deepcopy(entry.parameters), "run_after": needed}
+    return {name: fixed.get(name, value) for name, value in fields.items()}
+
+
 def _build_many(
     obj: registry.RegisteredObject, entries: Iterable[Mapping[str, Any]], overflow: Overflow
 ) -> list[Built]:
@@ -51,6 +72,8 @@ def _build_many(
     now = clock.now()
     built = []
     models: dict[object, tuple[dict[str, Any], list[UUID]]] = {}
+    # A record follows from the parameters, which then are not independent.
+    may_copy = not (obj.signature and values.has_records(obj))
     for index, fields in enumerate(entries):
         try:
             kind = _kind(fields)
@@ -58,7 +81,8 @@ def _build_many(
                 built.append((_copy(obj, model[0], fields), model[1]))
             else:
                 built.append(_build(obj, fields, now))
-                models[kind] = _shared_columns(built[-1][0], fields), built[-1][1]
+                if may_copy:
+                    models[kind] = _shared_columns(built[-1][0], fields), built[-1][1]
         except ValidationError as error:
             error.add_note(f"In entry {index} of enqueue_many(), counted from 0.")
             raise
@@ -101,8 +125,17 @@ def _copy(obj: registry.RegisteredObject, model: dict[str, Any], fields: Mapping
 def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datetime) -> Built:
     if not isinstance(fields, Mapping):
         raise ValidationError(_("An entry's fields must be a mapping, not %.100r.") % (fields,))
-    validation.check_settable(fields)
     fields = dict(fields)
+    if (delay := fields.pop("delay", None)) is not None:
+        if fields.get("earliest_start") is not None:
+            raise ValidationError({"delay": _("Give delay or earliest_start, not both.")})
+        fields["earliest_start"] = _after(now, delay)
+    if obj.signature:
+        _refuse_arguments_as_fields(obj, fields)
+    validation.check_settable(fields)
+    if "run_after" in fields and isinstance(fields["run_after"], date | timedelta):
+        message = _("This names the entries to wait for. For a time, give earliest_start or delay.")
+        raise ValidationError({"run_after": message})
     if "object_type" in fields or "object_id" in fields:
         raise ValidationError({"object_id": _("The first argument names the object.")})
     needed = prerequisites.resolve(fields.pop("run_after", obj.defaults.get("run_after")))
@@ -121,6 +154,22 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
     planning.plan(entry, first)
     status.move(entry, Status.READY, now)
     return entry, needed
+
+
+def _after(now: datetime, delay: object) -> datetime:
+    with suppress(ValueError, OverflowError):
+        if isinstance(delay, int | float) and not isinstance(delay, bool):
+            delay = timedelta(seconds=delay)
+        if isinstance(delay, timedelta) and delay >= timedelta():
+            return clock.stored_start(now + delay)
+    raise ValidationError({"delay": _("Give a timedelta or a number of seconds, not below 0.")})
+
+
+def _refuse_arguments_as_fields(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> None:
+    for name in arguments_of(obj).by_name:
+        if name in fields and name not in validation.fields_by_name() and name not in validation.REFERENCES:
+            message = _("This is an argument. Pass it to the function's own .enqueue(), or in parameters.")
+            raise ValidationError({name: message})
 
 
 def _store(built: list[Built], overflow: Overflow) -> list[JobQueueEntry]:

@@ -1,9 +1,10 @@
-"""An object's parameters: stored as JSON, handed to the job as its form's cleaned data."""
+"""An object's parameters: stored as JSON, handed to the job as its arguments or its form's cleaned data."""
 
 import json
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 from uuid import UUID
 
@@ -11,11 +12,18 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.duration import duration_string
+from django.utils.translation import gettext as _
 
-from .. import limits
-from ..models import JobQueueEntry
+from .. import limits, registry
+from ..arguments import values
+from ..arguments.signature import arguments_of
+from ..models import JobQueueEntry, tracking
 from ..registry import RegisteredObject
 
+#: How alike two names must be, from 0 to 1, for one to count as a slip for the other.
+_NEAR_MISS = 0.8
+
+_SPLIT_WIDGETS = (forms.MultiWidget, forms.SelectDateWidget)
 _PARSERS: tuple[tuple[Any, Any], ...] = (
     (forms.DateField, date.fromisoformat),
     ((forms.DateTimeField, forms.SplitDateTimeField), datetime.fromisoformat),
@@ -43,6 +51,12 @@ def as_stored(value: Any, depth: int = 0) -> Any:
 
 def stored_for(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]:
     """Like `as_stored`, but a record is named as the form's field expects (`to_field_name`)."""
+    if obj.signature:
+        arguments = values.stored(obj, parameters)
+        return {
+            name: arguments[name] if name in arguments else as_stored(value, 1)
+            for name, value in parameters.items()
+        }
     fields: dict[str, forms.Field] = obj.form(data={}).fields if obj.form else {}
     return {
         name: as_stored(
@@ -56,18 +70,59 @@ def stored_for(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, A
 
 
 def chooses_records(obj: RegisteredObject) -> bool:
+    if obj.signature:
+        return values.has_records(obj)
     fields: dict[str, forms.Field] = obj.form.base_fields if obj.form else {}
     return any(isinstance(field, forms.ModelChoiceField) for field in fields.values())
 
 
 def check(obj: RegisteredObject, entry: JobQueueEntry) -> None:
-    """Before the entry is stored."""
+    """Before the entry is stored. Its record may change."""
+    _refuse_near_misses(obj, entry)
+    if obj.signature:
+        _follow_first_record(obj, entry)
     cleaned(obj, entry.parameters)
+
+
+def _refuse_near_misses(obj: RegisteredObject, entry: JobQueueEntry) -> None:
+    """A key that is stored already is left alone, so that it never blocks an edit of another."""
+    before = tracking.stored(entry).get("parameters")
+    new_keys = entry.parameters.keys() - (before.keys() if isinstance(before, dict) else ())
+    new_keys -= getattr(obj.form, "base_fields", arguments_of(obj).by_name).keys()
+    if not new_keys:
+        return
+    # A form may add fields for itself.
+    fields: dict[str, forms.Field] = obj.form(data={}).fields if obj.form else {}
+    names = fields.keys() | arguments_of(obj).by_name.keys()
+    missing = {name.lower(): name for name in names if name not in entry.parameters}
+    # These may be given input by input, as "start_0" or "start_year".
+    split = tuple(f"{name}_" for name, field in fields.items() if isinstance(field.widget, _SPLIT_WIDGETS))
+    for key in sorted(map(str, new_keys - names)):
+        if key.startswith(split):
+            continue
+        if close := get_close_matches(key.lower(), missing, 1, _NEAR_MISS):
+            message = (
+                _("There is no parameter “%s”.") % key + " " + _("Did you mean “%s”?") % missing[close[0]]
+            )
+            raise ValidationError({"parameters": message})
+
+
+def _follow_first_record(obj: RegisteredObject, entry: JobQueueEntry) -> None:
+    """The record is the first model instance among the arguments, until someone sets it to another."""
+    record = (entry.record_type, entry.record_id)
+    if entry._state.adding:
+        follows = not any(record) and "record" not in tracking.given(entry)
+    else:
+        before = tracking.stored(entry)
+        object_before = registry.find(before.get("object_type", ""), before.get("object_id", ""))
+        follows = record == values.first_record(object_before, before.get("parameters"))
+    if follows:
+        entry.record_type, entry.record_id = values.first_record(obj, entry.parameters)
 
 
 def cleaned(obj: RegisteredObject, parameters: dict[str, Any]) -> dict[str, Any]:
     if obj.form is None:
-        return parameters
+        return values.loaded(obj, parameters) if obj.signature else parameters
     form = obj.form(data={})
     data = {}
     for name, field in form.fields.items():

@@ -13,7 +13,7 @@ from django.utils.translation import ngettext
 from .. import formatting, trouble
 from ..conf import setting
 from ..models import JobQueueRunner, JobQueueState, Status
-from . import counts
+from . import counts, unknown_objects
 
 #: How long a dispatcher that fell silent is reported.
 _DEAD_REPORTED_SECONDS = 3600
@@ -87,6 +87,8 @@ def check(thresholds: Thresholds | None = None) -> Health:
         health.problems.append(Finding("environment", mismatch))
     _judge_dispatch(health, thresholds)
     _judge_counts(health, thresholds)
+    for unknown in unknown_objects.find(most=counts.MOST, runners=live):
+        health.warnings.append(Finding("unknown_object", unknown.message))
     return health
 
 

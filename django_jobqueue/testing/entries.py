@@ -58,10 +58,10 @@ def assert_enqueued(obj: registry.ObjectReference, **fields: Any) -> JobQueueEnt
     Entries that `schedule()` declares count only if `key` is among the fields.
     """
     registered = registry.resolve(obj)
-    wanted = {name: _as_stored(name, value) for name, value in fields.items()}
+    wanted = {name: _as_stored(registered, name, value) for name, value in fields.items()}
     entries = db.rows(JobQueueEntry).filter(
         object_type=registered.type,
-        object_id=registered.id,
+        object_id__in=registered.ids,
         last_ready_state__isnull=False,
         key__isnull="key" not in fields,
     )
@@ -78,7 +78,7 @@ def assert_enqueued(obj: registry.ObjectReference, **fields: Any) -> JobQueueEnt
     raise AssertionError(f"{message}.")
 
 
-def _as_stored(name: str, value: Any) -> Any:
+def _as_stored(obj: registry.RegisteredObject, name: str, value: Any) -> Any:
     if name == "record":
         return value
     if name == "run_after":
@@ -87,7 +87,7 @@ def _as_stored(name: str, value: Any) -> Any:
     if field.is_relation:
         return getattr(value, "pk", value)
     if name == "parameters":
-        return request_page.as_stored(value)
+        return request_page.stored_for(obj, value) if obj.signature else request_page.as_stored(value)
     return validation.clean_value(field, value) if field.editable else value
 
 

@@ -1,5 +1,6 @@
 from datetime import date, time
 from decimal import Decimal
+from typing import Any
 
 from django.db import transaction
 
@@ -24,7 +25,7 @@ def seed(today: date) -> None:
 
     JobQueueCategory.objects.create(code="LEDGER", description="Nightly postings", max_concurrency=4)
     JobQueueCalendar.objects.create(code="BAVARIA", description="Bavaria", country="DE", region="BY")
-    recurring = {"recurring": True, "time_zone": jobs.HEAD_OFFICE.key}
+    recurring: dict[str, Any] = {"recurring": True, "time_zone": jobs.HEAD_OFFICE.key}
     nightly = enqueue(jobs.start_postings, starting_time=time(22), **recurring)
     enqueue(
         jobs.close_month,

@@ -1,8 +1,9 @@
 from datetime import time, timedelta
+from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
-from django.core.mail import send_mail
+from django.core.mail import EmailMessage, send_mail
 from django.db.models import F
 from django.utils import timezone
 
@@ -14,6 +15,19 @@ from .forms import AgingOptions, ReminderOptions
 from .models import Customer, Invoice
 
 DAYS_BETWEEN_REMINDERS = 7
+
+
+@codeunit(
+    "sales.send_invoice",
+    permissions=["sales.view_invoice"],
+    retry_on=[OSError],
+    defaults={"max_attempts": 5, "rerun_delay": 60},
+)
+def send_invoice(job: Job, invoice: Invoice, cc: list[str] | None = None) -> Decimal:
+    """Mails the invoice to its customer, and returns its amount."""
+    text = f"Invoice {invoice} over {invoice.amount} EUR is due on {invoice.due_on}."
+    EmailMessage(f"Invoice {invoice}", text, to=[invoice.customer.email], cc=cc).send()
+    return invoice.amount
 
 
 @codeunit(

@@ -14,7 +14,7 @@ from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.testing import assert_enqueued, run_due
 
-from ..sales.jobs import aged_receivables, post_invoices, send_reminders
+from ..sales.jobs import aged_receivables, post_invoices, send_invoice, send_reminders
 from ..sales.models import Customer, EdiLogLine, Invoice
 
 
@@ -36,6 +36,16 @@ class SalesTests(TestCase):
             due_on=today - timedelta(overdue_days),
             posted_on=today if posted else None,
         )
+
+    def test_an_invoice_is_sent_ten_minutes_after_the_request(self):
+        invoice = self.invoice(0, amount="12.50")
+        self.client.force_login(User.objects.create_superuser("clerk"))
+        asked = self.client.post(f"/invoices/{invoice.pk}/send/", {"cc": "ap@example.com"})
+        assert_enqueued(send_invoice, parameters={"invoice": invoice, "cc": ["ap@example.com"]})
+        self.assertEqual(run_due(timedelta(minutes=9)), [])
+        run_due(timedelta(minutes=1))
+        self.assertEqual(mail.outbox[0].recipients(), ["cafe@example.com", "ap@example.com"])
+        self.assertEqual(self.client.get(asked["Location"]).json(), {"amount": "12.50"})
 
     def test_a_reminder_waits_for_the_grace_and_is_sent_once(self):
         self.invoice(overdue_days=5)

@@ -100,6 +100,10 @@ def test_the_job():
     assert [method for method in methods if not is_kept(Job, method)] == []
 
 
+def test_a_registered_function():
+    assert set(map(name_of, values("A registered function"))) == vars(always_fails).keys()
+
+
 def test_every_member_of_a_model_is_kept():
     assert [pair for pair in pairs("Models") if not is_kept(model(pair[0]), pair[1])] == []
 

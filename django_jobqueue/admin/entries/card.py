@@ -148,7 +148,7 @@ def status_panel(
             if name in fitting
         ],
         "has_error": bool(entry.error_message) or any(run.status == LogStatus.ERROR for run in recent),
-        "has_request_page": bool(obj and obj.form),
+        "has_request_page": bool(obj and obj.has_request_page),
         "sees_log": sees_log,
         "run_chart": charts.durations(recent[::-1], partial(_run_url, model_admin) if sees_log else None),
         "preserved_filters": model_admin.get_preserved_filters(request),

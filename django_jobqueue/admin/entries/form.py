@@ -8,14 +8,16 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.contrib.admin import AdminSite
 from django.core.exceptions import ValidationError
 from django.forms.models import construct_instance
-from django.http import QueryDict
+from django.http import HttpRequest, QueryDict
 from django.utils import timezone
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import registry
+from ...arguments.signature import arguments_of
 from ...conf import Actor
 from ...lifecycle import edit, permissions, prerequisites
 from ...lifecycle.request_page import stored_for
@@ -23,6 +25,7 @@ from ...models import JobQueueEntry, tracking
 from ...registry import RegisteredObject
 from .. import fields
 from ..edit_form import EditForm
+from .argument_form import DEFAULT, ArgumentForm
 
 _HELP = {
     "description": _("Empty means the object's caption."),
@@ -97,7 +100,9 @@ class EntryForm(EditForm):
             self.fields["object_id"].widget = fields.ObjectSelect(*shown)
         obj = registry.find(*picked)
         parameters = self.shown["parameters"] if isinstance(self.shown["parameters"], dict) else {}
-        self.options = Options(obj, parameters, self.data) if obj and obj.form else None
+        self.options = None
+        if obj and obj.has_request_page:
+            self.options = Options(obj, parameters, self.data, self.admin_site, self.request)
 
     @property
     def media(self) -> forms.Media:
@@ -130,10 +135,10 @@ class EntryForm(EditForm):
             options.form.errors.clear()
         elif options.form.errors:
             self.add_error(None, gettext("Correct the options below."))
-        elif not options.form.has_changed() or not isinstance(entry.parameters, dict):
+        elif not options.has_changed() or not isinstance(entry.parameters, dict):
             return
         elif self.adding or "parameters" in self.changed_data:
-            entry.parameters = entry.parameters | options.changes()
+            entry.parameters = options.applied_to(entry.parameters)
         else:
             entry.parameters, self.parameters_expected = options.merged(
                 self.shown["parameters"], entry.parameters
@@ -190,15 +195,31 @@ class Options:
     obj: RegisteredObject
     form: Any
 
-    def __init__(self, obj: RegisteredObject, parameters: dict[str, Any], data: Any) -> None:
-        assert obj.form is not None
+    def __init__(
+        self,
+        obj: RegisteredObject,
+        parameters: dict[str, Any],
+        data: Any,
+        site: AdminSite,
+        request: HttpRequest,
+    ) -> None:
         self.obj = obj
         self.marker = f"{obj.type}:{obj.id}"
         sent: QueryDict | None = data if data.get(MARKER) == self.marker else None
-        self.form = obj.form(data=sent, prefix="options")
-        for name, field in self.form.fields.items():
+        if obj.form:
+            self.form = obj.form(data=sent, prefix="options")
+            self._fill_in(parameters)
+        else:
+            arguments = arguments_of(obj).by_name
+            self.form = ArgumentForm(arguments, parameters, site, request, data=sent, prefix="options")
+        for field in self.form.fields.values():
             if picker := _BROWSER_PICKERS.get(type(field.widget)):
                 field.widget = picker()
+            if field.hidden_widget is forms.MultipleHiddenInput:
+                field.hidden_widget = fields.HiddenList
+
+    def _fill_in(self, parameters: dict[str, Any]) -> None:
+        for name, field in self.form.fields.items():
             if isinstance(field.widget, forms.PasswordInput):
                 self._keep_secret(name, parameters)
                 continue
@@ -213,19 +234,28 @@ class Options:
             self.form.data = self.form.data.copy()
             self.form.data[key] = self.form.initial[name] = parameters[name]
 
+    def has_changed(self) -> bool:
+        # An argument that is required and missing is written even if its field was left blank.
+        return bool(self.form.has_changed() or self.changes())
+
     def changes(self) -> dict[str, Any]:
         """Only these are stored: an option left at a default such as "today" keeps following it."""
         if not self.form.is_valid():
             return {}
+        if isinstance(self.form, ArgumentForm):
+            return self.form.cleaned_data
         # Not `cleaned_data`: the form's own clean methods run again before each job.
         typed = {name: self.form.fields[name].clean(self.form[name].data) for name in self.form.changed_data}
         return stored_for(self.obj, typed)
+
+    def applied_to(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in (parameters | self.changes()).items() if value is not DEFAULT}
 
     def merged(self, shown: dict[str, Any], stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The parameters to store, and those to expect: `shown`, a conflict, if both changed one option."""
         changes = self.changes()
         clash = any(stored.get(name) not in (shown.get(name), mine) for name, mine in changes.items())
-        return stored | changes, shown if clash else stored
+        return self.applied_to(stored), shown if clash else stored
 
 
 def _as_initial(field: forms.Field, value: Any) -> Any:

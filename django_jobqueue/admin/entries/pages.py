@@ -104,7 +104,7 @@ def _may_open(model_admin: JobQueueEntryAdmin, request: HttpRequest, record: mod
 def request_page_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID) -> HttpResponse:
     entry = model_admin.viewable(request, str(entry_id))
     obj = registry.find(entry.object_type, entry.object_id)
-    if obj is None or obj.form is None:
+    if obj is None or not obj.has_request_page:
         raise Http404
     editable = model_admin.has_change_permission(request, entry)
     stored = entry.parameters
@@ -114,7 +114,7 @@ def request_page_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, ent
     shown = stored
     with suppress(BadSignature):
         shown = loads(request.POST.get(SHOWN, ""), salt=salt)
-    options = Options(obj, shown, request.POST)
+    options = Options(obj, shown, request.POST, model_admin.admin_site, request)
     if options.form.is_valid():
         try:
             _save_options(model_admin, request, entry, options, shown)
@@ -135,7 +135,7 @@ def _save_options(
 ) -> None:
     owner = entry.user_id
     entry.parameters, expected = options.merged(shown, entry.parameters)
-    if options.form.has_changed():
+    if options.has_changed():
         entry.save(user=request.user, expect={"parameters": expected})
     model_admin.message_user(request, _("The options were saved."), messages.SUCCESS)
     if entry.user_id != owner and not permissions.is_superuser(request.user):

@@ -7,10 +7,11 @@ from django.core.management import CommandError
 from django.utils.translation import gettext as _
 
 from ... import notifications, registry
+from ...arguments.signature import arguments_of
 from ...declarations import syncing
 from ...lifecycle import adoption
 from ...models import JobQueueState
-from ...monitoring import health, retention
+from ...monitoring import health, retention, unknown_objects
 from . import exit_codes
 from .common import number
 from .exit_codes import FAILED, REFUSED
@@ -82,7 +83,7 @@ OBJECTS = Subcommand("List what entries may run.", _objects)
 
 
 def _object_cells(obj: registry.RegisteredObject) -> list[object]:
-    fields = getattr(obj.form, "base_fields", ())
+    fields = getattr(obj.form, "base_fields", arguments_of(obj).by_name)
     return [obj.type, obj.id, obj.caption, ", ".join(fields), ", ".join(obj.permissions)]
 
 
@@ -105,20 +106,34 @@ RESUME = Subcommand("End a pause.", partial(_set_paused, paused=False))
 
 
 def _sync_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--check", action="store_true", help="Change nothing; exit 1 if there is work to do.")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="Change nothing; exit 1 if there is work to do, or an unfinished entry has no object.",
+    )
 
 
 def _sync(command: TerminalCommand, options: Options) -> None:
     changes = syncing.sync(dry_run=options["check"])
+    unknown = unknown_objects.find() if options["check"] else []
     if options["json"]:
-        command.print_json([change._asdict() for change in changes])
+        stranded = [
+            syncing.Change(f"{each.object_type} {each.object_id}", "unknown_object", error=each.message)
+            for each in unknown
+        ]
+        command.print_json([change._asdict() for change in (*changes, *stranded)])
     else:
         for change in changes:
             command.say(syncing.describe(change, done=not options["check"]))
         if not changes:
             command.say(_("Every declaration is applied."))
+        for each in unknown:
+            command.say(one_line(each.message))
     if any(change.error for change in changes) or (changes and options["check"]):
         raise CommandError(_("Not every declaration is applied."), returncode=exit_codes.FAILED)
+    if unknown:
+        message = _("Some entries cannot run. If their object was renamed, list its old ID in aliases.")
+        raise CommandError(message, returncode=exit_codes.FAILED)
 
 
 SYNC = Subcommand("Apply the schedule() declarations, as migrate does.", _sync, _sync_arguments)

@@ -16,6 +16,7 @@ from django.core.management import call_command
 from django.utils.module_loading import import_string
 
 from ... import db, limits, registry, reports, tracing
+from ...arguments import values
 from ...conf import setting
 from ...db import transactions
 from ...exceptions import GiveUp, Retry, StopRequested
@@ -72,7 +73,9 @@ def perform(
         outcome = Outcome(cause=Cause.EXCEPTION, message=_message(error), call_stack=_call_stack(error))
         if isinstance(error, StopRequested) and supervision.stop_requested():
             outcome.cause = Cause.STOPPED
-        outcome.give_up = isinstance(error, GiveUp)
+        # An exception after a timeout may be only its consequence.
+        is_ruled_out = has_started and obj.gives_up_on(error) and not supervision.stop_requested()
+        outcome.give_up = isinstance(error, GiveUp) or is_ruled_out
         outcome.retry_after = error.after if isinstance(error, Retry) else None
         return outcome, error
 
@@ -194,7 +197,7 @@ def _run_object(wait_for: WaitFor, job: Job) -> object:
         if obj.function is None:
             call_command(obj.id, *validation.command_arguments(job.parameter_string))
             return None
-        result = obj.function(job)
+        result = values.call(obj, job)
         if result is not None and inspect.isawaitable(result):
             result = wait_for(result)
     except SystemExit as leaving:
