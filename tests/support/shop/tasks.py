@@ -1,12 +1,16 @@
 import os
-from importlib.util import find_spec
+from importlib import import_module
 
 from django_jobqueue import GiveUp
+from django_jobqueue.tasks import _is_available
 from tests.support import evidence
 
-if find_spec("django.tasks"):
+if _is_available():
+    import django
     from django.dispatch import receiver
-    from django.tasks import signals, task
+
+    FRAMEWORK = "django.tasks" if django.VERSION >= (6,) else "django_tasks"
+    signals, task = import_module(f"{FRAMEWORK}.signals"), import_module(FRAMEWORK).task
 
     class Shop:
         class Closed(Exception):
