@@ -1,12 +1,15 @@
-"""A backend for `django.tasks`.
+"""A backend for `django.tasks` and its backport, `django-tasks`.
 
-This module imports on Django 5.2 too, because Celery and others import every app's `tasks`.
+This module imports without either too, because Celery and others import every app's `tasks`.
 """
 
 from __future__ import annotations
 
+import re
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
 
 if TYPE_CHECKING:
     from .backend import JobQueueBackend
@@ -19,12 +22,23 @@ class RunAborted(Exception):
 
 
 def _is_available() -> bool:
-    return find_spec("django.tasks") is not None
+    return find_spec("django.tasks") is not None or _has_backport()
+
+
+def _has_backport() -> bool:
+    """Before 0.12 it had other statuses, results and exceptions than Django."""
+    from importlib import metadata
+
+    try:
+        version = metadata.version("django-tasks")
+    except metadata.PackageNotFoundError:
+        return False
+    return [int(number) for number in re.findall(r"\d+", version)[:2]] >= [0, 12]
 
 
 def discover() -> None:
     """At start-up: register the tasks in each app's `tasks` module, if the backend is configured."""
-    if _is_available():
+    if hasattr(settings, "TASKS") and _is_available():
         from .backend import discover_tasks
 
         discover_tasks()
@@ -34,7 +48,7 @@ def __getattr__(name: str) -> Any:
     if name != "JobQueueBackend":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if not _is_available():
-        raise ImportError("JobQueueBackend needs django.tasks, which comes with Django 6.0.")
+        raise ImportError("JobQueueBackend needs Django 6.0, or django-tasks 0.12 or later.")
     from .backend import JobQueueBackend
 
     return JobQueueBackend

@@ -17,7 +17,8 @@ from django.utils.text import capfirst
 
 from .. import registry
 from ..job import Job
-from .framework import BaseTaskBackend, InvalidTask, Task, known_tasks, task_backends
+from .definition import JobQueueTask, entry_fields_of
+from .framework import BaseTaskBackend, InvalidTask, Task, from_backport, known_tasks, task_backends
 
 _SET_BY_THE_TASK = ("object_type", "object_id", "parameters", "priority", "earliest_start", "recurring")
 
@@ -25,6 +26,7 @@ _SET_BY_THE_TASK = ("object_type", "object_id", "parameters", "priority", "earli
 class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
     """`OPTIONS` holds entry fields for every task that it enqueues."""
 
+    task_class = JobQueueTask
     supports_defer = True
     supports_async_task = True
     supports_get_result = True
@@ -34,6 +36,11 @@ class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
         super().validate_task(task)
         if len(task.module_path) > registry.ID_LENGTH:
             raise InvalidTask(f"A task's dotted path can have at most {registry.ID_LENGTH} characters.")
+        for name in entry_fields_of(task):
+            if name in ("category", "category_id"):
+                raise InvalidTask("A task's category is its queue_name.")
+            if name in _SET_BY_THE_TASK:
+                raise InvalidTask(f"@task cannot set {name!r}, which the backend fills in.")
         _register(task)
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
@@ -89,10 +96,11 @@ def discover_tasks() -> None:
     autodiscover_modules("tasks")
     # A task of another backend comes here through `.using(backend=...)`, which a worker never sees.
     packages = tuple(f"{app.name}.tasks." for app in apps.get_app_configs())
+    classes = (Task, from_backport("base", "Task") or Task)
     for name, module in list(sys.modules.items()):
         if f"{name}.".startswith(packages):
             for value in list(vars(module).values()):
-                if issubclass(type(value), Task):
+                if issubclass(type(value), classes):
                     _register(value)
 
 
@@ -116,7 +124,7 @@ def _register(task: Any) -> None:
 
     vars(run)["needs_connection"] = needs_connection
     caption = str(capfirst(task.name.replace("_", " ").strip()))
-    defaults = {"priority": int(task.priority)}
+    defaults = {**entry_fields_of(task), "priority": int(task.priority)}
     registry.register(
         registry.RegisteredObject(type="task", id=path, caption=caption, function=run, defaults=defaults)
     )

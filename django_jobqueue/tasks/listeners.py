@@ -1,21 +1,55 @@
 """Who hears the signals of `django.tasks`. Django itself always connects a receiver that logs."""
 
 import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.conf import settings
-from django.dispatch import Signal
 from django.utils.log import RequireDebugTrue
 
-from .framework import signals
-
-#: They read only a result's ID, task and status.
-_LOG_RECEIVERS = (signals.log_task_started, signals.log_task_finished)
+from .framework import from_backport, signals
 
 
-def project_listens(signal: Signal, sender: type) -> bool:
+def send(name: str, sender: type, result: Any) -> None:
+    getattr(signals, name).send(sender, task_result=result)
+    # Only for the project's receivers, because the backport would log the same line again.
+    if _listens_to_backport(name, sender):
+        from_backport("signals", name).send(sender, task_result=result)
+
+
+def send_finished(sender: type, result: Any) -> None:
+    with _log_line_kept_from_sentry():
+        send("task_finished", sender, result)
+
+
+@contextmanager
+def _log_line_kept_from_sentry() -> Iterator[None]:
+    """The queue has reported the failed run, and Django's ERROR line would be a second event."""
+    if not (new_scope := getattr(sys.modules.get("sentry_sdk"), "new_scope", None)):
+        yield
+        return
+    with new_scope() as scope:
+        loggers = ("django.tasks", "django_tasks")
+        scope.add_event_processor(lambda event, hint: None if event.get("logger") in loggers else event)
+        yield
+
+
+def project_listens(name: str, sender: type) -> bool:
+    signal, log_receiver = getattr(signals, name), getattr(signals, f"log_{name}")
+    return _has_others(signal, log_receiver, sender) or _listens_to_backport(name, sender)
+
+
+def _listens_to_backport(name: str, sender: type) -> bool:
+    signal = from_backport("signals", name)
+    return signal is not None and _has_others(signal, from_backport("signals", f"log_{name}"), sender)
+
+
+def _has_others(signal: Any, log_receiver: object, sender: type) -> bool:
+    """The receiver that logs reads only a result's ID, task and status."""
     plain, asynchronous = signal._live_receivers(sender)
-    return bool(asynchronous) or any(receiver not in _LOG_RECEIVERS for receiver in plain)
+    return bool(asynchronous) or any(receiver is not log_receiver for receiver in plain)
 
 
 def success_is_logged() -> bool:

@@ -12,9 +12,9 @@ from .framework import (
     DEFAULT_TASK_QUEUE_NAME,
     TaskError,
     TaskResult,
-    TaskResultDoesNotExist,
     TaskResultStatus,
     known_tasks,
+    no_such_result,
 )
 
 _ABORTED = "django_jobqueue.tasks.RunAborted"
@@ -41,11 +41,9 @@ def find(alias: str, result_id: str) -> Any:
     try:
         entry = db.rows(JobQueueEntry).get(pk=UUID(str(result_id)), object_type="task")
     except (ValueError, JobQueueEntry.DoesNotExist):
-        raise TaskResultDoesNotExist(result_id) from None
+        raise no_such_result(result_id) from None
     if entry.object_id not in known_tasks:
-        raise TaskResultDoesNotExist(
-            f"{result_id} is a result of {entry.object_id}, which is not registered."
-        )
+        raise no_such_result(f"{result_id} is a result of {entry.object_id}, which is not registered.")
     return of_entry(alias, entry, status_of(entry))
 
 
@@ -68,10 +66,10 @@ def arguments(entry: JobQueueEntry) -> tuple[list[Any], dict[str, Any]] | None:
 
 def of_entry(alias: str, entry: JobQueueEntry, status: Any, *, with_runs: bool = True) -> Any:
     """Without its runs it takes no query, and is fit only for Django's own log lines."""
-    return build(alias, _task_as_enqueued(alias, entry), entry, _runs(entry) if with_runs else [], status)
+    return build(alias, _task_as_enqueued(alias, entry), entry, runs_of(entry) if with_runs else [], status)
 
 
-def _runs(entry: JobQueueEntry) -> list[JobQueueLogEntry]:
+def runs_of(entry: JobQueueEntry) -> list[JobQueueLogEntry]:
     newest_first = JobQueueLogEntry.objects.of_entry(entry.pk)
     if entry.recurring:
         # Only the latest cycle.

@@ -6,11 +6,6 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-# Before the imports that need it.
-pytest.importorskip("django.tasks", reason="Only on Django 6.")
-
-from django.tasks import signals
-
 from django_jobqueue import enqueue_many
 from django_jobqueue.lifecycle import receivers
 from django_jobqueue.lifecycle.claim import Run
@@ -19,13 +14,15 @@ from django_jobqueue.runtime.worker import claimer as claimer_module
 from tests.support import staging
 from tests.support.shop import tasks
 from tests.support.testapp.objects.basic import noop
+from tests.tasks.framework import signals
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
 @pytest.fixture(autouse=True)
-def _nobody_listens(settings, monkeypatch):
-    settings.TASKS = {"default": {"BACKEND": "django_jobqueue.tasks.JobQueueBackend"}}
+def _nobody_listens(monkeypatch):
+    # The backport's logger is not below Django's, whose set-up these tests vary.
+    monkeypatch.setattr(signals, "logger", logging.getLogger("django.tasks"))
     monkeypatch.setattr(claimer_module, "SAME_LANE_SECONDS", 3600)
     everyone = receivers.connected
     monkeypatch.setattr(

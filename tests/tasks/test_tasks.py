@@ -8,12 +8,6 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-# Before the imports that need it.
-pytest.importorskip("django.tasks", reason="Only on Django 6.")
-
-from django.tasks import default_task_backend, task_backends
-from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist, TaskResultMismatch
-
 from django_jobqueue import GiveUp, declarations, enqueue, schedule
 from django_jobqueue.declarations.syncing import sync
 from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry
@@ -22,14 +16,15 @@ from django_jobqueue.testing import assert_enqueued, run_due
 from tests.support import evidence
 from tests.support.shop.tasks import Shop, add, echo, flaky, misbehave
 from tests.support.testapp.objects.basic import noop
-
-OURS = {"BACKEND": "django_jobqueue.tasks.JobQueueBackend", "QUEUES": ["default", "mail"]}
-IMMEDIATE = {"BACKEND": "django.tasks.backends.immediate.ImmediateBackend"}
-
-
-@pytest.fixture(autouse=True)
-def _backend(settings):
-    settings.TASKS = {"default": OURS}
+from tests.tasks.framework import (
+    IMMEDIATE,
+    OURS,
+    InvalidTask,
+    TaskResultDoesNotExist,
+    TaskResultMismatch,
+    default_task_backend,
+    task_backends,
+)
 
 
 def signalled(result_id):

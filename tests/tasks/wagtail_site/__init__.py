@@ -1,0 +1,1 @@
+"""A Wagtail project that a test runs in a process of its own."""
