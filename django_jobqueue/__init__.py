@@ -10,7 +10,7 @@ from asgiref.sync import sync_to_async
 from .declarations import schedule
 from .decorators import codeunit, report
 from .entry_fields import EntryFields as _EntryFields
-from .exceptions import EditConflict, GiveUp, InvalidTransition, JobFailed, Retry, StopRequested
+from .exceptions import EditConflict, GiveUp, InvalidTransition, JobFailed, Retry, Snooze, StopRequested
 from .job import Job
 from .registry import ObjectReference
 from .scheduling import DateFormulaError, calc_date
@@ -26,6 +26,7 @@ __all__ = [
     "Job",
     "JobFailed",
     "Retry",
+    "Snooze",
     "StopRequested",
     "aenqueue",
     "aenqueue_many",

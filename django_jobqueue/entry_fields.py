@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, time, timedelta
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from uuid import UUID
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ class DeclaredFields(TypedDict, total=False):
     priority: int
     concurrency_key: str
     unique_key: str
+    unique_until: Literal["end", "start"]
     unique_for: timedelta | str | int
     run_after: JobQueueEntry | UUID | str | Iterable[JobQueueEntry | UUID | str] | None
 
@@ -73,3 +74,4 @@ class EntryFields(DeclaredFields, total=False):
     """Those of `enqueue()` and `.using()`."""
 
     delay: timedelta | float | None
+    on_duplicate: Literal["keep", "replace"]

@@ -46,13 +46,25 @@ class Retry(Exception):
     """Raised by a job: an ordinary failure that picks its own delay, in seconds or as a `timedelta`."""
 
     def __init__(self, message: str = "", *, after: float | timedelta | None = None) -> None:
-        if after is not None and not isinstance(after, timedelta):
-            after = timedelta(seconds=after)
-        if after is not None and after < timedelta():
-            raise ValueError("Retry(after=...) must not be negative.")
-        self.after = after
-        wait = "" if after is None else f" after {after.total_seconds():g} s"
+        self.after = _as_wait(after, "Retry")
+        wait = "" if self.after is None else f" after {self.after.total_seconds():g} s"
         super().__init__(message or f"The job asked for a retry{wait}.")
+
+
+class Snooze(Exception):
+    """Raised by a job: neither failure nor success. It runs again after that time, or on `wake()`."""
+
+    def __init__(self, message: str = "", *, after: float | timedelta | None = None) -> None:
+        self.after = _as_wait(after, "Snooze")
+        super().__init__(message)
+
+
+def _as_wait(after: float | timedelta | None, name: str) -> timedelta | None:
+    if after is not None and not isinstance(after, timedelta):
+        after = timedelta(seconds=after)
+    if after is not None and after < timedelta():
+        raise ValueError(f"{name}(after=...) must not be negative.")
+    return after
 
 
 def missing_extra(name: str) -> str:

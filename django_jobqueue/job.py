@@ -30,6 +30,14 @@ class Supervision(Protocol):
     def stop_requested(self) -> bool: ...
 
 
+class Checkpoints(Protocol):
+    def read(self) -> Any: ...
+
+    def write(self, state: Any) -> None: ...
+
+    def is_committed(self) -> bool: ...
+
+
 class _Loaded:
     """A field that is loaded at first use, so that middleware can select a tenant before."""
 
@@ -64,12 +72,24 @@ class Job:
     _load: Callable[[str], Any] = field(repr=False)
     _log_entry_id: int = field(repr=False)
     _supervision: Supervision = field(repr=False)
+    _checkpoints: Checkpoints = field(repr=False)
     _idle: bool = field(default=False, repr=False)
 
     def progress(self, done: int, total: int | None = None, message: str = "") -> None:
         """Show how far the job is. Visible at once, even from inside a transaction."""
         text = limits.bounded(str(message), limits.PROGRESS_MESSAGE)
         self._supervision.report(Progress(_count(done), None if total is None else _count(total), text))
+
+    @property
+    def state(self) -> Any:
+        """The last checkpoint of this cycle, or `None`. Each use reads it from the database."""
+        return self._checkpoints.read()
+
+    def checkpoint(self, state: Any) -> None:
+        """Keep this JSON for a later attempt. It commits with the job's own writes."""
+        self._checkpoints.write(state)
+        if self._checkpoints.is_committed():
+            self.check_stop()
 
     def nothing_to_do(self) -> None:
         """Let a recurring entry sleep for its inactivity timeout, if this run succeeds."""

@@ -119,7 +119,7 @@ def time_parameter(value: datetime) -> str | None:
     return connection().ops.adapt_datetimefield_value(clock.stored(value))
 
 
-def time_from_sql(value: datetime | str) -> datetime:
+def time_from_sql(value: datetime | str | None) -> datetime:
     """A time that raw SQL returned. One that cannot be read counts as long past, so its row is dealt with."""
     try:
         moment = value if isinstance(value, datetime) else parse_datetime(str(value))

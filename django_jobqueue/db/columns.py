@@ -36,6 +36,9 @@ class Columns:
                 for name, column in columns.items()
                 for convert in connection.ops.get_db_converters(column) + column.get_db_converters(connection)
             ]
-            sql = ", ".join(f"e.{connection.ops.quote_name(name)}" for name in self._names)
+            sql = ", ".join(
+                getattr(fields[name], "reading_sql", str)(f"e.{connection.ops.quote_name(name)}")
+                for name in self._names
+            )
             self._by_vendor[key] = sql, converters
         return self._by_vendor[key]

@@ -31,3 +31,19 @@ class RemoveIndexOnline(migrations.RemoveIndex):
         elif self.allow_migrate_model(schema_editor.connection.alias, model):
             index = from_state.models[app_label, self.model_name_lower].get_index_by_name(self.name)
             schema_editor.remove_index(model, index, concurrently=True)
+
+
+class AddUniqueOnline(migrations.AddConstraint):
+    """For a `SparseUnique`, which is an index. Django would copy the table on SQLite."""
+
+    model_name: str
+    constraint: Any
+
+    def database_forwards(self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any) -> None:
+        model = to_state.apps.get_model(app_label, self.model_name)
+        if self.allow_migrate_model(schema_editor.connection.alias, model):
+            sql = str(self.constraint.create_sql(model, schema_editor))
+            if _is_concurrent(schema_editor):
+                schema_editor.execute(f"DROP INDEX CONCURRENTLY IF EXISTS {self.constraint.name}")
+                sql = sql.replace("INDEX", "INDEX CONCURRENTLY", 1)
+            schema_editor.execute(sql, None)

@@ -37,6 +37,7 @@ _OPEN = 2
 
 LIMIT_EXCEEDED = "54"
 DISK_FULL = "53100"
+SERIALIZATION_FAILURE = "40001"
 #: By `statement_timeout`, and by `lock_timeout`.
 TIMEOUT = ("57014", "55P03")
 

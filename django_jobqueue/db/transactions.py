@@ -57,6 +57,19 @@ def is_timeout(error: Error) -> bool:
     )
 
 
+def is_changed_since_snapshot(error: Error) -> bool:
+    """On PostgreSQL above READ COMMITTED. Going back to a savepoint keeps the transaction."""
+    return postgresql.error_code(error) == postgresql.SERIALIZATION_FAILURE
+
+
+def is_open() -> bool:
+    """Whether the caller is in a transaction, other than that of a `TestCase`."""
+    connection = db.connection()
+    if connection.in_atomic_block:
+        return not all(vars(block).get("_from_testcase") for block in connection.atomic_blocks)
+    return not connection.get_autocommit()
+
+
 def write() -> AbstractContextManager[None]:
     """A transaction, or a savepoint in the caller's. On SQLite it waits for the write lock without limit."""
     return db.backend().write_transaction()

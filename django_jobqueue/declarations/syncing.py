@@ -123,7 +123,7 @@ def _merge(entry: JobQueueEntry, fields: set_up.SetUp, others: list[Wanted], dry
             entry.recurring and entry.status == Status.FINISHED and {"recurring", "expiration"} & {*taken}
         )
         hold = {_HELD: notes[_HELD]} if _is_held_by_sync(entry) else {}
-        if (hold or renewed) and not planning.is_past_expiration(entry, clock.now()):
+        if (hold or renewed) and not entry.cancelled and not planning.is_past_expiration(entry, clock.now()):
             entry.set_status_to_ready()
             hold = {}
         _note(entry, {"fields": fields, **hold})

@@ -31,34 +31,37 @@ def available(entry: JobQueueEntry, *, running: bool | None = None) -> list[str]
     running = entry.status == Status.IN_PROCESS or (entry.is_running if running is None else running)
     in_time = not planning.is_past_expiration(entry, clock.now())
     fits = {
-        "set_status_to_ready": entry.hold_requested
+        "set_status_to_ready": (entry.hold_requested and not entry.cancel_requested)
         or (in_time and entry.status not in (Status.READY, Status.IN_PROCESS)),
-        "set_on_hold": entry.status not in (Status.ON_HOLD, Status.FINISHED) and not entry.hold_requested,
+        "set_on_hold": entry.status not in (Status.ON_HOLD, Status.FINISHED)
+        and not (entry.hold_requested or entry.cancel_requested),
         "restart": in_time and entry.status in _RESTARTABLE,
         "run_once": not running,
         "run_now": in_time and not running,
         "stop": running,
+        "cancel": entry.status != Status.FINISHED and not entry.cancel_requested,
     }
     return [name for name, allowed in fits.items() if allowed]
 
 
-def _action(change: Change) -> Callable[[JobQueueEntry, Actor], None]:
-    """`change` alters the locked row's instance and says whether it did anything."""
+def _action(change: Change, name: str = "") -> Callable[[JobQueueEntry, Actor], bool]:
+    """`change` alters the locked row's instance. It says, as the action does, whether it did anything."""
 
     @wraps(change)
-    def act(instance: JobQueueEntry, actor: Actor) -> None:
+    def act(instance: JobQueueEntry, actor: Actor) -> bool:
         permissions.require(actor, permissions.OPERATE)
         with transactions.write():
             entry = status.lock(instance.pk)
-            if change(entry, clock.now()):
+            if has_changed := change(entry, clock.now()):
                 # Webhooks would flood the history.
                 if actor is not None or change.__name__ != JobQueueEvent.Action.WAKE:
-                    record_event(entry.pk, change.__name__, actor)
+                    record_event(entry.pk, name or change.__name__, actor)
                 status.store(entry)
                 db.wake_dispatchers()
             # Read again: a receiver may have acted too.
             current = status.lock_if_present(instance.pk) or entry
         tracking.refresh_from(instance, current)
+        return has_changed
 
     return act
 
@@ -81,6 +84,7 @@ def _begin_cycle(entry: JobQueueEntry, now: datetime) -> Schedule:
     if holder := unique_keys.take(entry):
         raise InvalidTransition(unique_keys.held_by(holder))
     entry.attempts = 0
+    entry.snooze_message = None
     return schedule
 
 
@@ -93,7 +97,7 @@ def set_status_to_ready(entry: JobQueueEntry, now: datetime) -> bool:
     if entry.status == Status.READY:
         return False
     if entry.status == Status.IN_PROCESS:
-        if not entry.hold_requested:
+        if entry.cancel_requested or not entry.hold_requested:
             raise _refuse(entry, JobQueueEvent.Action.SET_STATUS_TO_READY)
         entry.hold_requested = False
         return True
@@ -111,7 +115,7 @@ def set_status_to_ready(entry: JobQueueEntry, now: datetime) -> bool:
 def set_on_hold(entry: JobQueueEntry, now: datetime) -> bool:
     if entry.status == Status.FINISHED:
         raise _refuse(entry, JobQueueEvent.Action.SET_ON_HOLD)
-    if entry.status == Status.ON_HOLD or entry.hold_requested:
+    if entry.status == Status.ON_HOLD or entry.hold_requested or entry.cancel_requested:
         return False
     if entry.status == Status.IN_PROCESS:
         entry.hold_requested = True
@@ -124,12 +128,13 @@ def set_on_hold(entry: JobQueueEntry, now: datetime) -> bool:
 def restart(entry: JobQueueEntry, now: datetime) -> bool:
     if entry.status not in _RESTARTABLE:
         raise _refuse(entry, JobQueueEvent.Action.RESTART)
+    is_resting = entry.status == Status.ON_HOLD_INACTIVE and entry.snooze_message is None
     schedule = _begin_cycle(entry, now)
     start = schedule.next_start(max(now, schedule.earliest_start or now))
     if start is None:
         raise _never()
     fell_due = entry.scheduled_for is not None and clock.aware(entry.scheduled_for) <= start
-    if fell_due and entry.status != Status.ON_HOLD_INACTIVE:
+    if fell_due and not is_resting:
         planning.plan_extra(entry, schedule, start, Origin.EXTRA)
     else:
         planning.plan_own_cycle(entry, schedule, start, Origin.EXTRA)
@@ -171,7 +176,7 @@ def wake(entry: JobQueueEntry, now: datetime) -> bool:
         return may_finish
     if entry.status == Status.READY and start >= (clock.aware(entry.earliest_start) or now):
         return may_finish
-    if entry.attempts:
+    if entry.attempts or entry.snooze_message is not None:
         entry.earliest_start = clock.stored_start(start)
     else:
         planning.plan_own_cycle(entry, schedule, start, Origin.EXTRA)
@@ -197,6 +202,30 @@ def stop(instance: JobQueueEntry, actor: Actor) -> None:
             raise InvalidTransition(_("The entry is not running."))
         record_event(entry.pk, JobQueueEvent.Action.STOP, actor)
     tracking.refresh_from(instance, entry)
+
+
+def cancel(instance: JobQueueEntry, actor: Actor) -> bool:
+    permissions.require(actor, permissions.OPERATE)
+    noted = None
+    if db.backend().has_one_writer:
+        run = JobQueueLogEntry.objects.open_for(instance.pk).exclude(entry__status=Status.FINISHED).first()
+        noted = run.pk if run and _leave_stop_note(run.pk) else None
+    has_changed = _cancel(instance, actor)
+    if noted and not JobQueueLogEntry.objects.open().filter(pk=noted).exists():
+        run_notes.discard(noted)
+    return has_changed
+
+
+@partial(_action, name=JobQueueEvent.Action.CANCEL)
+def _cancel(entry: JobQueueEntry, now: datetime) -> bool:
+    if entry.status == Status.FINISHED or entry.cancel_requested:
+        return False
+    is_running = JobQueueLogEntry.objects.open_for(entry.pk).update(stop_requested=True)
+    if is_running and entry.status == Status.IN_PROCESS:
+        entry.cancel_requested = True
+    else:
+        status.move_to_cancelled(entry, now)
+    return True
 
 
 def _leave_stop_note(log_id: int) -> bool:

@@ -7,7 +7,7 @@ clears the notes that no longer hold. A missing note costs only time, since a cl
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import datetime
 from functools import partial
 from itertools import pairwise
@@ -17,7 +17,6 @@ from uuid import UUID
 from .. import clock, db
 from ..db import batch, transactions
 from ..db.base import Rows
-from ..db.columns import Columns
 from ..models.choices import Status
 from ..models.entry import JobQueueEntry
 from . import concurrency_keys, lanes, prerequisites
@@ -30,12 +29,9 @@ _PORTION = 500
 class _Waiting(NamedTuple):
     id: UUID
     concurrency_key: str
-    scheduled_for: datetime | None
-    earliest_start: datetime
     attempts: int
-
-
-_COLUMNS = Columns(JobQueueEntry, _Waiting._fields)
+    scheduled_for: datetime
+    earliest_start: datetime
 
 
 def are_many_in_the_way(*, timeout: float) -> bool:
@@ -50,7 +46,7 @@ def note_blocked() -> None:
             portion, blockers = _read(lane, after, _PORTION)
             if blockers:
                 transactions.commit(partial(_note, blockers), try_again=lambda error: False)
-            if len(blockers) < _PORTION / 2:
+            if len(blockers) < _PORTION / 2 or portion[-1] == after:
                 break
             after = portion[-1]
 
@@ -59,8 +55,9 @@ def follow_change(entry: JobQueueEntry) -> None:
     """After a write to the locked row. `_note` locks it too, so that neither misses the other."""
     if entry.blocks_others:
         with batch.joined(db.backend()) as joint:
-            by_blocker = f"{lanes.by_blocker_sql()} WHERE e.blocked_by = %s"
-            while _clear_outdated(joint, by_blocker, [joint.backend.uuid_parameter(entry.pk)]) == _PORTION:
+            # Not locked through this index: on MariaDB a claim also locks the record after its lane's end.
+            query = _outdated_sql("=", entry.pk)
+            while _clear(_ids(joint.select(*query, pinned=True).rows)) == _PORTION:
                 pass
 
 
@@ -76,15 +73,16 @@ def free_all_behind(entry_id: UUID) -> None:
     db.rows(JobQueueEntry).filter(status=Status.READY, blocked_by=entry_id).update(blocked_by=None)
 
 
+def outdated(*, timeout: float | None = None) -> list[UUID]:
+    """Some that `follow_change` missed: locked rows, `QuerySet.update()`, and the writes of release 1."""
+    return _ids(lanes.fetch(*_outdated_sql(">=", UUID(int=0)), timeout))
+
+
 def clear_outdated() -> None:
-    """What `follow_change` missed: locked rows, `QuerySet.update()`, and the writes of release 1."""
-    backend = db.backend()
-    sql = f"""SELECT e.id FROM {lanes.by_blocker_sql()}
-        WHERE e.blocked_by >= %s AND {_is_outdated_sql()} LIMIT {_PORTION}"""
     # Read outside a transaction, which on SQLite would keep all writers waiting.
-    while rows := backend.fetch(sql, [backend.uuid_parameter(UUID(int=0)), db.time_parameter(clock.now())]):
-        clear = partial(_clear_outdated_among, [_uuid(key) for (key,) in rows])
-        if not transactions.commit(clear, try_again=lambda error: False):
+    while found := outdated():
+        cleared = transactions.commit(partial(_clear, found), try_again=lambda error: False)
+        if not cleared:
             return
         db.wake_dispatchers()
 
@@ -98,25 +96,39 @@ def _read(
 ) -> tuple[list[_Waiting], dict[UUID, UUID]]:
     """The lane's next entries, and for each that is blocked an entry that it waits for."""
     backend = db.backend()
-    sql, parameters = lanes.portion_sql(lane, after and (after.earliest_start, after.id), count)
-    columns = f"{prerequisites.first_unmet_sql('e')}, {_COLUMNS.sql(backend.connection)}"
-    rows = lanes.fetch(f"SELECT {columns} {sql}", parameters, timeout)
-    portion = [_Waiting(**_COLUMNS.values(row[1:], backend.connection)) for row in rows]
-    blockers = {entry.id: _uuid(row[0]) for entry, row in zip(portion, rows, strict=True) if row[0]}
+    now = clock.now()
+    cursor = (clock.stored(after.earliest_start), after.id) if after else None
+    sql, parameters = lanes.portion_sql(lane, cursor, count)
+    # As expressions, and with a limit, so that no damaged row has a time that the driver cannot read.
+    times = ", ".join(
+        f"CASE WHEN e.{name} <= %s THEN {backend.readable_time_sql(f'e.{name}')} END"
+        for name in ("scheduled_for", "earliest_start")
+    )
+    columns = f"e.id, e.concurrency_key, e.attempts, {prerequisites.first_unmet_sql('e')}, {times}"
+    latest = db.time_parameter(now + 2 * lanes.HORIZON)
+    portion = []
+    blockers = {}
+    for entry_id, key, attempts, needed, *moments in lanes.fetch(
+        f"SELECT {columns} {sql}", [latest, latest, *parameters], timeout
+    ):
+        portion.append(_Waiting(_uuid(entry_id), str(key), attempts, *map(db.time_from_sql, moments)))
+        if needed:
+            blockers[_uuid(entry_id)] = _uuid(needed)
     keyed = [entry for entry in portion if entry.concurrency_key and entry.id not in blockers]
-    blockers |= _in_line(keyed)
+    blockers |= _in_line(keyed, now)
     if firsts := [entry.id for entry in keyed if entry.id not in blockers]:
-        among, keys = backend.among_sql(firsts)
-        ahead = concurrency_keys.ahead_in_line_sql()
-        sql = f"SELECT e.id, {ahead} FROM {lanes.ENTRIES} e WHERE e.id {among}"
-        blockers |= _pairs(lanes.fetch(sql, [db.time_parameter(clock.now()), *keys], timeout))
+        entries, keys = _by_ids_sql(firsts)
+        running = f"SELECT open_for FROM {lanes.LOG} WHERE key_slot = e.concurrency_key"
+        sql = f"SELECT e.id, {concurrency_keys.ahead_in_line_sql()}, ({running}) FROM {entries}"
+        for entry_id, ahead, holder in lanes.fetch(sql, [db.time_parameter(now), *keys], timeout):
+            if ahead or holder:
+                blockers[_uuid(entry_id)] = _uuid(ahead or holder)
     return portion, blockers
 
 
-def _in_line(keyed: list[_Waiting]) -> dict[UUID, UUID]:
+def _in_line(keyed: list[_Waiting], now: datetime) -> dict[UUID, UUID]:
     """Each waits for the one before it, so that the end of a run clears one note, not a whole key's."""
-    now = clock.stored_now()
-    line = sorted(keyed, key=lambda entry: (entry.concurrency_key, entry.scheduled_for or now, entry.id))
+    line = sorted(keyed, key=lambda entry: (entry.concurrency_key, entry.scheduled_for, entry.id))
     return {
         entry.id: ahead.id
         for ahead, entry in pairwise(line)
@@ -128,33 +140,45 @@ def _in_line(keyed: list[_Waiting]) -> dict[UUID, UUID]:
 def _note(blockers: dict[UUID, UUID]) -> None:
     """What was read without locks is written, and then checked under them."""
     with batch.joined(db.backend()) as joint:
-        among, keys = joint.backend.among_sql([*{*blockers, *blockers.values()}])
-        sql = f"SELECT e.id, e.status FROM {lanes.ENTRIES} e WHERE e.id {among}"
-        rows = joint.select(f"{sql} {joint.backend.skip_locked_sql}", keys, pinned=True).rows
-        locked = {_uuid(key): status for key, status in rows}
-        noted = [key for key, blocker in blockers.items() if locked.get(key) == "ready" and blocker in locked]
-        for key in noted:
-            joint.update(JobQueueEntry, key, {"blocked_by": blockers[key]})
-            joint.update(JobQueueEntry, blockers[key], {"blocks_others": True})
-        if noted:
-            _clear_outdated_among(noted)
+        locked = _lock(joint, [*{*blockers, *blockers.values()}])
+        for key, blocker in blockers.items():
+            if locked.get(key) == Status.READY and blocker in locked:
+                joint.update(JobQueueEntry, key, {"blocked_by": blocker})
+                joint.update(JobQueueEntry, blocker, {"blocks_others": True})
+        if locked:
+            # The blockers too, whose own notes an outcome may have passed over meanwhile.
+            entries, keys = _by_ids_sql(list(locked))
+            sql = f"SELECT e.id FROM {entries} AND e.blocked_by IS NOT NULL AND {_is_outdated_sql()}"
+            _clear(_ids(joint.select(sql, [*keys, db.time_parameter(clock.now())], pinned=True).rows))
 
 
-def _clear_outdated_among(entry_ids: Sequence[UUID]) -> int:
+def _clear(entry_ids: list[UUID]) -> int:
+    if not entry_ids:
+        return 0
     with batch.joined(db.backend()) as joint:
-        among, keys = joint.backend.among_sql(entry_ids)
-        return _clear_outdated(joint, f"{lanes.ENTRIES} e WHERE e.id {among}", keys)
+        for key in (locked := _lock(joint, entry_ids)):
+            joint.update(JobQueueEntry, key, {"blocked_by": None})
+    return len(locked)
 
 
-def _clear_outdated(joint: batch.Batch, among: str, keys: list[object]) -> int:
-    # It waits for no lock: the outcome of a run must not depend on someone's open transaction.
-    sql = (
-        f"SELECT e.id FROM {among} AND {_is_outdated_sql()} LIMIT {_PORTION} {joint.backend.skip_locked_sql}"
-    )
-    rows = joint.select(sql, [*keys, db.time_parameter(clock.now())], pinned=True).rows
-    for (key,) in rows:
-        joint.update(JobQueueEntry, _uuid(key), {"blocked_by": None})
-    return len(rows)
+def _lock(joint: batch.Batch, entry_ids: list[UUID]) -> dict[UUID, str]:
+    """With their statuses. It waits for none: an outcome must not depend on someone's open transaction."""
+    entries, keys = _by_ids_sql(entry_ids)
+    sql = f"SELECT e.id, e.status FROM {entries} {joint.backend.skip_locked_sql}"
+    return {_uuid(key): status for key, status in joint.select(sql, keys, pinned=True).rows}
+
+
+def _by_ids_sql(entry_ids: list[UUID]) -> tuple[str, list[object]]:
+    backend = db.backend()
+    among, keys = backend.among_sql(entry_ids)
+    # For a long list MariaDB would read, and lock, the whole table.
+    return f"{lanes.ENTRIES} e {backend.force_index_sql('PRIMARY')} WHERE e.id {among}", keys
+
+
+def _outdated_sql(comparison: str, blocker: UUID) -> tuple[str, list[object]]:
+    sql = f"""SELECT e.id FROM {lanes.by_blocker_sql()}
+        WHERE e.status = 'ready' AND e.blocked_by {comparison} %s AND {_is_outdated_sql()} LIMIT {_PORTION}"""
+    return sql, [db.backend().uuid_parameter(blocker), db.time_parameter(clock.now())]
 
 
 def _is_outdated_sql() -> str:
@@ -162,12 +186,11 @@ def _is_outdated_sql() -> str:
     holds_key = f"""SELECT e.concurrency_key <> '' AND ahead.concurrency_key = e.concurrency_key
         AND (ahead.status = 'in_process' OR {concurrency_keys.goes_first_sql()})
         FROM {lanes.ENTRIES} ahead WHERE ahead.id = e.blocked_by"""
-    return f"""e.status = 'ready'
-        AND NOT COALESCE({prerequisites.first_unmet_sql("e")} = e.blocked_by OR ({holds_key}), FALSE)"""
+    return f"NOT COALESCE({prerequisites.first_unmet_sql('e')} = e.blocked_by OR ({holds_key}), FALSE)"
 
 
-def _pairs(rows: Rows) -> dict[UUID, UUID]:
-    return {_uuid(key): _uuid(other) for key, other in rows if other}
+def _ids(rows: Rows) -> list[UUID]:
+    return [_uuid(key) for (key,) in rows]
 
 
 def _uuid(key: object) -> UUID:

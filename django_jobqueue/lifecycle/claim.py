@@ -172,9 +172,7 @@ class Claiming:
             except slots.NoSlot:
                 return
         else:
-            self._batch.insert(
-                JobQueueLogEntry, log | {"category_slot": slot, "key_slot": slots.of_key(entry)}
-            )
+            self._batch.insert(JobQueueLogEntry, log | {"category_slot": slot} | slots.of_keys(entry))
         _begin(entry, now)
         self._started.append((entry, log))
 
@@ -185,7 +183,7 @@ def may_claim_ahead(entry: JobQueueEntry) -> bool:
     # These record their own success, or take far longer to start than to claim.
     gains_nothing = obj is None or obj.atomic or obj.fresh_process
     is_last_attempt = entry.attempts + 1 >= entry.max_attempts
-    return not (gains_nothing or is_last_attempt or entry.concurrency_key or entry.expiration)
+    return not (gains_nothing or is_last_attempt or entry.expiration or any(slots.of_keys(entry).values()))
 
 
 def _has_changed(entry: JobQueueEntry) -> bool:

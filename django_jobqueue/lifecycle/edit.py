@@ -20,12 +20,23 @@ from ..conf import Actor
 from ..db import transactions
 from ..exceptions import EditConflict, InvalidTransition
 from ..models import tracking
+from ..models.choices import UniqueUntil
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
-from . import blocking, context, permissions, prerequisites, replanning, status, unique_keys, validation
+from . import (
+    blocking,
+    checkpoints,
+    context,
+    permissions,
+    prerequisites,
+    replanning,
+    status,
+    unique_keys,
+    validation,
+)
 
 #: The queue fills them in. A save that was refused may have left them set.
-_DERIVED = ("not_before", "held_key", "context", "blocked_by", "blocks_others")
+_DERIVED = ("not_before", "held_key", "context", "blocked_by", "blocks_others", "state_resets")
 
 #: Set while `change_prerequisites` changes links, since it records the edit itself.
 _records_links: ContextVar[bool] = ContextVar("django_jobqueue.records_links", default=False)
@@ -126,7 +137,9 @@ def _merge(
     edited = changed()
     if edited & {"user_id", "owner_name"}:
         entry.context = context.collect()
-    if "unique_key" in edited and (holder := unique_keys.follow_edit(entry)):
+    if edited & {"user_id", "owner_name", *validation.WHAT_RUNS}:
+        checkpoints.clear(entry)
+    if edited & {"unique_key", "unique_until"} and (holder := unique_keys.follow_edit(entry)):
         raise ValidationError({"unique_key": unique_keys.held_by(holder)})
     replanning.after_edit(entry, edited, clock.now())
     if typed := sorted(field.name for field in map(_field, edited) if field.editable):
@@ -226,7 +239,8 @@ def _create(entry: JobQueueEntry, actor: Actor, allow_unknown: bool) -> None:
 
     try:
         with transactions.write():
-            if not entry.unique_key:
+            # It begins On Hold, where a key that is held until the start is let go.
+            if not entry.unique_key or entry.unique_until == UniqueUntil.START:
                 insert()
             elif holder := unique_keys.write_or_find_holder(entry, insert):
                 raise ValidationError({"unique_key": unique_keys.held_by(holder)})

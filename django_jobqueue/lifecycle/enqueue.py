@@ -17,10 +17,10 @@ from ..arguments.signature import arguments_of
 from ..db import portions, transactions
 from ..db.base import Fields
 from ..models import tracking
-from ..models.choices import Status
+from ..models.choices import Status, UniqueUntil
 from ..models.columns import time_ordered_id
 from ..models.entry import JobQueueEntry
-from . import context, edit, planning, prerequisites, receivers, status, unique_keys, validation
+from . import context, debounce, edit, planning, prerequisites, receivers, status, unique_keys, validation
 from .overflow import Overflow
 
 #: Fields that change nothing else about an entry, and so can differ between copies of one.
@@ -35,15 +35,16 @@ Built = tuple[JobQueueEntry, list[UUID]]
 
 
 def enqueue(reference: registry.ObjectReference, fields: Mapping[str, Any]) -> JobQueueEntry:
-    return _store([_build(registry.resolve(reference), fields, clock.now())], Overflow())[0]
+    built = _build(registry.resolve(reference), fields, clock.now())
+    return _store([built], Overflow(), {built[0].pk} if _replaces(fields) else set())[0]
 
 
 def enqueue_many(
     reference: registry.ObjectReference, entries: Iterable[Mapping[str, Any]]
 ) -> list[JobQueueEntry]:
     with closing(Overflow()) as overflow:
-        built = _build_many(registry.resolve(reference), entries, overflow)
-        return _store(built, overflow) if built else []
+        built, replacing = _build_many(registry.resolve(reference), entries, overflow)
+        return _store(built, overflow, replacing) if built else []
 
 
 def fields_of_call(
@@ -67,10 +68,12 @@ def checked(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> dict[s
 
 def _build_many(
     obj: registry.RegisteredObject, entries: Iterable[Mapping[str, Any]], overflow: Overflow
-) -> list[Built]:
+) -> tuple[list[Built], set[UUID]]:
+    """With the IDs of those that would replace a holder."""
     # One time for all, so that they start in the order given.
     now = clock.now()
     built = []
+    replacing = set()
     models: dict[object, tuple[dict[str, Any], list[UUID]]] = {}
     # A record follows from the parameters, which then are not independent.
     may_copy = not (obj.signature and values.has_records(obj))
@@ -86,8 +89,10 @@ def _build_many(
         except ValidationError as error:
             error.add_note(f"In entry {index} of enqueue_many(), counted from 0.")
             raise
+        if _replaces(fields):
+            replacing.add(built[-1][0].pk)
         overflow.add(built[-1][0])
-    return built
+    return built, replacing
 
 
 def _shared_columns(entry: JobQueueEntry, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,6 +131,7 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
     if not isinstance(fields, Mapping):
         raise ValidationError(_("An entry's fields must be a mapping, not %.100r.") % (fields,))
     fields = dict(fields)
+    on_duplicate = fields.pop("on_duplicate", "keep")
     if (delay := fields.pop("delay", None)) is not None:
         if fields.get("earliest_start") is not None:
             raise ValidationError({"delay": _("Give delay or earliest_start, not both.")})
@@ -146,6 +152,7 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
         raise ValidationError(str(error)) from None
     edit.prepare_new(entry)
     validation.refuse_recurrence_of_one_off(entry)
+    debounce.check_on_duplicate(entry, on_duplicate)
     if planning.is_past_expiration(entry, now):
         raise ValidationError({"expiration": _("The expiration has already passed.")})
     first = validation.valid_schedule(entry).first(now)
@@ -154,6 +161,10 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
     planning.plan(entry, first)
     status.move(entry, Status.READY, now)
     return entry, needed
+
+
+def _replaces(fields: Mapping[str, Any]) -> bool:
+    return fields.get("on_duplicate") == "replace"
 
 
 def _after(now: datetime, delay: object) -> datetime:
@@ -172,7 +183,7 @@ def _refuse_arguments_as_fields(obj: registry.RegisteredObject, fields: Mapping[
             raise ValidationError({name: message})
 
 
-def _store(built: list[Built], overflow: Overflow) -> list[JobQueueEntry]:
+def _store(built: list[Built], overflow: Overflow, replacing: set[UUID]) -> list[JobQueueEntry]:
     (first, first_needs), *others = built
     is_one_statement = not (others or first_needs or first.unique_key or receivers.project_listens())
     if collected := context.collect():
@@ -185,7 +196,10 @@ def _store(built: list[Built], overflow: Overflow) -> list[JobQueueEntry]:
         keyed = [entry for entry, _needed in built if entry.unique_key]
         # Two batches that share keys would deadlock if they took them in different orders.
         for entry in sorted(keyed, key=lambda each: unique_keys.digest(each.unique_key) or ""):
-            if holder := unique_keys.write_or_find_holder(entry, partial(_insert, [entry], overflow)):
+            if holder := _insert_or_find_holder(entry, overflow):
+                if entry.pk in replacing:
+                    with overflow.restored([entry]):
+                        debounce.replace(holder, entry, clock.now())
                 overflow.add_stored(holder)
                 holders[entry.pk] = holder
         new = [(entry, needed) for entry, needed in built if entry.pk not in holders] if holders else built
@@ -201,6 +215,17 @@ def _store(built: list[Built], overflow: Overflow) -> list[JobQueueEntry]:
                 for entry in portion:
                     receivers.send(entry)
     return [holders.get(entry.pk, entry) if holders else entry for entry, _needed in built]
+
+
+def _insert_or_find_holder(entry: JobQueueEntry, overflow: Overflow) -> JobQueueEntry | None:
+    insert = partial(_insert, [entry], overflow)
+    if entry.unique_until == UniqueUntil.START:
+        holder = debounce.write_or_lock_holder(entry, insert)
+    else:
+        holder = unique_keys.write_or_find_holder(entry, insert)
+    if holder:
+        unique_keys.refuse_other_kind(entry, holder)
+    return holder
 
 
 def _portions(entries: list[JobQueueEntry], overflow: Overflow) -> Iterable[list[JobQueueEntry]]:

@@ -12,7 +12,7 @@ from ..models.choices import WAITING, MissedRuns, Origin, Status
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..models.runner import JobQueueRunner
-from . import concurrency_keys, edit, lanes, missed_runs, planning, prerequisites, validation
+from . import concurrency_keys, edit, lanes, missed_runs, planning, prerequisites, slots, validation
 
 _MOST_NAMES = 5
 #: A failure is nearly always among an entry's last few runs, so a few are read first.
@@ -28,10 +28,16 @@ def why_not_starting(entry: JobQueueEntry) -> str:
 
 def _by_status(entry: JobQueueEntry) -> Iterator[str]:
     if entry.status == Status.FINISHED:
-        yield _("It has expired.") if entry.expired else _("It has finished.")
+        if entry.cancelled:
+            yield _("It was cancelled.")
+        else:
+            yield _("It has expired.") if entry.expired else _("It has finished.")
         return
     if entry.status == Status.ON_HOLD:
         yield _("It is on hold. Set Status to Ready starts it.")
+    elif entry.snooze_message is not None and entry.earliest_start:
+        yield _("It is snoozed until %s, or until it is woken.") % formatting.local_time(entry.earliest_start)
+        yield from filter(None, [entry.snooze_message])
     elif entry.status == Status.ON_HOLD_INACTIVE and entry.earliest_start:
         yield _("It had nothing to do, and sleeps until %s.") % formatting.local_time(entry.earliest_start)
     elif entry.recurring and entry.earliest_start:
@@ -57,10 +63,17 @@ def _while_ready(entry: JobQueueEntry) -> Iterator[str]:
         yield _("Its category %s is on hold.") % entry.category
     yield from _time(entry)
     if needed := prerequisites.unmet(entry):
-        names = [f"“{other}” ({other.get_status_display()})" for other in needed]
+        names = [f"“{other}” ({standing(other)})" for other in needed]
         yield _("It waits for these to succeed: %s.") % some_of(names)
     if entry.earliest_start and clock.aware(entry.earliest_start) <= clock.now():
         yield from _slots(entry)
+
+
+def standing(entry: JobQueueEntry) -> str:
+    """Its status, or how it ended if Finished would suggest a success."""
+    if entry.cancelled:
+        return _("Cancelled")
+    return _("Expired") if entry.expired else entry.get_status_display()
 
 
 def _runners(entry: JobQueueEntry) -> Iterator[str]:
@@ -121,6 +134,9 @@ def _slots(entry: JobQueueEntry) -> Iterator[str]:
         yield _("Its category %(category)s is full: it runs at most %(limit)d at once.") % values
     if entry.concurrency_key and not _is_first_in_line(entry):
         yield _("Another entry with the concurrency key “%s” goes first.") % entry.concurrency_key
+    unique_key = slots.of_keys(entry)["unique_slot"]
+    if unique_key and running.filter(unique_slot=unique_key).exclude(open_for=entry.pk).exists():
+        yield _("Another entry with the unique key “%s” is running.") % unique_key
 
 
 def _is_first_in_line(entry: JobQueueEntry) -> bool:

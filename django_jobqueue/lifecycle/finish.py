@@ -50,10 +50,16 @@ class Outcome:
     nothing_to_do: bool = False
     give_up: bool = False
     retry_after: timedelta | None = None
+    #: For how long the job asked to be snoozed, which has no cause but is no success. `message` is its own.
+    snooze: timedelta | None = None
     #: A shutdown ended the job cleanly, so it runs again and no attempt is spent.
     requeue: bool = False
     #: The job's own start and end, if its claim or its recording was not at that time.
     times: tuple[datetime, datetime] | None = None
+
+    @property
+    def is_success(self) -> bool:
+        return not self.cause and self.snooze is None
 
 
 def not_started(reason: object) -> Outcome:
@@ -146,7 +152,7 @@ class Recording:
             _discard_report(run)
         if entry and is_entrys_run:
             return _apply(entry, run, outcome, now)
-        finishes = entry and entry.status == Status.READY and not entry.recurring and not outcome.cause
+        finishes = entry and entry.status == Status.READY and not entry.recurring and outcome.is_success
         if entry and finishes and run.trigger == Trigger.RUN_ONCE:
             _succeed(entry, outcome, run.started_at, now)
             status.store(entry)
@@ -159,7 +165,7 @@ def _error_message(outcome: Outcome) -> str:
 
 
 def _closing_columns(outcome: Outcome, now: datetime) -> Values:
-    return {
+    columns = {
         "status": "error" if outcome.cause else "success",
         "cause": str(outcome.cause),
         "ended_at": clock.stored(outcome.times[1] if outcome.times else now),
@@ -167,9 +173,13 @@ def _closing_columns(outcome: Outcome, now: datetime) -> Values:
         "error_message": _error_message(outcome),
         "call_stack": limits.bounded(outcome.call_stack, limits.CALL_STACK),
         "result": outcome.result,
-        **dict.fromkeys(("open_for", "lease_until", "category_slot", "key_slot")),
+        **dict.fromkeys(("open_for", "lease_until", "category_slot", "key_slot", "unique_slot")),
         **trace_columns(outcome.output, outcome.progress),
     }
+    if outcome.snooze is not None:
+        message = limits.bounded(outcome.message, limits.PROGRESS_MESSAGE)
+        columns.update(snoozed=True, error_message="", progress_message=message)
+    return columns
 
 
 def _release(entry: JobQueueEntry, now: datetime) -> None:
@@ -181,8 +191,11 @@ def _release(entry: JobQueueEntry, now: datetime) -> None:
 
 
 def expire(entry: JobQueueEntry, now: datetime) -> None:
-    """A waiting entry can no longer start. If it waited for a retry, its cycle has failed for good."""
-    if entry.status == Status.READY and entry.attempts:
+    """A waiting entry can no longer start. If it waited for a retry or snoozed, that is its final failure."""
+    if entry.snooze_message is not None:
+        message = f"It expired while it was snoozed. {entry.snooze_message}"
+        entry.error_message = limits.bounded(message.strip(), limits.ERROR_MESSAGE)
+    if entry.snooze_message is not None or (entry.status == Status.READY and entry.attempts):
         runs = JobQueueLogEntry.objects.of_entry(entry.pk).exclude(trigger=Trigger.RUN_ONCE)
         _give_up(entry, runs.first(), planning.usable_schedule(entry), now)
     else:
@@ -191,7 +204,11 @@ def expire(entry: JobQueueEntry, now: datetime) -> None:
 
 
 def _apply(entry: JobQueueEntry, run: _OpenRun, outcome: Outcome, now: datetime) -> JobQueueEntry:
-    if not outcome.cause:
+    if entry.cancel_requested:
+        _cancel(entry, outcome, run.started_at, now)
+    elif outcome.snooze is not None:
+        _snooze(entry, outcome.snooze, _error_message(outcome), now)
+    elif not outcome.cause:
         _succeed(entry, outcome, run.started_at, now)
     elif outcome.cause == RELEASED:
         _release(entry, now)
@@ -205,12 +222,39 @@ def _apply(entry: JobQueueEntry, run: _OpenRun, outcome: Outcome, now: datetime)
     return entry
 
 
+def _cancel(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: datetime) -> None:
+    """A success that came first stands, but nothing follows it."""
+    if outcome.is_success:
+        entry.wake_requested = False
+        _succeed(entry, outcome, started_at, now)
+    if entry.recurring or not outcome.is_success:
+        status.move_to_cancelled(entry, now)
+
+
+def _snooze(entry: JobQueueEntry, duration: timedelta, message: str, now: datetime) -> None:
+    if entry.hold_requested:
+        _hold(entry, now)
+        return
+    start = now if entry.wake_requested else now + duration
+    # The Earliest Start lies ahead only if a person typed one during the run.
+    start = max(start, clock.aware(entry.earliest_start) or now)
+    _leave_schedule(entry, now)
+    entry.earliest_start = clock.stored_start(start)
+    entry.snooze_message = message
+    status.move(entry, Status.READY if entry.wake_requested else Status.ON_HOLD_INACTIVE, now)
+
+
 def _requeue(entry: JobQueueEntry, now: datetime) -> None:
+    _leave_schedule(entry, now)
+    entry.earliest_start = entry.earliest_start or clock.stored(now)
+    status.move(entry, Status.READY, now)
+
+
+def _leave_schedule(entry: JobQueueEntry, now: datetime) -> None:
+    """The next start is for the same occurrence, and is never skipped as late."""
     with planning.logging_schedule_errors(entry):
         if entry.origin == Origin.SCHEDULE and (schedule := planning.usable_schedule(entry)):
             planning.plan_extra(entry, schedule, clock.aware(entry.earliest_start) or now, Origin.EXTRA)
-    entry.earliest_start = entry.earliest_start or clock.stored(now)
-    status.move(entry, Status.READY, now)
 
 
 def _succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: datetime) -> None:
@@ -218,6 +262,7 @@ def _succeed(entry: JobQueueEntry, outcome: Outcome, started_at: datetime, now: 
     entry.attempts = 0
     entry.error_message = ""
     entry.failed_finally = False
+    entry.snooze_message = None
     entry.succeeded_at = clock.stored(now)
     entry.last_cycle_at = started_at
     if not entry.recurring and not entry.wake_requested:

@@ -100,6 +100,8 @@ def _startable_sql(known: str, except_run: str = "") -> str:
         AND (e.status <> 'ready' OR NOT EXISTS (SELECT 1 FROM {LOG} WHERE open_for = e.id))
         AND (e.attempts > 0 OR {prerequisites.met_sql("e")})
         AND (e.concurrency_key = '' OR {concurrency_keys.first_in_line_sql(except_run=except_run)})
+        AND (COALESCE(e.unique_until, '') <> 'start'
+            OR NOT EXISTS (SELECT 1 FROM {LOG} WHERE unique_slot = e.unique_key))
     """
 
 

@@ -36,6 +36,8 @@ class Due(NamedTuple):
     transition_at: datetime | None
     delivery_at: datetime | None
     has_lapsed_leases: bool
+    #: Some entry is noted as blocked.
+    has_blocked: bool
     #: The database is another environment's.
     is_other_environment: bool
     #: Seconds since 1970.
@@ -61,16 +63,19 @@ def read_due() -> Due:
     sql = f"""SELECT {backend.epoch_sql},
         EXISTS (SELECT 1 FROM {lanes.LOG}
             WHERE open_for IS NOT NULL AND lease_until < {backend.epoch_sql}),
+        (SELECT e.id FROM {lanes.by_blocker_sql()}
+            WHERE e.status = 'ready' AND e.blocked_by >= '{UUID(int=0).hex}' ORDER BY e.blocked_by LIMIT 1),
         EXISTS (SELECT 1 FROM {lanes.STATE} WHERE {lanes.other_environment_sql()}),
         {", ".join(times)}"""
     horizon = db.time_parameter(clock.now() + lanes.HORIZON)
     with backend.connection.cursor() as cursor:
         cursor.execute(sql, [setting("ENVIRONMENT") or "", *[horizon] * len(times)])
-        database_time, lapsed, foreign, delivery, *changes = cursor.fetchone()
+        database_time, lapsed, blocked, foreign, delivery, *changes = cursor.fetchone()
     return Due(
         transition_at=min((db.time_from_sql(at) for at in changes if at is not None), default=None),
         delivery_at=None if delivery is None else db.time_from_sql(delivery),
         has_lapsed_leases=bool(lapsed),
+        has_blocked=bool(blocked),
         is_other_environment=bool(foreign),
         database_time=float(database_time),
     )
@@ -157,6 +162,10 @@ def _resume(entry: JobQueueEntry) -> None:
     if entry.status == Status.ON_HOLD_INACTIVE:
         if planning.is_past_expiration(entry, now):
             _expire(entry)
+            return
+        if entry.snooze_message is not None:
+            status.move(entry, Status.READY, now)
+            status.store(entry)
             return
         with planning.logging_schedule_errors(entry):
             if schedule:

@@ -20,6 +20,8 @@ logger = logging.getLogger("django_jobqueue")
 #: The longest wait under `retry_backoff`, unless the Rerun Delay itself is longer.
 BACKOFF_CAP = timedelta(hours=1)
 BACKOFF_JITTER = 0.2
+#: That a job can ask for.
+LONGEST_WAIT = timedelta(days=3650)
 
 
 def usable_schedule(entry: JobQueueEntry) -> Schedule | None:
@@ -124,7 +126,7 @@ def retry_start(
     entry: JobQueueEntry, schedule: Schedule, now: datetime, asked: timedelta | None
 ) -> datetime | None:
     """When the next attempt starts; `None` if it could not start before the expiration."""
-    delay = _retry_delay(entry) if asked is None else min(asked, timedelta(days=3650))
+    delay = _retry_delay(entry) if asked is None else min(asked, LONGEST_WAIT)
     # The Earliest Start lies ahead only if a person typed one during the run.
     start: datetime | None = max(now + delay, clock.aware(entry.earliest_start) or now)
     if start and not is_forced(entry):

@@ -19,8 +19,9 @@ from ..models.queue_state import JobQueueState
 _UNMET = """
     FROM django_jobqueue_jobqueueentry_run_after link
     JOIN django_jobqueue_jobqueueentry needed ON needed.id = link.to_jobqueueentry_id
-    WHERE {is_own} AND {entry}.attempts = 0 AND (
+    WHERE {is_own} AND {entry}.attempts = 0 AND {entry}.snooze_message IS NULL AND (
         needed.succeeded_at IS NULL OR needed.error_message <> '' OR needed.status = 'in_process'
+        OR needed.cancelled OR needed.snooze_message IS NOT NULL
         OR (needed.recurring AND needed.succeeded_at <= {entry}.last_cycle_at)
         OR (needed.recurring AND needed.status = 'ready' AND needed.scheduled_for <= {entry}.scheduled_for)
         OR (NOT needed.recurring AND needed.status <> 'finished'))
@@ -31,7 +32,9 @@ _known_links: ContextVar[dict[UUID, list[UUID]] | None] = ContextVar("django_job
 
 
 def first_unmet_sql(entry: str) -> str:
-    """SQL for the ID of one entry that the aliased entry waits for, or NULL. A retry waits for none."""
+    """SQL for the ID of one entry that the aliased entry waits for, or NULL. A retry waits for none,
+    nor does an entry after a snooze.
+    """
     is_own = f"link.from_jobqueueentry_id = {entry}.id"
     order = ""
     if db.backend().orders_by_fixed_columns:
@@ -54,7 +57,8 @@ def unmet(entry: JobQueueEntry) -> list[JobQueueEntry]:
     connection = db.connection()
     is_unmet = _UNMET.format(entry="e", is_own="link.from_jobqueueentry_id = e.id")
     sql = f"""
-        SELECT found.id, found.object_type, found.object_id, found.description, found.status
+        SELECT found.id, found.object_type, found.object_id, found.description, found.status,
+            found.expired, COALESCE(found.cancelled, FALSE) AS cancelled
         FROM django_jobqueue_jobqueueentry e
         JOIN django_jobqueue_jobqueueentry_run_after own ON own.from_jobqueueentry_id = e.id
         JOIN django_jobqueue_jobqueueentry found ON found.id = own.to_jobqueueentry_id

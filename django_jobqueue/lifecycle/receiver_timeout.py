@@ -1,5 +1,6 @@
 """`RECEIVER_TIMEOUT_SECONDS`: interrupting a receiver, in the queue's own processes."""
 
+import math
 import signal
 import threading
 import time
@@ -37,11 +38,13 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 def call_limited(receiver: Callable[..., object], call: Callable[[], object], ends_by: float) -> None:
     """Receivers that it calls in turn share its time. `ends_by` is a monotonic time that may shorten that."""
     global _current
-    seconds = setting("RECEIVER_TIMEOUT_SECONDS")
-    if _current or not (is_enforced and seconds) or threading.current_thread() is not threading.main_thread():
+    seconds = min(
+        setting("RECEIVER_TIMEOUT_SECONDS") or math.inf, max(ends_by - time.monotonic(), _LEAST_SECONDS)
+    )
+    may_interrupt = is_enforced and threading.current_thread() is threading.main_thread()
+    if _current or not may_interrupt or math.isinf(seconds):
         call()
         return
-    seconds = min(seconds, max(ends_by - time.monotonic(), _LEAST_SECONDS))
     handler = signal.signal(signal.SIGALRM, _interrupt)
     timer = signal.setitimer(signal.ITIMER_REAL, seconds, _AGAIN_SECONDS)
     try:

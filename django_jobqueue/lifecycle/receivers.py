@@ -211,7 +211,7 @@ def _call_contained(
             logger.exception("The post_save receiver %r failed.", receiver)
         savepoint.roll_back()
     else:
-        savepoint.wrap_callbacks(lambda callback: partial(_log_failure, callback))
+        savepoint.wrap_callbacks(lambda callback: partial(call_or_log, callback))
 
 
 def _call_after_commit(receiver: Receiver, call: Callable[[], object]) -> None:
@@ -224,7 +224,7 @@ def _call_after_commit(receiver: Receiver, call: Callable[[], object]) -> None:
         raise
 
 
-def _log_failure(callback: Callable[[], object]) -> None:
+def call_or_log(callback: Callable[[], object]) -> None:
     try:
         _call_after_commit(callback, callback)
     except (Exception, SystemExit):

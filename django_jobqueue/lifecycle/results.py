@@ -66,12 +66,16 @@ def _look(instance: JobQueueEntry, *, will_wait: bool) -> Any:
     if entry.status == Status.ERROR:
         failed = runs.filter(status=LogStatus.ERROR).exclude(trigger=Trigger.RUN_ONCE)
         raise JobFailed(entry.error_message, entry, failed.first())
+    if entry.cancelled:
+        raise JobFailed(_("The entry was cancelled."), entry)
     if entry.expired:
         raise JobFailed(_("The entry expired before it could run."), entry)
     if entry.status == Status.FINISHED:
         # A Run Once counts only if it finished the entry. A later one may be another user's.
         own = ~Q(trigger=Trigger.RUN_ONCE) | Q(ended_at=entry.succeeded_at)
-        for result in runs.filter(own, status=LogStatus.SUCCESS).values_list("result", flat=True)[:1]:
+        for result in runs.filter(own, status=LogStatus.SUCCESS, snoozed=False).values_list(
+            "result", flat=True
+        )[:1]:
             return result
         raise InvalidTransition(_("The entry is Finished, but its log entry, with the result, is gone."))
     connection = db.connection()

@@ -24,7 +24,7 @@ def log_end(entry: JobQueueEntry, attempt: int, outcome: Outcome) -> None:
             entry.object_type,
             entry.object_id,
             attempt,
-            str(outcome.cause) or "success",
+            str(outcome.cause) or ("success" if outcome.is_success else "snoozed"),
             extra=_fields(entry, attempt, outcome),
         )
 

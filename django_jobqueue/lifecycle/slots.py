@@ -1,4 +1,4 @@
-"""A run's slot in its category and under its `concurrency_key`. Unique columns decide races."""
+"""A run's slot in its category and under its keys. Unique columns decide races."""
 
 import random
 from collections.abc import Sequence
@@ -9,16 +9,19 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db
 from ..db.batch import Batch, Select
+from ..models.choices import UniqueUntil
 from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
 
 
 class NoSlot(Exception):
-    """The category is full, or the concurrency key is in use."""
+    """The category is full, or a key is in use."""
 
 
-def of_key(entry: JobQueueEntry) -> str | None:
-    return entry.concurrency_key or None
+def of_keys(entry: JobQueueEntry) -> dict[str, str | None]:
+    """The columns of its run's log row."""
+    unique_key = entry.unique_key if entry.unique_until == UniqueUntil.START else ""
+    return {"key_slot": entry.concurrency_key or None, "unique_slot": unique_key or None}
 
 
 def open_runs_sql(category: str) -> str:
@@ -39,12 +42,15 @@ def own(freed: Sequence[str], category: str) -> str | None:
 
 def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None:
     """Insert the row. Unique columns give each slot in a category, and each key, to one run."""
-    log.key_slot = of_key(entry)
+    vars(log).update(of_keys(entry))
+    may_race = limit or log.key_slot or log.unique_slot
     open_runs = JobQueueLogEntry.objects.open()
     lease = log.lease_until
     while True:
         if log.key_slot and open_runs.filter(key_slot=log.key_slot).exists():
             raise NoSlot(_("Another entry with the concurrency key “%s” is running.") % log.key_slot)
+        if log.unique_slot and open_runs.filter(unique_slot=log.unique_slot).exists():
+            raise NoSlot(_("Another entry with the unique key “%s” is running.") % log.unique_slot)
         if limit:
             in_use = open_runs.values_list("category_code", "category_slot")
             taken = [slot for category, slot in in_use if category == log.category_code]
@@ -53,7 +59,7 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None
             with transaction.atomic(db.alias()):
                 log.lease_until = lease
                 log.save(using=db.alias(), force_insert=True)
-                if limit or log.key_slot:
+                if may_race:
                     # Only now, or the log would show this run overlapping the one that freed the slot.
                     log.started_at = clock.stored_now()
                     open_runs.filter(pk=log.pk).update(started_at=log.started_at)
@@ -61,7 +67,7 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None
         except IntegrityError:
             if JobQueueLogEntry.objects.open_for(entry.pk).exists():
                 raise NoSlot(_("The entry is already running.")) from None
-            if not (limit or log.key_slot):
+            if not may_race:
                 raise
 
 

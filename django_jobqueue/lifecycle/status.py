@@ -14,9 +14,9 @@ from ..db.base import UNREADABLE
 from ..db.columns import Columns
 from ..exceptions import InvalidTransition
 from ..models import tracking
-from ..models.choices import Status
+from ..models.choices import WAITING, Status, UniqueUntil
 from ..models.entry import JobQueueEntry
-from . import blocking, receivers
+from . import blocking, checkpoints, receivers
 
 _COLUMNS = Columns(JobQueueEntry)
 
@@ -85,10 +85,14 @@ def move(entry: JobQueueEntry, status: Status, now: datetime, *, expired: bool =
     """Set the status together with the columns that follow from it."""
     if status == Status.READY:
         entry.last_ready_state = clock.stored(now)
+    elif entry.unique_until == UniqueUntil.START:
+        entry.held_key = None
+    if entry.snooze_message is not None and status not in (*WAITING, Status.IN_PROCESS):
+        entry.snooze_message = None
     entry.finished_at = clock.stored(now) if status == Status.FINISHED else None
     entry.status = status.value
     entry.expired = expired
-    entry.hold_requested = entry.wake_requested = False
+    entry.hold_requested = entry.wake_requested = entry.cancel_requested = entry.cancelled = False
 
 
 def store(entry: JobQueueEntry) -> None:
@@ -110,3 +114,10 @@ def store(entry: JobQueueEntry) -> None:
 def move_to_expired(entry: JobQueueEntry, now: datetime) -> None:
     entry.held_key = None
     move(entry, Status.FINISHED, now, expired=True)
+
+
+def move_to_cancelled(entry: JobQueueEntry, now: datetime) -> None:
+    entry.held_key = None
+    checkpoints.clear(entry)
+    move(entry, Status.FINISHED, now)
+    entry.cancelled = True

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db
 from ..models import tracking
-from ..models.choices import Status
+from ..models.choices import Status, UniqueUntil
 from ..models.entry import JobQueueEntry
 
 _TRIES = 5
@@ -27,7 +27,13 @@ def held_by(holder: JobQueueEntry) -> str:
     return _("The unique key “%(key)s” is held by “%(entry)s” (%(id)s).") % values
 
 
-def _has_lapsed(holder: JobQueueEntry, now: datetime) -> bool:
+def refuse_other_kind(entry: JobQueueEntry, holder: JobQueueEntry) -> None:
+    if holder.unique_until != entry.unique_until:
+        message = _("Its Unique Until is “%s”, and must be the same for all.") % holder.unique_until
+        raise ValidationError({"unique_until": f"{held_by(holder)} {message}"})
+
+
+def has_lapsed(holder: JobQueueEntry, now: datetime) -> bool:
     return holder.finished_at is not None and clock.aware(holder.finished_at) + holder.unique_for <= now
 
 
@@ -37,7 +43,7 @@ def _holder_since_snapshot(others: QuerySet[JobQueueEntry]) -> JobQueueEntry | N
         return None
     with db.second_connection():
         holder = others.first()
-    return None if holder is None or _has_lapsed(holder, clock.now()) else holder
+    return None if holder is None or has_lapsed(holder, clock.now()) else holder
 
 
 def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> JobQueueEntry | None:
@@ -50,7 +56,7 @@ def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> J
     for attempt in range(_TRIES):
         if attempt or not writes_first:
             holder = others.first()
-            if holder and not _has_lapsed(holder, clock.now()):
+            if holder and not has_lapsed(holder, clock.now()):
                 return holder
             freed = holder and others.filter(pk=holder.pk, finished_at=holder.finished_at).update(
                 held_key=None
@@ -70,6 +76,9 @@ def write_or_find_holder(entry: JobQueueEntry, write: Callable[[], object]) -> J
 
 def take(entry: JobQueueEntry) -> JobQueueEntry | None:
     """Let a stored entry hold its key again. Returns the entry that is in the way, if any."""
+    if not _can_hold(entry):
+        entry.held_key = None
+        return None
     if not entry.unique_key or entry.held_key == digest(entry.unique_key):
         entry.held_key = digest(entry.unique_key)
         return None
@@ -77,8 +86,16 @@ def take(entry: JobQueueEntry) -> JobQueueEntry | None:
     return write_or_find_holder(entry, lambda: own.update(held_key=entry.held_key))
 
 
+def _can_hold(entry: JobQueueEntry) -> bool:
+    """A key that is held until the start is never taken back."""
+    if entry.unique_until != UniqueUntil.START:
+        return True
+    return entry.status == Status.READY and not entry.attempts and entry.held_key is not None
+
+
 def _needs_its_key(entry: JobQueueEntry) -> bool:
-    return not (entry.status == Status.FINISHED or (entry.status == Status.ERROR and not entry.recurring))
+    is_over = entry.status == Status.FINISHED or (entry.status == Status.ERROR and not entry.recurring)
+    return not is_over and _can_hold(entry)
 
 
 def refuse_if_held(entry: JobQueueEntry) -> None:
@@ -86,7 +103,7 @@ def refuse_if_held(entry: JobQueueEntry) -> None:
     is_typed = entry._state.adding or "unique_key" in tracking.changes(entry)
     if is_typed and entry.unique_key and _needs_its_key(entry):
         holder = db.rows(JobQueueEntry).filter(held_key=digest(entry.unique_key)).exclude(pk=entry.pk).first()
-        if holder and not _has_lapsed(holder, clock.now()):
+        if holder and not has_lapsed(holder, clock.now()):
             raise ValidationError({"unique_key": held_by(holder)})
 
 

@@ -17,6 +17,7 @@ from django.utils.translation import gettext as _
 from .. import clock, db, limits, registry
 from ..exceptions import InvalidTransition
 from ..models import JobQueueEntry, tracking
+from ..models.choices import UniqueUntil
 from ..models.entry import WEEKDAY_FIELDS
 from ..scheduling import Schedule
 from . import permissions, request_page
@@ -86,6 +87,10 @@ def validate(
             entry.description = ""
     entry.description = entry.description or entry.object_caption
     check_when_it_runs(entry, changed)
+    if entry.unique_until == UniqueUntil.START and entry.unique_for:
+        raise ValidationError(
+            {"unique_for": _("A key that is held until the start cannot be kept after the end.")}
+        )
     if "user_id" in changed and (entry.user_id is not None or "owner_name" not in changed):
         owner = permissions.fresh_user(entry.user_id)
         entry.owner_name = str(owner.get_username() or owner.pk)[:255] if owner else ""

@@ -1,5 +1,6 @@
 from .calendar import JobQueueCalendar
 from .category import JobQueueCategory
+from .checkpoint import JobQueueCheckpoint as JobQueueCheckpoint
 from .choices import Cause, LogStatus, ObjectType, Status, Trigger
 from .entry import JobQueueEntry
 from .event import JobQueueEvent

@@ -72,3 +72,8 @@ class ReportOutputType(models.TextChoices):
     XLSX = "xlsx", _("Excel")
     CSV = "csv", _("CSV")
     NONE = "none", _("None (processing only)")
+
+
+class UniqueUntil(models.TextChoices):
+    END = "end", _("It has ended")
+    START = "start", _("It starts")

@@ -19,9 +19,19 @@ from .. import clock, db, registry
 from ..conf import Actor
 from ..scheduling import Schedule
 from . import tracking
-from .choices import WAITING, MissedRuns, ObjectType, OnClosedDay, Origin, ReportOutputType, Status
+from .choices import (
+    WAITING,
+    MissedRuns,
+    ObjectType,
+    OnClosedDay,
+    Origin,
+    ReportOutputType,
+    Status,
+    UniqueUntil,
+)
 from .columns import DeepJSONField, SparseIndex, SparseUnique, time_ordered_id, when_set
 from .context_field import ContextField
+from .defaulted import DefaultedBooleanField, DefaultedCharField
 from .log_entry import JobQueueLogEntry, RunQuerySet
 
 _LONGEST = MaxValueValidator(timedelta(days=3650))
@@ -70,6 +80,16 @@ class EntryQuerySet(db.QuerySet["JobQueueEntry"]):
         except (ValueError, ValidationError):  # user names need not be text
             found = []
         return self.primary().filter(Q(user__in=found) | Q(user=None, owner_name=name))
+
+    def for_record(self, record: models.Model) -> Self:
+        """The entries whose Record to Process it is, also if they name a proxy of its model."""
+        concrete = record._meta.concrete_model
+        labels = [
+            each._meta.label_lower for each in apps.get_models() if each._meta.concrete_model is concrete
+        ]
+        # The second condition is the index's own.
+        found = self.primary().filter(record_id=str(record.pk), record_type__in=labels).exclude(record_id="")
+        return found.none() if record.pk is None else found
 
     def last_runs(self) -> RunQuerySet:
         """The newest log row of each entry that has one, with one index probe per entry."""
@@ -182,6 +202,7 @@ class JobQueueEntry(tracking.Tracked):
     unique_for = models.DurationField(
         _("Unique For"), default=timedelta, validators=[MinValueValidator(timedelta()), _LONGEST]
     )
+    unique_until = DefaultedCharField(_("Unique Until"), max_length=5, choices=UniqueUntil, default="end")
     #: A digest of `unique_key` while this entry holds it.
     held_key = models.CharField(max_length=64, null=True, blank=True, editable=False)  # noqa: DJ001
 
@@ -211,6 +232,12 @@ class JobQueueEntry(tracking.Tracked):
     scheduled_for = models.DateTimeField(_("Scheduled For"), null=True, blank=True, editable=False)
     last_ready_state = models.DateTimeField(_("Last Ready State"), null=True, blank=True, editable=False)
     expired = models.BooleanField(_("Expired"), default=False, editable=False)
+    cancelled = DefaultedBooleanField(_("Cancelled"), default=False, editable=False)
+    cancel_requested = DefaultedBooleanField(_("Cancel Requested"), default=False, editable=False)
+    #: Set from a `Snooze` until the run that follows it has ended.
+    snooze_message = models.TextField(_("Snoozed"), null=True, blank=True, editable=False)  # noqa: DJ001
+    #: Counting it up clears `job.state`.
+    state_resets = models.IntegerField(null=True, blank=True, editable=False)
     hold_requested = models.BooleanField(_("Hold Requested"), default=False, editable=False)
     wake_requested = models.BooleanField(default=False, editable=False)
     origin = models.CharField(max_length=20, choices=Origin, default="schedule", editable=False)
@@ -280,6 +307,9 @@ class JobQueueEntry(tracking.Tracked):
             ),
             when_set("category", "jobqueue_entry_category", "finished_at"),
             when_set("calendar", "jobqueue_entry_calendar"),
+            SparseIndex(
+                name="jobqueue_entry_record", fields=["record_id", "record_type"], where=~Q(record_id="")
+            ),
         ]
         constraints = [
             SparseUnique(fields=["held_key"], name="jobqueue_entry_held_key"),
@@ -443,6 +473,11 @@ class JobQueueEntry(tracking.Tracked):
         from ..lifecycle import actions
 
         actions.stop(self, user)
+
+    def cancel(self, user: Actor = None) -> None:
+        from ..lifecycle import actions
+
+        actions.cancel(self, user)
 
     def wake(self, user: Actor = None) -> None:
         from ..lifecycle import actions

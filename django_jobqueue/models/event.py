@@ -22,6 +22,7 @@ class JobQueueEvent(QueueModel):
         RUN_ONCE = "run_once", _("Run Once (Foreground)")
         RUN_NOW = "run_now", _("Run Now")
         STOP = "stop", _("Stop")
+        CANCEL = "cancel", _("Cancel")
         WAKE = "wake", _("Wake")
         SKIP = "skip", _("Skipped")
 

@@ -12,6 +12,7 @@ from ..db import run_notes
 from .base import QueueModel
 from .choices import Cause, LogStatus, ObjectType, Trigger
 from .columns import DeepJSONField, SparseIndex, SparseUnique, when_set
+from .defaulted import DefaultedBooleanField
 
 
 class RunQuerySet(db.QuerySet["JobQueueLogEntry"]):
@@ -73,6 +74,7 @@ class JobQueueLogEntry(QueueModel):
     owner_name = models.CharField(_("Owner"), max_length=255, blank=True)
     status = models.CharField(_("Status"), max_length=10, choices=LogStatus, default="in_process")
     cause = models.CharField(_("Cause"), max_length=10, choices=Cause, blank=True)
+    snoozed = DefaultedBooleanField(_("Snoozed"), default=False, editable=False)
     trigger = models.CharField(_("Trigger"), max_length=10, choices=Trigger, default="schedule")
     # No positive field types: PostgreSQL compiles each of their checks anew for every write.
     attempt = models.IntegerField(_("Attempt"), default=1)
@@ -105,6 +107,7 @@ class JobQueueLogEntry(QueueModel):
     open_for = models.UUIDField(null=True, blank=True, editable=False)
     category_slot = models.CharField(max_length=64, null=True, blank=True, editable=False)  # noqa: DJ001
     key_slot = models.CharField(max_length=190, null=True, blank=True, editable=False)  # noqa: DJ001
+    unique_slot = models.CharField(max_length=255, null=True, blank=True, editable=False)  # noqa: DJ001
 
     objects = RunQuerySet.as_manager()  # type: ignore[misc, unused-ignore]
 
@@ -127,6 +130,7 @@ class JobQueueLogEntry(QueueModel):
             SparseUnique(fields=["open_for"], name="jobqueue_log_one_run_per_entry"),
             SparseUnique(fields=["category_slot"], name="jobqueue_log_category_slot"),
             SparseUnique(fields=["key_slot"], name="jobqueue_log_key_slot"),
+            SparseUnique(fields=["unique_slot"], name="jobqueue_log_unique_slot"),
             models.CheckConstraint(
                 name="jobqueue_log_open_or_closed",
                 condition=Q(status="in_process", ended_at__isnull=True)

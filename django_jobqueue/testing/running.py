@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from .. import clock, db, notifications
-from ..lifecycle import claim, lanes, maintenance
+from ..lifecycle import blocking, claim, lanes, maintenance
 from ..lifecycle.claim import NoRun
 from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueState, Status
 from . import inline_job, time_travel
@@ -53,6 +53,7 @@ def _as_duration(advance: timedelta | float | None) -> timedelta:
 
 def _run_until_idle(claimant: lanes.Claimant) -> None:
     """Do all that there is to do without moving the time."""
+    blocking.clear_outdated()
     most = db.rows(JobQueueEntry).filter(status=Status.READY).count() + MOST_EXTRA_RUNS
     for _ in range(most):
         maintenance.expire_and_resume(inline_job.commit)

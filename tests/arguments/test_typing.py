@@ -15,7 +15,7 @@ MISTAKES = Path(__file__).with_name("mistakes.py")
 def test_the_typed_fields_are_those_that_enqueue_takes():
     settable = {name for name, field in validation.fields_by_name().items() if field.editable}
     settable -= {"object_type", "object_id"}
-    assert EntryFields.__optional_keys__ == settable | validation.REFERENCES | {"delay"}
+    assert EntryFields.__optional_keys__ == settable | validation.REFERENCES | {"delay", "on_duplicate"}
 
 
 # Once is enough, and that run has the linters installed.

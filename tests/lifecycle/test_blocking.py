@@ -16,7 +16,7 @@ from tests.monitoring.test_large_tables import rows_read
 from tests.support.faults import order
 from tests.support.staging import claim, race
 from tests.support.testapp.objects.basic import noop
-from tests.support.waiting import wait_for
+from tests.support.waiting import wait_for, wait_for_status
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -78,13 +78,27 @@ def behind_a_retry_each(count):
     enqueue_many(noop, [{"concurrency_key": str(number)} for number in range(count)])
 
 
+def behind_running_entries(count):
+    keys = [{"concurrency_key": str(number % 20)} for number in range(count)]
+    enqueue_many(noop, keys[:20])
+    assert all(claim() for _ in range(20))
+    enqueue_many(noop, keys)
+
+
 def behind_both_on_one_key(count):
     enqueue_many(noop, [{"concurrency_key": "k", "run_after": held()}] * (count // 2))
     behind_one_retry(count // 2)
 
 
 @pytest.mark.parametrize(
-    "block", [behind_a_prerequisite, behind_one_retry, behind_a_retry_each, behind_both_on_one_key]
+    "block",
+    [
+        behind_a_prerequisite,
+        behind_one_retry,
+        behind_a_retry_each,
+        behind_running_entries,
+        behind_both_on_one_key,
+    ],
 )
 def test_a_look_for_work_no_longer_reads_them(block):
     alone = rows_for_a_look()
@@ -300,3 +314,34 @@ def test_a_runner_notes_them_and_runs_them_once_they_are_free(runner):
     busy.stop()
     needed.run_now()
     wait_for(lambda: JobQueueEntry.objects.filter(status="finished").count() == 111)
+
+
+def test_a_burst_drains_noted_keys_to_the_end(burst):
+    enqueue_many(noop, [{"concurrency_key": str(number % 2)} for number in range(130)])
+    blocking.note_blocked()
+    assert noted().count() == 128
+    burst("--workers", 3)
+    assert JobQueueEntry.objects.filter(status="finished").count() == 130
+
+
+def test_a_runner_soon_frees_what_an_outcome_passed_over(runner, few_are_many):
+    needed = held()
+    waiting = enqueue(noop, run_after=needed)
+    blocking.note_blocked()
+    first = enqueue(noop)
+    runner()
+    wait_for_status(first, "finished")
+    JobQueueEntry.objects.filter(pk=needed.pk).update(status="finished", succeeded_at=timezone.now())
+    wait_for_status(waiting, "finished")
+
+
+@pytest.mark.only_on("postgresql", "sqlite")
+def test_a_damaged_row_keeps_no_other_from_being_noted():
+    behind_a_prerequisite(110)
+    damaged = JobQueueEntry.objects.filter(status="ready").values_list("pk", flat=True)[0]
+    with connection.cursor() as cursor:
+        time = "infinity" if connection.vendor == "postgresql" else "2020-13-45 99:00:00"
+        cursor.execute(f"UPDATE {lanes.ENTRIES} SET scheduled_for = %s WHERE id = %s", [time, damaged.hex])
+    assert blocking.are_many_in_the_way(timeout=60)
+    blocking.note_blocked()
+    assert noted().count() == 110

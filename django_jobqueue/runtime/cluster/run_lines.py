@@ -22,6 +22,8 @@ def describe(run: Run, outcome: Outcome, after: JobQueueEntry | None, seconds: f
     now = clock.now().astimezone(timezone.get_default_timezone())
     name = f"{plain(entry.description, 60)} ({entry.object_type} {plain(entry.object_id, 60)})"
     line = f"{now:%Y-%m-%d %H:%M:%S}  {word:<8} {name}  {seconds:.2f} s"
+    if outcome.snooze is not None:
+        return f"{line}  snoozed: {plain(outcome.message, 160)}"
     if not outcome.cause:
         return f"{line}  nothing to do" if outcome.nothing_to_do else line
     attempt = f"attempt {run.info.attempt} of {max((after or entry).max_attempts, 1)}"
@@ -31,6 +33,8 @@ def describe(run: Run, outcome: Outcome, after: JobQueueEntry | None, seconds: f
 def _consequence(outcome: Outcome, entry: JobQueueEntry | None) -> str:
     if entry is None:
         return "already recorded"
+    if entry.cancelled:
+        return "cancelled"
     if (outcome.requeue or outcome.cause == RELEASED) and entry.status == Status.READY:
         return "requeued"
     if entry.status == Status.READY and entry.earliest_start:

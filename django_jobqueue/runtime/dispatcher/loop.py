@@ -15,11 +15,12 @@ from django.db import Error
 from ... import clock, db, notifications, trouble
 from ...conf import setting
 from ...db import transactions
-from ...lifecycle import blocking, lanes, maintenance
+from ...lifecycle import lanes, maintenance
 from ...models import JobQueueState
 from .. import connections
 from ..cluster.project_pool import ProjectPool
 from ..shared_memory import NEVER
+from .blocked_entries import BlockedEntries
 from .console import Console
 from .heartbeat import Heartbeat
 from .listener import Listener
@@ -42,8 +43,6 @@ READY_SECONDS = 8
 #: A look for work that takes longer is given up, and left to the workers for the second of these times.
 LOOK_SECONDS = 1.5
 _WITHOUT_LOOKING_SECONDS = 30
-#: A look that takes longer may have passed over many blocked entries.
-_BRISK_LOOK_SECONDS = 0.01
 
 
 class Dispatcher:
@@ -65,6 +64,7 @@ class Dispatcher:
         self._troubles = Troubles()
         self._heartbeat = Heartbeat(claimant, workers, self._troubles, brief=burst)
         self._maintenance = MaintenanceProcesses(self._heartbeat.give_workers_time)
+        self._blocked = BlockedEntries(self._maintenance)
         self._listener = Listener()
         self._pool: Pool | None = None
         self._shutdown = Shutdown(self._stop_by)
@@ -73,8 +73,6 @@ class Dispatcher:
         self._look_at = self._maintenance_at = self._ticket_at = self._blind_until = 0.0
         self._work_is_due = self._maintenance_is_due = True
         self._warned_of_environment = False
-        self._look_was_slow = False
-        self._blocked_check_at = 0.0
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -179,10 +177,7 @@ class Dispatcher:
                 if self._listener.connect():
                     # Nothing has announced the work that came while it was not listening.
                     self._look_at = 0
-                self._start_maintenance()
-                if now >= self._blocked_check_at and (self._look_was_slow or not pool.is_idle()):
-                    self._blocked_check_at = now + MAINTENANCE_SECONDS
-                    self._note_blocked_entries()
+                self._start_maintenance(pool)
 
     def _offer_work(self, pool: Pool, now: float) -> None:
         poll = setting("POLL_SECONDS")
@@ -218,7 +213,6 @@ class Dispatcher:
         began = time.monotonic()
         if began < self._blind_until:
             return 0
-        self._look_was_slow = True
         try:
             due = lanes.due_lanes(self._claimant, clock.now(), lanes.HORIZON, timeout=LOOK_SECONDS)
         except Error as error:
@@ -232,10 +226,11 @@ class Dispatcher:
             )
             trouble.report(trouble.SLOW_LOOK, message, next_try_in=_WITHOUT_LOOKING_SECONDS)
             return 0
-        self._look_was_slow = time.monotonic() - began > _BRISK_LOOK_SECONDS
+        finally:
+            self._blocked.last_look_seconds = time.monotonic() - began
         return _seconds_until(min((lane.head for lane in due), default=None))
 
-    def _start_maintenance(self) -> None:
+    def _start_maintenance(self, pool: Pool) -> None:
         asked_at = time.monotonic()
         due = maintenance.read_due()
         self._heartbeat.note_contact()
@@ -257,16 +252,13 @@ class Dispatcher:
         self._at(due.transition_at, "transitions", maintenance.expire_and_resume)
         self._at(due.delivery_at, "delivery", notifications.deliver_due)
         self._maintenance.start_rounds()
+        self._blocked.note_if_many(is_busy=not pool.is_idle())
+        if due.has_blocked:
+            self._maintenance_is_due |= self._blocked.clear_if_outdated(
+                at_once=self._burst and pool.is_idle()
+            )
         if self._maintenance_is_due or due.has_lapsed_leases:
             self._maintenance_at = min(self._maintenance_at, time.monotonic() + 0.5)
-
-    def _note_blocked_entries(self) -> None:
-        try:
-            if blocking.are_many_in_the_way(timeout=LOOK_SECONDS / 3):
-                self._maintenance.start("blocked entries", blocking.note_blocked, time.monotonic())
-        except Error as error:
-            if not transactions.is_timeout(error):
-                raise
 
     def _repair_after_clock_steps(self) -> None:
         clocks = self._heartbeat.clocks

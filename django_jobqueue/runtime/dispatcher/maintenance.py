@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ... import db, notifications, trouble
 from ...conf import LONGEST_LEASE, setting
 from ...db import transactions
-from ...lifecycle import blocking, maintenance
+from ...lifecycle import blocking, checkpoints, maintenance
 from ...monitoring import retention
 from .. import connections, forks
 
@@ -21,8 +21,8 @@ _LONGEST_PAUSE = 30.0
 
 
 def alert_and_refuse() -> None:
-    maintenance.plan_again_after_wrong_clock(only_recurring=True)
     blocking.clear_outdated()
+    maintenance.plan_again_after_wrong_clock(only_recurring=True)
     maintenance.refuse_unknown_objects()
     notifications.alert_late_runs()
 
@@ -36,6 +36,7 @@ def repair_and_prune() -> None:
     maintenance.recover_entries_without_a_run()
     maintenance.shorten_leases(LONGEST_LEASE)
     maintenance.plan_again_after_wrong_clock(only_recurring=False)
+    checkpoints.prune()
     retention.prune()
 
 

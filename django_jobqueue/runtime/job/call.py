@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from functools import lru_cache, partial
 from typing import Any
 
@@ -19,9 +20,9 @@ from ... import db, limits, registry, reports, tracing
 from ...arguments import values
 from ...conf import setting
 from ...db import transactions
-from ...exceptions import GiveUp, Retry, StopRequested
+from ...exceptions import GiveUp, Retry, Snooze, StopRequested
 from ...job import Job, Supervision
-from ...lifecycle import finish, permissions, receivers, request_page, validation
+from ...lifecycle import checkpoints, finish, permissions, planning, receivers, request_page, validation
 from ...lifecycle.claim import RunInfo
 from ...lifecycle.finish import Outcome
 from ...models import Cause, JobQueueEntry
@@ -66,6 +67,10 @@ def perform(
         return _commit_with_success(entry, info.log_id, call), None
     except Refused as refusal:
         return Outcome(cause=Cause.REFUSED, message=str(refusal)), None
+    except Snooze as snooze:
+        after = timedelta(minutes=entry.inactivity_timeout_minutes) if snooze.after is None else snooze.after
+        message = limits.bounded(str(snooze), limits.ERROR_MESSAGE)
+        return Outcome(snooze=min(after, planning.LONGEST_WAIT), message=message), None
     except BaseException as error:
         if not has_started and _lacks_connection(error):
             message = f"The job's process has no connection to the database: {error}"
@@ -150,6 +155,7 @@ def _prepare(
         _load=loader,
         _log_entry_id=info.log_id,
         _supervision=supervision,
+        _checkpoints=checkpoints.OfRun(entry, info.log_id, is_atomic=obj.atomic),
     )
     return obj, job, loader
 

@@ -44,7 +44,7 @@ class Claimer:
         self.leased_after = 0.0
         #: How often a turnover failed, and was made up for step by step.
         self.fallbacks = 0
-        #: The receivers' after-commit work for the last claim, which waits until its jobs have started.
+        #: Calls of the project's code that wait until the claimed jobs have started.
         self.callbacks: list[Callable[[], object]] = []
         self._last_log_id = 0
 
@@ -74,10 +74,12 @@ class Claimer:
 
     def run_callbacks(self) -> None:
         """No lease is renewed meanwhile, so they share a third of one."""
+        if not self.callbacks:
+            return
         callbacks, self.callbacks = self.callbacks, []
         with receivers.applying(receivers.ReceiverPolicy.beside_a_job()):
             for callback in callbacks:
-                callback()
+                receivers.call_or_log(callback)
 
     def try_to_record(self, ended: Ended) -> list[JobQueueEntry | None] | None:
         """While a job runs, whose supervision cannot wait for the database. `None` if it did not work."""

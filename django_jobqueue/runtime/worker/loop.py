@@ -5,6 +5,7 @@ import os
 import random
 import time
 from contextlib import suppress
+from functools import partial
 from uuid import UUID
 
 from django.db import Error
@@ -39,7 +40,6 @@ class Worker:
         self._ending_job: JobHandle | None = None
         self._turn_ends = NEVER
         self._has_worked = False
-        self._unlogged: list[tuple[Run, Outcome]] = []
         self._pause = 0.0
         self.backs_off_until = 0.0
 
@@ -78,7 +78,7 @@ class Worker:
             logger.exception("A worker's turn failed.")
             self.close()
             transactions.disconnect()
-        self._tell_project()
+        self.claimer.run_callbacks()
         return self._has_worked
 
     def close(self) -> None:
@@ -127,12 +127,12 @@ class Worker:
                 if others := claimed.outcomes():
                     self.claimer.record_all(others, claim_up_to=0)
                 raise
-            self._tell_project()
+            self.claimer.run_callbacks()
             count = claimed.next_count() if goes_on and not claimed.waiting else 0
             entries, runs = self.claimer.record_all(claimed.outcomes(), claim_up_to=count)
             recorded, claimed = claimed, ClaimedRuns(runs)
             self._announce(recorded, entries)
-        self._tell_project()
+        self.claimer.run_callbacks()
 
     def _run_in_turn(self, claimed: ClaimedRuns) -> bool:
         """Says whether the job process can take more."""
@@ -149,14 +149,13 @@ class Worker:
 
     def _supervise(self, run: Run, claimed: ClaimedRuns) -> Outcome:
         def on_tick(changed: bool) -> None:
-            is_overdue = time.monotonic() >= claimed.settle_at
-            if is_overdue or not claimed.waiting:
-                self._tell_project()
-            if is_overdue:
+            if time.monotonic() >= claimed.settle_at:
                 if (entries := self.claimer.try_to_record(claimed.outcomes())) is None:
                     claimed.try_again_later()
                 else:
                     self._announce(claimed, entries)
+            if not claimed.waiting:
+                self.claimer.run_callbacks()
             self.on_tick(changed)
 
         try:
@@ -164,18 +163,10 @@ class Worker:
         except OSError as error:
             return not_started(error)
         self.on_start()
-        has_news = (self._unlogged or self.claimer.callbacks) and not claimed.waiting
+        has_news = self.claimer.callbacks and not claimed.waiting
         return supervisor.Supervisor(
             job, run, self.claimer.leased_after, shutdown_deadline=self.shutdown_deadline, on_tick=on_tick
         ).watch(first_tick_by=min(claimed.settle_at, time.monotonic() if has_news else NEVER))
-
-    def _tell_project(self) -> None:
-        """Its log handlers and callbacks are called only when they keep no claimed job from starting."""
-        while self._unlogged:
-            run, outcome = self._unlogged.pop(0)
-            run_log.log_end(run.entry, run.info.attempt, outcome)
-        if self.claimer.callbacks:
-            self.claimer.run_callbacks()
 
     def _announce(self, claimed: ClaimedRuns, entries: list[JobQueueEntry | None]) -> None:
         """Once `claimed.outcomes()` has been recorded."""
@@ -183,7 +174,7 @@ class Worker:
         claimed.waiting.clear()
         for (run, outcome, seconds), entry in zip(ended, entries, strict=False):
             if entry and run_log.logs_ends():
-                self._unlogged.append((run, outcome))
+                self.claimer.callbacks.append(partial(run_log.log_end, run.entry, run.info.attempt, outcome))
             self.on_end(run, outcome, entry, seconds)
             if outcome.cause == RELEASED:
                 self._back_off(outcome.message)

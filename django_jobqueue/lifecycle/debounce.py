@@ -1,0 +1,92 @@
+"""`unique_until="start"`: the last call is always followed by a run that sees what its caller wrote."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, OperationalError, transaction
+from django.utils.translation import gettext as _
+
+from .. import clock, db
+from ..db import transactions
+from ..models import JobQueueEntry, tracking
+from ..models.choices import UniqueUntil
+from . import checkpoints, receivers, replanning, status, unique_keys, validation
+
+_TRIES = 5
+_REPLACED = ("parameters", "parameter_string", "record_type", "record_id")
+
+
+def check_on_duplicate(entry: JobQueueEntry, on_duplicate: object) -> None:
+    if on_duplicate not in ("keep", "replace"):
+        raise ValidationError({"on_duplicate": _("Give “keep” or “replace”.")})
+    if on_duplicate == "replace" and not (entry.unique_key and entry.unique_until == UniqueUntil.START):
+        raise ValidationError({"on_duplicate": _("Replacing needs a unique_key, and unique_until=“start”.")})
+
+
+def write_or_lock_holder(entry: JobQueueEntry, write: Callable[[], object]) -> JobQueueEntry | None:
+    """Store the new entry through `write`, or return the waiting holder of its key.
+
+    Claims pass over a locked row, so the holder does not start before the caller's transaction ends.
+    """
+    entry.held_key = unique_keys.digest(entry.unique_key)
+    for _try in range(_TRIES):
+        if holder := _locked_holder(entry.held_key):
+            if holder.is_running:
+                # Its Run Once began before the caller's change, and must not finish it.
+                holder.wake_requested = True
+                status.store(holder)
+            return holder
+        with (
+            suppress(IntegrityError),
+            db.backend().named_lock(entry.held_key or ""),
+            transaction.atomic(db.alias()),
+        ):
+            write()
+            return None
+    # The holders are out of this transaction's sight, or keep starting. One run too many loses no change.
+    entry.held_key = None
+    write()
+    return None
+
+
+def _locked_holder(held_key: str | None) -> JobQueueEntry | None:
+    holders = db.rows(JobQueueEntry).filter(held_key=held_key)
+    # By its ID: on MySQL a lock on the key's index entry would deadlock with the claim that clears it.
+    if (found := holders.values_list("pk", flat=True).first()) is None:
+        return None
+    try:
+        with transaction.atomic(db.alias()):
+            holder = status.lock_if_present(found)
+    except OperationalError as error:
+        if transactions.is_changed_since_snapshot(error):
+            return None
+        raise
+    if holder and holder.held_key == held_key and unique_keys.has_lapsed(holder, clock.now()):
+        holders.filter(pk=found).update(held_key=None)
+        return None
+    return holder if holder and holder.held_key == held_key else None
+
+
+def replace(holder: JobQueueEntry, new: JobQueueEntry, now: datetime) -> None:
+    """`on_duplicate="replace"`: the locked holder takes what the new call says."""
+    if validation.registered_object(holder) is not validation.registered_object(new):
+        raise ValidationError({"unique_key": _("It cannot replace an entry of another object.")})
+    if (holder.user_id, holder.owner_is_gone) != (new.user_id, False):
+        raise ValidationError({"unique_key": _("It cannot replace an entry of another owner.")})
+    for name in _REPLACED:
+        setattr(holder, name, getattr(new, name))
+    if tracking.changes(holder):
+        checkpoints.clear(holder)
+    holder.context = new.context
+    holder.not_before = new.not_before
+    # One that is due, and still may start, keeps its place in the queue.
+    if any(start and clock.aware(start) > now for start in (holder.earliest_start, new.not_before)):
+        validation.check_when_it_runs(holder, {"earliest_start"})
+        replanning.after_edit(holder, {"earliest_start"}, now)
+    if changed := tracking.changes(holder):
+        holder.revision += 1
+        status.store(holder)
+        receivers.send(holder, changed=frozenset({*changed, "revision"}))
+        db.wake_dispatchers()

@@ -1,0 +1,49 @@
+"""When to take blocked entries out of the claim's way, and to bring back those that were passed over."""
+
+import time
+from collections.abc import Callable
+
+from django.db import Error
+
+from ...db import transactions
+from ...lifecycle import blocking
+from .maintenance import MaintenanceProcesses
+
+_EVERY_SECONDS = 2.0
+_TIMEOUT_SECONDS = 0.5
+#: A look for work that takes longer may have passed over many blocked entries.
+_QUICK_LOOK_SECONDS = 0.01
+#: Checking the notes reads them all, so the pause after it is this many times as long as it took.
+_PAUSE_FACTOR = 100
+
+
+class BlockedEntries:
+    def __init__(self, maintenance: MaintenanceProcesses) -> None:
+        self.last_look_seconds = 0.0
+        self._maintenance = maintenance
+        self._note_at = self._clear_at = 0.0
+
+    def note_if_many(self, *, is_busy: bool) -> None:
+        now = time.monotonic()
+        if now >= self._note_at and (is_busy or self.last_look_seconds > _QUICK_LOOK_SECONDS):
+            self._note_at = now + _EVERY_SECONDS
+            if _unless_slow(blocking.are_many_in_the_way):
+                self._maintenance.start("noting blocked entries", blocking.note_blocked, now)
+
+    def clear_if_outdated(self, *, at_once: bool) -> bool:
+        """Says whether more work can be expected soon."""
+        began = time.monotonic()
+        if began < self._clear_at and not at_once:
+            return False
+        found = _unless_slow(blocking.outdated)
+        self._clear_at = began + (time.monotonic() - began) * _PAUSE_FACTOR
+        return bool(found) and self._maintenance.start("freeing entries", blocking.clear_outdated, str(found))
+
+
+def _unless_slow(check: Callable[..., object]) -> object:
+    try:
+        return check(timeout=_TIMEOUT_SECONDS)
+    except Error as error:
+        if not transactions.is_timeout(error):
+            raise
+    return None
