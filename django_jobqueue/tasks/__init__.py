@@ -18,7 +18,7 @@ __all__ = ["JobQueueBackend", "RunAborted"]
 
 
 class RunAborted(Exception):
-    """Stands in a task's `errors` where nothing was raised: a timeout, crash, stop, refusal or expiration."""
+    """Stands in a task's `errors` where nothing was raised, as after a timeout, crash or cancellation."""
 
 
 def _is_available() -> bool:

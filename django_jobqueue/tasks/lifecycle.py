@@ -86,6 +86,9 @@ def ending_status(entry: JobQueueEntry) -> Any:
     before = tracking.before_save(entry)
     if before is None or before["status"] == entry.status:
         return None
+    if entry.cancelled:
+        has_ended = before["status"] == Status.ERROR and before["attempts"] >= before["max_attempts"]
+        return None if has_ended else TaskResultStatus.FAILED
     if entry.is_final_failure() or (entry.expired and not entry.succeeded_at):
         return TaskResultStatus.FAILED
     if entry.status == Status.FINISHED and not entry.recurring:

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from .. import db
-from ..models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status
+from ..models import Cause, JobQueueEntry, JobQueueLogEntry, LogStatus, Status
 from .framework import (
     DEFAULT_TASK_QUEUE_NAME,
     TaskError,
@@ -48,7 +48,7 @@ def find(alias: str, result_id: str) -> Any:
 
 
 def status_of(entry: JobQueueEntry) -> Any:
-    if entry.status == Status.ERROR or entry.expired:
+    if entry.status == Status.ERROR or entry.expired or entry.cancelled:
         return TaskResultStatus.FAILED
     if entry.status == Status.FINISHED:
         return TaskResultStatus.SUCCESSFUL
@@ -70,11 +70,14 @@ def of_entry(alias: str, entry: JobQueueEntry, status: Any, *, with_runs: bool =
 
 
 def runs_of(entry: JobQueueEntry) -> list[JobQueueLogEntry]:
-    newest_first = JobQueueLogEntry.objects.of_entry(entry.pk)
-    if entry.recurring:
-        # Only the latest cycle.
-        newest_first = newest_first[: newest_first.values_list("attempt", flat=True).first() or 0]
-    return list(newest_first.defer("output", "parameters"))[::-1]
+    newest_first = JobQueueLogEntry.objects.of_entry(entry.pk).defer("output", "parameters")
+    if not entry.recurring:
+        return list(newest_first)[::-1]
+    if (latest := newest_first.first()) is None:
+        return []
+    # Only the latest cycle, whose earlier attempts are numbered without its snoozes.
+    earlier = newest_first.filter(pk__lt=latest.pk).exclude(snoozed=True)[: max(latest.attempt - 1, 0)]
+    return [latest, *earlier][::-1]
 
 
 def build(
@@ -82,10 +85,7 @@ def build(
 ) -> Any:
     status = status or status_of(entry)
     args, kwargs = arguments(entry) or ([], {})
-    errors: list[Any] = [_error_of(run) for run in runs if run.status == LogStatus.ERROR]
-    if status == TaskResultStatus.FAILED and (entry.expired or not errors):
-        reason = "The entry expired." if entry.expired else entry.error_message
-        errors.append(StoredError(exception_class_path=_ABORTED, traceback=reason))
+    attempts = [run for run in runs if not run.snoozed]
     finished = status in (TaskResultStatus.SUCCESSFUL, TaskResultStatus.FAILED)
     result: Any = TaskResult(
         task=task,
@@ -98,11 +98,11 @@ def build(
         args=args,
         kwargs=kwargs,
         backend=alias,
-        errors=errors,
-        worker_ids=[f"{run.host}:{run.holder}" for run in runs],
+        errors=_errors(entry, runs, status),
+        worker_ids=[f"{run.host}:{run.holder}" for run in attempts],
     )
     if status == TaskResultStatus.SUCCESSFUL:
-        values = [run.result for run in runs if run.status == LogStatus.SUCCESS]
+        values = [run.result for run in attempts if run.status == LogStatus.SUCCESS]
         object.__setattr__(result, "_return_value", values[-1] if values else None)
     return result
 
@@ -120,6 +120,23 @@ def _task_as_enqueued(alias: str, entry: JobQueueEntry) -> Any:
     for name, value in values.items():
         object.__setattr__(task, name, value)
     return task
+
+
+def _errors(entry: JobQueueEntry, runs: list[JobQueueLogEntry], status: Any) -> list[Any]:
+    errors = [_error_of(run) for run in runs if run.status == LogStatus.ERROR]
+    if status != TaskResultStatus.FAILED:
+        return errors
+    if entry.cancelled:
+        reason = "The entry was cancelled."
+        if runs and runs[-1].cause == Cause.STOPPED:
+            errors.pop()  # the same event
+    elif entry.expired:
+        reason = "The entry expired."
+    elif not errors or runs[-1].snoozed:
+        reason = entry.error_message
+    else:
+        return errors
+    return [*errors, StoredError(exception_class_path=_ABORTED, traceback=reason)]
 
 
 def _error_of(run: JobQueueLogEntry) -> StoredError:
