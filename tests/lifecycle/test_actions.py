@@ -288,7 +288,7 @@ class TestRunOnce:
         entry = queue.add()
         claim.start_foreground(entry.pk, None, lanes.Claimant())
         assert (entry.is_running, queue.claim()) == (True, None)
-        assert actions.available(entry) == ["set_on_hold", "stop"]
+        assert actions.available(entry) == ["set_on_hold", "stop", "cancel"]
         for refused in (entry.run_now, entry.delete, JobQueueEntry.objects.all().delete):
             with pytest.raises(InvalidTransition, match="running"), transaction.atomic():
                 refused()

@@ -1,13 +1,14 @@
 """A broken receiver is logged. It undoes nothing, silences no other receiver, and stops nothing."""
 
 import sys
+import time
 from contextlib import closing, suppress
 
 import pytest
 from django.db import Error, close_old_connections, connection, transaction
 from django.db.models.signals import post_save
 
-from django_jobqueue.lifecycle import lanes, receivers, run_log
+from django_jobqueue.lifecycle import lanes, receiver_timeout, receivers, run_log
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry
 from django_jobqueue.runtime.worker import claimed
@@ -161,3 +162,25 @@ def test_no_callback_or_log_handler_keeps_a_claimed_job_from_starting(category, 
     with closing(Worker(lanes.Claimant())) as worker:
         worker.take_turn()
     assert sorted(calls) == ["callback"] * 6 + ["log"] * 6
+
+
+def test_a_log_handler_that_hangs_costs_the_next_job_nothing(settings, monkeypatch, caplog):
+    settings.JOBQUEUE = {"LEASE_SECONDS": 6, "RECEIVER_TIMEOUT_SECONDS": None}
+    first = order("nothing")
+    second = order("wait")
+
+    def hang(record):
+        try:
+            if record.jobqueue_entry == str(first.pk):
+                time.sleep(60)
+        finally:
+            evidence.open_gate()
+
+    monkeypatch.setattr(receivers, "connected", lambda signal: [])
+    monkeypatch.setattr(receiver_timeout, "is_enforced", True)
+    monkeypatch.setattr(run_log.runs_logger, "filters", [hang])
+    caplog.set_level("INFO", "django_jobqueue.runs")
+    with closing(Worker(lanes.Claimant())) as worker:
+        worker.take_turn()
+    assert state(second) == ("finished", 0, [""])
+    assert "It took more than 2.0 s" in caplog.text
