@@ -54,13 +54,15 @@ class OutcomeFilter(admin.SimpleListFilter):
     parameter_name = "status"
 
     def lookups(self, request: HttpRequest, model_admin: object) -> Iterable[tuple[Any, Any]]:
-        return LogStatus.choices
+        return [*LogStatus.choices, ("snoozed", _("Snoozed"))]
 
     def queryset(
         self, request: HttpRequest, queryset: QuerySet[JobQueueLogEntry]
     ) -> QuerySet[JobQueueLogEntry]:
         if self.value() == LogStatus.IN_PROCESS:
             return queryset.filter(pk__in=list(JobQueueLogEntry.objects.open().values_list("pk", flat=True)))
+        if self.value() in (LogStatus.SUCCESS, "snoozed"):
+            return queryset.filter(status=LogStatus.SUCCESS, snoozed=self.value() == "snoozed")
         return queryset.filter(status=self.value()) if self.value() else queryset
 
 

@@ -19,19 +19,20 @@ from .. import db, declarations, registry
 from ..conf import Actor
 from ..db import transactions
 from ..exceptions import EditConflict
-from ..lifecycle import actions, edit, explain, permissions, prerequisites
+from ..lifecycle import actions, checkpoints, edit, explain, permissions, prerequisites
 from ..lifecycle.status import lock
 from ..models import JobQueueEntry, JobQueueEvent, LogStatus
 from ..runtime.run_once import foreground
 from . import formats, logs
 from .endpoint import Endpoint
-from .fields import ModelSerializer, MomentField, user_field
+from .fields import ModelSerializer, MomentField, never_null, user_field
 from .filters import EntryFilters
 from .logs import JobQueueLogEntrySerializer, JobQueueRunSerializer
 
 _QUEUE_FIELDS = (
     "object_caption", "owner_name", "status", "attempts", "error_message", "scheduled_for", "expired",
     "last_ready_state", "hold_requested", "created_at", "succeeded_at", "finished_at", "key", "revision",
+    "cancelled", "cancel_requested", "snooze_message",
 )  # fmt: skip
 _SETTABLE = tuple(field.name for field in JobQueueEntry._meta.fields if field.editable)
 #: The large columns that `JobQueueEntrySerializer` does not show.
@@ -77,6 +78,7 @@ class JobQueueEntrySerializer(ModelSerializer):
             "id", *_SETTABLE, "run_after", *_QUEUE_FIELDS, "object_number", "owner_is_gone", "is_running",
             "last_run", "actions",
         )  # fmt: skip
+        extra_kwargs = never_null("unique_until", "cancelled", "cancel_requested")
 
     def get_actions(self, entry: Any) -> list[str]:
         return actions.available(entry, running=entry.has_open_run)
@@ -104,8 +106,7 @@ class JobQueueEntryDetailSerializer(JobQueueEntrySerializer):
         help_text="The fields in which it departs from its declaration."
     )
 
-    class Meta:
-        model = JobQueueEntry
+    class Meta(JobQueueEntrySerializer.Meta):
         fields = (
             *JobQueueEntrySerializer.Meta.fields,
             "schedule_in_words",
@@ -117,7 +118,11 @@ class JobQueueEntryDetailSerializer(JobQueueEntrySerializer):
         fields = super().get_fields()
         if (request := self.context.get("request")) and permissions.is_superuser(request.user):
             fields["context"] = serializers.JSONField(read_only=True)
+            fields["state"] = serializers.SerializerMethodField(help_text="The job's last checkpoint.")
         return fields
+
+    def get_state(self, entry: JobQueueEntry) -> Any:
+        return checkpoints.state_of(entry)
 
     def get_differences(self, entry: JobQueueEntry) -> list[str]:
         return sorted(declarations.differences(entry)) if entry.key else []
@@ -154,7 +159,7 @@ class JobQueueEventSerializer(ModelSerializer):
 
 MOST_UPCOMING_RUNS = 1000
 
-_OPERATIONS = ("set_ready", "set_on_hold", "restart", "run_once", "run_now", "stop", "wake")
+_OPERATIONS = ("set_ready", "set_on_hold", "restart", "run_once", "run_now", "stop", "wake", "cancel")
 _SERIALIZERS: dict[str, Any] = {
     "list": JobQueueEntrySerializer,
     "preview": JobQueueDraftSerializer,
@@ -262,6 +267,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     restart = _operation("restart", JobQueueEntry.restart, "Make the failed or stopped occurrence due again.")
     run_now = _operation("run_now", JobQueueEntry.run_now, "Start a cycle in the background now.")
     stop = _operation("stop", JobQueueEntry.stop, "End the run under way.")
+    cancel = _operation("cancel", JobQueueEntry.cancel, "End any run, and finish the entry as cancelled.")
     wake = _operation("wake", JobQueueEntry.wake, "Make a Ready or inactive entry due now. Lifts no hold.")
 
     @action(["post"], detail=True, url_path="run-once")

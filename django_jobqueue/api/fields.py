@@ -75,6 +75,11 @@ def user_field(**options: Any) -> Any:
     return serializers.CharField(source="user_id", allow_null=True, **options)
 
 
+def never_null(*names: str) -> dict[str, dict[str, Any]]:
+    """`extra_kwargs` for columns whose NULL reads as their default."""
+    return {name: {"allow_null": False} for name in names}
+
+
 class ModelSerializer(serializers.ModelSerializer[Any]):
     Meta: Any
     serializer_field_mapping = {

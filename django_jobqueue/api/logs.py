@@ -10,7 +10,7 @@ from .. import db
 from ..lifecycle import permissions
 from ..models import JobQueueEntry, JobQueueLogEntry, LogStatus, Trigger
 from .endpoint import Endpoint
-from .fields import ModelSerializer, user_field
+from .fields import ModelSerializer, never_null, user_field
 from .filters import LogFilters
 
 #: For those with the view permission alone.
@@ -24,9 +24,10 @@ class JobQueueRunSerializer(ModelSerializer):
         model = JobQueueLogEntry
         fields: tuple[str, ...] = (
             "id", "status", "cause", "trigger", "attempt", "started_at", "ended_at", "error_message",
-            "progress_done", "progress_total", "progress_message", "result",
+            "progress_done", "progress_total", "progress_message", "result", "snoozed",
         )  # fmt: skip
         read_only_fields = fields
+        extra_kwargs = never_null("snoozed")
 
 
 class JobQueueLogEntrySerializer(ModelSerializer):
@@ -45,6 +46,7 @@ class JobQueueLogEntrySerializer(ModelSerializer):
             "parameters", "host", "stop_requested",
         )  # fmt: skip
         fields = ("id", "entry", "user", *read_only_fields[1:], *TRACE_FIELDS)
+        extra_kwargs = never_null("snoozed")
 
     def to_representation(self, run: JobQueueLogEntry) -> dict[str, Any]:
         data = super().to_representation(run)

@@ -151,7 +151,8 @@ def _would_run_by_itself(entry: JobQueueEntry) -> bool:
     if entry.status == Status.ERROR:
         return entry.recurring and entry.earliest_start is not None
     active = (Status.READY, Status.IN_PROCESS, Status.ON_HOLD_INACTIVE)
-    return entry.status in active and not entry.hold_requested and entry.origin != Origin.RUN_NOW_FROM_HOLD
+    is_ending = entry.hold_requested or entry.cancel_requested
+    return entry.status in active and not is_ending and entry.origin != Origin.RUN_NOW_FROM_HOLD
 
 
 def _is_held_by_sync(entry: JobQueueEntry) -> bool:

@@ -396,6 +396,10 @@ class JobQueueEntry(tracking.Tracked):
         return str(self.user.get_username()) if self.user else self.owner_name
 
     @property
+    def is_snoozed(self) -> bool:
+        return self.status == Status.ON_HOLD_INACTIVE and self.snooze_message is not None
+
+    @property
     def is_running(self) -> bool:
         return JobQueueLogEntry.objects.open_for(self.pk).exists()
 

@@ -44,8 +44,12 @@ def _outcomes() -> dict[str, int]:
     since = clock.stored(clock.now() - timedelta(hours=1))
     recent = db.rows(JobQueueLogEntry).filter(started_at__gte=since)
     causes = Counter(recent.filter(status=LogStatus.ERROR).values_list("cause", flat=True)[: counts.MOST])
-    successes = counts.up_to_most(recent.filter(status=LogStatus.SUCCESS))
-    return {"success": successes, **{cause: causes[cause] for cause in Cause.values}}
+    without_error = recent.filter(status=LogStatus.SUCCESS)
+    return {
+        "success": counts.up_to_most(without_error.filter(snoozed=False)),
+        "snoozed": counts.up_to_most(without_error.filter(snoozed=True)),
+        **{cause: causes[cause] for cause in Cause.values},
+    }
 
 
 def _labelled(name: str, text: str, label: str, values: Mapping[str, int]) -> GaugeMetricFamily:

@@ -60,13 +60,15 @@ def badge(label: object, tone: str) -> SafeString:
 
 @register.filter
 def run_tone(run: JobQueueLogEntry) -> str:
-    if run.cause == "stopped":
+    if run.cause == "stopped" or run.snoozed:
         return "idle"
     return {"success": "good", "in_process": "busy"}.get(run.status, "bad")
 
 
 @register.filter
 def run_label(run: JobQueueLogEntry) -> str:
+    if run.snoozed:
+        return str(_("Snoozed"))
     return str(run.get_status_display() if run.cause in ("", "exception") else run.get_cause_display())
 
 

@@ -35,7 +35,7 @@ def _runs_by_itself(entry: JobQueueEntry) -> bool:
     returns_to_hold = entry.origin == Origin.RUN_NOW_FROM_HOLD
     if entry.status == Status.ERROR:
         return entry.recurring and not (entry.stop_on_final_failure or returns_to_hold)
-    held = entry.hold_requested or (returns_to_hold and entry.recurring)
+    held = entry.hold_requested or entry.cancel_requested or (returns_to_hold and entry.recurring)
     return entry.status not in (Status.ON_HOLD, Status.FINISHED) and not held
 
 

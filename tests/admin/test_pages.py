@@ -98,7 +98,7 @@ MOST_QUERIES = {
     "overview": 16,
     "add": 8,
     "change": 15,
-    "status": 9,
+    "status": 10,
     "error": 8,
     "record": 6,
     "request_page": 6,
@@ -204,10 +204,13 @@ def test_log_rows_are_read_only_even_for_a_superuser(boss):
 @pytest.mark.parametrize(
     ("columns", "buttons"),
     [
-        ({"status": "ready"}, "set_on_hold run_once run_now"),
-        ({"status": "error"}, "set_status_to_ready set_on_hold restart run_once run_now"),
-        ({"status": "on_hold_inactive"}, "set_status_to_ready set_on_hold restart run_once run_now wake"),
-        ({"status": "in_process"}, "set_on_hold stop"),
+        ({"status": "ready"}, "set_on_hold run_once run_now cancel"),
+        ({"status": "error"}, "set_status_to_ready set_on_hold restart run_once run_now cancel"),
+        (
+            {"status": "on_hold_inactive"},
+            "set_status_to_ready set_on_hold restart run_once run_now wake cancel",
+        ),
+        ({"status": "in_process"}, "set_on_hold stop cancel"),
     ],
 )
 def test_buttons_follow_the_status(staff, columns, buttons):

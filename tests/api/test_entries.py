@@ -46,6 +46,7 @@ def test_every_settable_field_is_written_and_read_back(api, root):
         "concurrency_key": "c",
         "unique_key": "u",
         "unique_for": "1 00:00:00",
+        "unique_until": "end",
         "rerun_delay": 10,
         "max_attempts": 4,
         "retry_backoff": True,

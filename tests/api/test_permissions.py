@@ -11,7 +11,7 @@ from tests.support.rows import make_entry, make_notification, make_report, make_
 VIEWS = [f"view_jobqueue{name}" for name in ("entry", "logentry", "category", "calendar", "notification")]
 READERS = {"viewer", "operator"}
 EVERYONE = {*READERS, "owner", "stranger"}
-OPERATIONS = ("set-ready", "set-on-hold", "restart", "run-once", "run-now", "stop", "wake")
+OPERATIONS = ("set-ready", "set-on-hold", "restart", "run-once", "run-now", "stop", "wake", "cancel")
 
 #: Who gets through, besides the superuser.
 ALLOWED = {

@@ -95,7 +95,10 @@ def test_every_exported_name_is_listed():
 
 def test_the_job():
     (_, attributes), (_, methods) = table("The job")
-    assert set(attributes) == {field.name for field in dataclasses.fields(Job) if field.name[0] != "_"}
+    fields = {field.name for field in dataclasses.fields(Job) if field.name[0] != "_"}
+    assert set(attributes) == fields | {
+        name for name, each in vars(Job).items() if isinstance(each, property)
+    }
     assert set(map(name_of, methods)) == {name for name in dir(Job) if name[0] != "_"} - set(attributes)
     assert [method for method in methods if not is_kept(Job, method)] == []
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from .model_admin import JobQueueEntryAdmin
 
-BUTTONS = ("set_status_to_ready", "set_on_hold", "restart", "run_once", "run_now", "wake", "stop")
+BUTTONS = ("set_status_to_ready", "set_on_hold", "restart", "run_once", "run_now", "wake", "stop", "cancel")
 MOST_AT_ONCE = 1000
 
 

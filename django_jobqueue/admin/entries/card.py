@@ -14,7 +14,7 @@ from django.utils.html import format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, declarations, registry
-from ...lifecycle import actions, explain, prerequisites, validation
+from ...lifecycle import actions, checkpoints, explain, permissions, prerequisites, validation
 from ...lifecycle.explain import planned_runs
 from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status, tracking
 from ...models.entry import WEEKDAY_FIELDS
@@ -75,7 +75,11 @@ FIELDSETS: list[tuple[Any, dict[str, Any]]] = [
         _("Order and keys"),
         {
             **_FOLDED,
-            "fields": [("run_after",), ("priority", "concurrency_key"), ("unique_key", "unique_for")],
+            "fields": [
+                ("run_after",),
+                ("priority", "concurrency_key"),
+                ("unique_key", "unique_until", "unique_for"),
+            ],
         },
     ),
     (_("Record and parameters"), {**_FOLDED, "fields": [("record_type", "record_id"), ("parameters",)]}),
@@ -139,6 +143,7 @@ def status_panel(
         "entry": entry,
         "state": state_of(entry, last_run),
         "why": entry.why_not_starting(),
+        "checkpoint": checkpoints.state_of(entry) if permissions.is_superuser(request.user) else None,
         "next_run": explain.next_start(entry),
         "last_run": last_run,
         "running": running,

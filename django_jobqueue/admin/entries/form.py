@@ -41,6 +41,7 @@ _HELP = {
     "run_after": _("These entries must succeed first."),
     "concurrency_key": _("Entries that share it run one at a time, in order."),
     "unique_key": _("While this entry holds it, no other entry can."),
+    "unique_until": _("When the key is let go."),
     "unique_for": _("How long the key is kept after a success."),
     "record_type": _("As app.model, such as billing.invoice."),
     "record_id": _("Its primary key."),

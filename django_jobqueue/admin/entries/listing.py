@@ -103,7 +103,12 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
     numbers = {"attempt": entry.attempts, "most": max(entry.max_attempts, entry.attempts + 1)}
     start = clock.aware(entry.earliest_start)
     now = clock.now()
-    if entry.status == Status.READY and entry.attempts:
+    if entry.cancelled:
+        label = explain.standing(entry)
+        tone = "idle"
+    elif entry.is_snoozed:
+        label = gettext("Snoozed")
+    elif entry.status == Status.READY and entry.attempts and entry.snooze_message is None:
         label = gettext("Ready to retry")
         tone = "warn"
         wait = relative(start) if start and start > now else gettext("as soon as possible")
@@ -123,7 +128,9 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
         details.append(ngettext("gave up after %d attempt", "gave up after %d attempts", made) % made)
     elif entry.expired:
         details.append(gettext("expired"))
-    if last_run and last_run.open_for and last_run.stop_requested:
+    if entry.cancel_requested:
+        details.append(gettext("being cancelled"))
+    elif last_run and last_run.open_for and last_run.stop_requested:
         details.append(gettext("stopping"))
     elif entry.hold_requested:
         details.append(gettext("goes on hold after this run"))

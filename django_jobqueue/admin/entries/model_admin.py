@@ -171,6 +171,8 @@ class JobQueueEntryAdmin(EditingAdmin):
         state = state_of(entry, entry.listed_run)
         failing = entry.status == Status.ERROR or (entry.status == Status.READY and entry.attempts)
         lines = [("", state.detail), (" jq-clip", entry.error_message[:200] if failing else "")]
+        if entry.is_snoozed:
+            lines.append((" jq-clip", entry.snooze_message[:200]))
         details = format_html_join("", '<span class="jq-sub{}">{}</span>', (x for x in lines if x[1]))
         return format_html("{}{}", show.badge(state.label, state.tone), details)
 

@@ -20,6 +20,7 @@ _PIPE_CLOSED = 141
 
 SUBCOMMANDS = {
     "adopt": queue.ADOPT,
+    "cancel": entries.CANCEL,
     "export": transfer.EXPORT,
     "health": queue.HEALTH,
     "hold": entries.HOLD,

@@ -54,7 +54,7 @@ def find(name: str) -> JobQueueEntry:
         if len(found := list(entries.filter(condition)[: _CANDIDATES + 1])) == 1:
             return found[0]
         if found:
-            lines = [f"  {each.pk}  {each.get_status_display()}  {one_line(each)}" for each in found]
+            lines = [f"  {each.pk}  {status_in_words(each)}  {one_line(each)}" for each in found]
             if len(found) > _CANDIDATES:
                 lines[-1] = "  ..."
             heading = _("“%s” names several entries. Give the ID of one:") % name
@@ -77,8 +77,19 @@ def entry_as_json(entry: JobQueueEntry) -> dict[str, Any]:
     return dict(JobQueueEntryDetailSerializer(entry).data)
 
 
+def status_in_words(row: JobQueueEntry | JobQueueLogEntry) -> str:
+    if isinstance(row, JobQueueLogEntry):
+        return _("Snoozed") if row.snoozed else row.get_status_display()
+    if row.cancel_requested:
+        return ", ".join([row.get_status_display(), _("being cancelled")])
+    if row.cancelled:
+        return explain.standing(row)
+    return _("Snoozed") if row.is_snoozed else row.get_status_display()
+
+
 def status_of(row: JobQueueEntry | JobQueueLogEntry) -> Text:
-    return styled(row.get_status_display(), _COLOURS.get(row.status, ""))
+    is_snoozed_run = isinstance(row, JobQueueLogEntry) and row.snoozed
+    return styled(status_in_words(row), "yellow" if is_snoozed_run else _COLOURS.get(row.status, ""))
 
 
 def next_start(entry: JobQueueEntry) -> str:
@@ -110,4 +121,4 @@ def remark(run: JobQueueLogEntry) -> str:
 def summary(run: JobQueueLogEntry) -> str:
     started = formatting.timestamp(run.started_at)
     took = formatting.rough_duration(run.duration)
-    return f"#{run.pk}  {started}  {run.get_status_display()}  {took}  {remark(run)}".strip()
+    return f"#{run.pk}  {started}  {status_in_words(run)}  {took}  {remark(run)}".strip()

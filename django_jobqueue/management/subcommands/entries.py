@@ -21,7 +21,10 @@ from .common import next_start, number, status_of, text
 from .terminal import Options, Subcommand, TerminalCommand, one_line
 
 #: What `_cells` reads.
-_COLUMNS = ("description", "object_type", "object_id", "status", "recurring", "earliest_start", "category")
+_COLUMNS = (
+    "description", "object_type", "object_id", "status", "recurring", "earliest_start", "category",
+    "cancelled", "cancel_requested", "snooze_message",
+)  # fmt: skip
 
 
 def _list_arguments(parser: ArgumentParser) -> None:
@@ -142,15 +145,16 @@ def act(command: TerminalCommand, options: Options, action: Callable[[JobQueueEn
         command.print_json(common.entry_as_json(entry))
         return
     note = entry.why_not_starting() if entry.status == Status.READY else ""
-    if entry.hold_requested:
+    if entry.hold_requested and not entry.cancel_requested:
         note = _("It goes On Hold when this run ends.")
-    command.say(one_line(f"{entry}: {entry.get_status_display()}. {note}".strip()))
+    command.say(one_line(f"{entry}: {common.status_in_words(entry)}. {note}".strip()))
 
 
 def _action(method: Callable[[JobQueueEntry], None], help: str) -> Subcommand:
     return Subcommand(help, partial(act, action=method), common.add_entry_argument)
 
 
+CANCEL = _action(JobQueueEntry.cancel, "End any run, and finish the entry as cancelled.")
 HOLD = _action(JobQueueEntry.set_on_hold, "Set On Hold: no further run starts.")
 READY = _action(
     JobQueueEntry.set_status_to_ready, "Set Status to Ready: the entry runs according to its schedule."

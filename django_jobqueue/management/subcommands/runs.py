@@ -77,7 +77,10 @@ def _progress_of(run: JobQueueLogEntry) -> tuple[int | None, int | None, str]:
 def _show_outcome(command: TerminalCommand, run: JobQueueLogEntry) -> None:
     for text in filter(None, (run.output.rstrip(), run.call_stack.rstrip())):
         command.say(text)
-    if run.status == LogStatus.SUCCESS:
+    if run.snoozed:
+        text = _("“%s” snoozed, and has not done its work yet.") % one_line(run.description)
+        command.say(f"{text} {one_line(run.progress_message)}".strip(), "yellow")
+    elif run.status == LogStatus.SUCCESS:
         values = {"entry": one_line(run.description), "time": formatting.rough_duration(run.duration)}
         command.say(_("“%(entry)s” succeeded in %(time)s.") % values, "green")
         if run.result is not None:

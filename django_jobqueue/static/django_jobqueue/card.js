@@ -114,7 +114,8 @@ addEventListener('DOMContentLoaded', () => {
     }
 
     addEventListener('submit', (event) => {
-        const question = document.querySelector('[data-unsaved]').dataset.unsaved;
-        if (event.target.closest('.jq-buttons') && touched.size && !confirm(question)) event.preventDefault();
+        const unsaved = event.target.closest('.jq-buttons') && touched.size;
+        const questions = [unsaved && document.querySelector('[data-unsaved]').dataset.unsaved, event.submitter?.dataset.confirm];
+        if (!questions.filter(Boolean).every((question) => confirm(question))) event.preventDefault();
     });
 });

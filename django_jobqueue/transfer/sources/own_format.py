@@ -31,6 +31,7 @@ FIELDS = {
         "start_within", "inactivity_timeout_minutes", "max_attempts", "rerun_delay", "retry_backoff",
         "stop_on_final_failure", "job_timeout", "expected_duration", "notify_on_success",
         "report_output_type", "email_to", "concurrency_key", "unique_key", "unique_for", "run_after", "key",
+        "unique_until",
     ),
     "category": ("code", "description", "max_concurrency", "on_hold", "keep_days", "claim_ahead"),
     "calendar": ("code", "description", "country", "region", "weekend_days", "closed_days"),
