@@ -94,7 +94,7 @@ class _TestRun(InlineRun):
             outcome, error = call.perform(tracking.snapshot(entry), info, self, records_success=False)
             if not _release(savepoints) and not outcome.cause:
                 outcome = Outcome(cause=Cause.EXCEPTION, message=_SWALLOWED_ERROR)
-            if is_atomic and outcome.cause:
+            if is_atomic and not outcome.is_success:
                 transaction.set_rollback(True, db.alias())
         outcome.output = output.text()
         return outcome, error
