@@ -68,6 +68,8 @@ class Backend:
     orders_by_fixed_columns = False
     #: Without an index for both filter and order, all matches are sorted, even for the first page.
     sorts_all_matches = False
+    #: An insert that meets a duplicate locks that part of the index until its transaction ends.
+    locks_duplicates = False
 
     def __init__(self, connection: BaseDatabaseWrapper) -> None:
         self.connection = connection
@@ -174,6 +176,10 @@ class Backend:
     def named_lock(self, name: str) -> AbstractContextManager[None]:
         """Lets one writer at a time wait for a unique value, where two would deadlock."""
         return nullcontext()
+
+    def read_uncommitted_once(self) -> None:
+        """With `locks_duplicates`, and outside a transaction: the next query also sees uncommitted rows."""
+        raise NotImplementedError
 
     def give_way_to_writers(self) -> None:
         """Called before each of the queue's own transactions."""

@@ -43,6 +43,7 @@ class MySQL(Backend):
     skip_locked_sql = "FOR UPDATE SKIP LOCKED"
     lock_sql = "FOR UPDATE"
     seeks_outer_ranges = False
+    locks_duplicates = True
 
     def sorts_uuids_as_text(self) -> bool:
         return not self.connection.mysql_is_mariadb
@@ -124,6 +125,10 @@ class MySQL(Backend):
             if connection.connection is not None:
                 with suppress(connection.Database.Error), connection.connection.cursor() as cursor:
                     cursor.execute("SELECT RELEASE_LOCK(%s)", [name])
+
+    def read_uncommitted_once(self) -> None:
+        with self.connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED")
 
     def limit_idle_transaction(self, seconds: int) -> None:
         # MariaDB's limit lasts for the session. So it is only for the processes that run no job, which

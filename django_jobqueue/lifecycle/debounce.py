@@ -1,8 +1,10 @@
 """`unique_until="start"`: the last call is always followed by a run that sees what its caller wrote."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from uuid import UUID
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, OperationalError, transaction
@@ -15,6 +17,7 @@ from ..models.choices import UniqueUntil
 from . import checkpoints, receivers, replanning, status, unique_keys, validation
 
 _TRIES = 5
+_COMMIT_WAIT_SECONDS = 5
 _REPLACED = ("parameters", "parameter_string", "record_type", "record_id")
 
 
@@ -31,31 +34,54 @@ def write_or_lock_holder(entry: JobQueueEntry, write: Callable[[], object]) -> J
     Claims pass over a locked row, so the holder does not start before the caller's transaction ends.
     """
     entry.held_key = unique_keys.digest(entry.unique_key)
+    holders = db.rows(JobQueueEntry).filter(held_key=entry.held_key).values_list("pk", flat=True)
+    unseen = None
     for _try in range(_TRIES):
-        if holder := _locked_holder(entry.held_key):
+        found = unseen if unseen and _is_worth_locking(unseen) else holders.first()
+        if found and (holder := _locked_holder(found, entry.held_key)):
             if holder.is_running:
                 # Its Run Once began before the caller's change, and must not finish it.
                 holder.wake_requested = True
                 status.store(holder)
             return holder
-        with (
-            suppress(IntegrityError),
-            db.backend().named_lock(entry.held_key or ""),
-            transaction.atomic(db.alias()),
-        ):
-            write()
-            return None
+        with suppress(IntegrityError), db.backend().named_lock(entry.held_key or ""):
+            if not (unseen := _unseen_holder(entry.held_key)):
+                with transaction.atomic(db.alias()):
+                    write()
+                return None
     # The holders are out of this transaction's sight, or keep starting. One run too many loses no change.
     entry.held_key = None
     write()
     return None
 
 
-def _locked_holder(held_key: str | None) -> JobQueueEntry | None:
-    holders = db.rows(JobQueueEntry).filter(held_key=held_key)
-    # By its ID: on MySQL a lock on the key's index entry would deadlock with the claim that clears it.
-    if (found := holders.values_list("pk", flat=True).first()) is None:
+def _unseen_holder(held_key: str | None) -> UUID | None:
+    """On MySQL, finding it by a failed insert would deadlock with its claim, and with other callers."""
+    if not db.backend().locks_duplicates:
         return None
+    with db.second_connection():
+        db.backend().read_uncommitted_once()
+        return db.rows(JobQueueEntry).filter(held_key=held_key).values_list("pk", flat=True).first()
+
+
+def _is_worth_locking(unseen: UUID) -> bool:
+    """Above READ COMMITTED, all who wait for an insert that is rolled back get a lock on its gap."""
+    row = db.rows(JobQueueEntry).filter(pk=unseen)
+    if not db.backend().has_other_isolation() or row.exists():
+        return True
+    deadline = time.monotonic() + _COMMIT_WAIT_SECONDS
+    with db.second_connection():
+        # Only the database can tell a deadlock, so a long wait is left to it.
+        while not row.exists() and time.monotonic() < deadline:
+            db.backend().read_uncommitted_once()
+            if not row.exists():
+                return False
+            time.sleep(0.01)
+    return True
+
+
+def _locked_holder(found: UUID, held_key: str | None) -> JobQueueEntry | None:
+    """By its ID: on MySQL a lock on the key's index entry would deadlock with the claim that clears it."""
     try:
         with transaction.atomic(db.alias()):
             holder = status.lock_if_present(found)
@@ -64,7 +90,7 @@ def _locked_holder(held_key: str | None) -> JobQueueEntry | None:
             return None
         raise
     if holder and holder.held_key == held_key and unique_keys.has_lapsed(holder, clock.now()):
-        holders.filter(pk=found).update(held_key=None)
+        db.rows(JobQueueEntry).filter(pk=found).update(held_key=None)
         return None
     return holder if holder and holder.held_key == held_key else None
 
