@@ -17,11 +17,14 @@ from tests.soak.workload import (
     NO_RECEIVER,
     RECEIVERS,
     RUNNERS,
+    SNOOZE_MESSAGE,
     WORKERS,
 )
 
 #: A soak with fewer jobs need not have taken every path.
 NORMAL_SIZE = 200
+#: The same for the paths that depend on timing.
+LARGE_SIZE = 1000
 #: After a kill or a freeze, the queue cannot know that the job had not reached its first line.
 _UNPROVABLE = re.compile("killed|fell silent|shut down|timeout")
 
@@ -85,6 +88,7 @@ class Checker:
         self._link_to_claims()
         self._runs_of = _grouped(self.runs, lambda run: (run.job, run.cycle))
         self._verdicts_of = _grouped(self.verdicts, lambda note: (note["job"], note["cycle"]))
+        self._cancelled = {note["job"]: note["place"] for note in self.notes["cancelled"]}
         self._signals = Counter((note["job"], note["cycle"]) for note in self.notes["signal"])
 
     def _link_to_claims(self):
@@ -106,6 +110,8 @@ class Checker:
             "no job runs more often than its maximum": self._too_often,
             "no category or key exceeds its limit": self._crowding,
             "each cycle ends once": self._endings,
+            "a snooze is neither failure nor success": self._snoozes,
+            "a cancel is final": self._cancels,
             "receivers hear of each verdict": self._hearing,
             "after-commit callbacks match the commits": self._callbacks,
             "each ledger line exists once": self._ledger,
@@ -123,6 +129,15 @@ class Checker:
             "runs claimed ahead": sum(len(claims) - 1 for claims in self._claims_in.values()),
             "runs released from such a claim": sum(map(self._had_company, self.notes["release"])),
             **{f"verdicts with receiver {kind!r}": by_receiver[kind] for kind in RECEIVERS},
+            "snoozes": len(self.notes["snoozed"]),
+            "runs resumed from a checkpoint": len(self.notes["resumed"]),
+            "cancelled entries": len(self._cancelled),
+        }
+
+    def rare_paths(self):
+        return {
+            "cancels during a run": len(self.notes["cancel requested"]),
+            "entries noted as blocked": len(self.notes["noted"]),
         }
 
     def unstarted_failures(self):
@@ -160,7 +175,7 @@ class Checker:
         for name in self.plans:
             if name not in enqueued:
                 yield f"{name} could not be enqueued"
-            elif name not in ended:
+            elif name not in ended and name not in self._cancelled:
                 yield f"{name} has neither succeeded nor failed finally"
         for note in self.verdicts:
             done = any(run.last_event == "done" for run in self._runs_for(note))
@@ -197,12 +212,15 @@ class Checker:
 
     def _too_often(self):
         ending = {note["runner"]: note["place"] for note in reversed(self.notes["runner ending"])}
+        snoozes = Counter((note["job"], note["attempt"]) for note in self.notes["snoozed"])
         for (job, cycle), runs in self._runs_of.items():
             plan, counted = self.plans[job], [runs[-1].attempt]
             for run, later in pairwise(runs):
                 # A shutdown requeues free what left through check_stop(), and what is atomic.
                 shut_down = ending.get(run.runner, later.first) < later.first
-                if not (shut_down and (run.last_event == "left" or plan.company)):
+                if run.last_event == "snoozing" and snoozes[job, run.attempt]:
+                    snoozes[job, run.attempt] -= 1
+                elif not (shut_down and (run.last_event == "left" or plan.company)):
                     counted.insert(-1, run.attempt)
             if counted != sorted(set(counted)) or counted[-1] > plan.max_attempts:
                 yield f"{job} {cycle} ran attempts {counted}, with a maximum of {plan.max_attempts}"
@@ -231,11 +249,35 @@ class Checker:
             failures = [(attempt, "failure") for attempt in range(1, plan.max_attempts)]
             allowed = [[*failures[:n], (n + 1, "success")] for n in range(plan.failures, plan.max_attempts)]
             allowed.append([*failures, (plan.max_attempts, "final failure")])
-            if plan.recurring and cycle == last_cycle[job]:
-                # The soak's end put it on hold.
+            # The soak's end puts a recurring one on hold.
+            if job in self._cancelled or (plan.recurring and cycle == last_cycle[job]):
                 allowed += [failures[:n] for n in range(plan.max_attempts)]
             if found not in allowed:
                 yield f"{job} {cycle}, with a maximum of {plan.max_attempts}, got {found}"
+
+    def _snoozes(self):
+        asked = Counter((run.job, run.attempt) for run in self.runs if run.last_event == "snoozing")
+        for job, attempt in Counter((note["job"], note["attempt"]) for note in self.notes["snoozed"]) - asked:
+            yield f"{job} was snoozed in attempt {attempt} more often than it asked"
+        for note in self.verdicts:
+            if note["verdict"] != "success" and SNOOZE_MESSAGE in note["error"]:
+                yield f"{note['job']} lost attempt {note['attempt']} by snoozing"
+
+    def _cancels(self):
+        succeeded = {note["job"] for note in self.verdicts if note["verdict"] == "success"}
+        requested = self._cancelled | {note["job"]: note["place"] for note in self.notes["cancel requested"]}
+        for job in {note["job"] for note in self.notes["cancel returned"]} | requested.keys():
+            if not self.plans[job].cancel:
+                yield f"{job} was cancelled unasked"
+            if (job in self._cancelled) == (job in succeeded):
+                yield f"{job} must be either cancelled or a success"
+        failures = [note for note in self.verdicts if note["verdict"] != "success"]
+        for note in (*self.notes["claim"], *self.notes["snoozed"], *failures):
+            if note["place"] > requested.get(note["job"], note["place"]):
+                yield f"{note['job']} had “{note.get('verdict', note['event'])}” after its cancel"
+        for run in self.runs:
+            if run.last > self._cancelled.get(run.job, run.last):
+                yield f"{run.job} still ran when it was shown as cancelled"
 
     def _hearing(self):
         verdicts = _grouped(self.verdicts, _verdict_key)
@@ -270,9 +312,14 @@ class Checker:
     def _ledger(self):
         lines = _grouped(self.evidence.ledger, lambda line: line[0])
         succeeded = {note["job"] for note in self.verdicts if note["verdict"] == "success"}
-        for job in (plan.name for plan in self.plans.values() if plan.company):
+        for job, plan in self.plans.items():
             found = sorted(number for _, number in lines.get(job, []))
-            if found != (expected := list(range(LINES_PER_POSTING if job in succeeded else 0))):
+            if job in succeeded:
+                count = LINES_PER_POSTING if plan.company else plan.steps
+            else:
+                # The steps that it committed stay.
+                count = min(len(found), plan.steps)
+            if found != (expected := list(range(count))):
                 yield f"{job} posted lines {found}, not {expected}"
 
     def _leftovers(self):
@@ -282,14 +329,15 @@ class Checker:
         statuses = _grouped(self.evidence.entries, lambda entry: entry[0])
         last_verdict = {note["job"]: note["verdict"] for note in self.verdicts}
         for name, plan in self.plans.items():
-            ended = "finished" if last_verdict.get(name) == "success" else "error"
+            ended = "finished" if last_verdict.get(name) == "success" or name in self._cancelled else "error"
             found = [status for _, status in statuses.get(name, [])]
             if found != [expected := "on_hold" if plan.recurring else ended]:
                 yield f"{name} has entries {found}, not one that is {expected}"
 
     def _untried(self):
-        if len(self.plans) >= NORMAL_SIZE:
-            yield from (f"there were no {name}" for name, count in self.paths().items() if not count)
+        for size, paths in ((NORMAL_SIZE, self.paths()), (LARGE_SIZE, self.rare_paths())):
+            if len(self.plans) >= size:
+                yield from (f"there were no {name}" for name, count in paths.items() if not count)
 
 
 def _verdict_key(note):

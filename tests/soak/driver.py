@@ -81,8 +81,10 @@ class Soak:
             plan = self._plans.get(note.get("job"))
             if note["event"] == "start":
                 self._chaos.follow(note, plan.cut_off)
+                if plan.cancel == "started":
+                    self._feeder.batches.put(plan)
             is_ending = note["event"] == "verdict" and note["verdict"] != "failure" and not plan.recurring
-            if is_ending and plan.name not in self._ended:
+            if (is_ending or note["event"] == "cancelled") and plan.name not in self._ended:
                 self._ended.add(plan.name)
                 self._progress_at = now
         if now - self._reported_at > 30:

@@ -1,4 +1,4 @@
-"""Enqueues the jobs while the faults go on, as a web process would."""
+"""Enqueues and cancels the jobs while the faults go on, as a web process would."""
 
 import queue
 import threading
@@ -12,7 +12,7 @@ from django_jobqueue import enqueue, enqueue_many
 from django_jobqueue.models import JobQueueEntry
 from tests.soak.app import jobs
 from tests.soak.journal import note
-from tests.soak.workload import OWNER
+from tests.soak.workload import OWNER, Plan
 
 
 class Feeder(threading.Thread):
@@ -20,10 +20,14 @@ class Feeder(threading.Thread):
 
     def __init__(self):
         super().__init__(daemon=True)
+        #: A list of plans to enqueue, or one plan to cancel.
         self.batches = queue.SimpleQueue()
 
     def run(self):
         while batch := self.batches.get():
+            if isinstance(batch, Plan):
+                _despite_outages(_cancel, batch)
+                continue
             if free := [plan for plan in batch if not plan.after]:
                 _despite_outages(_store, free)
             # One by one, so that a prerequisite may end just as an entry begins to wait for it.
@@ -35,6 +39,8 @@ class Feeder(threading.Thread):
             for plan in batch:
                 if plan.category == "POSTING":
                     _despite_outages(lambda plan, retry: enqueue(jobs.post, **_fields(plan)), plan)
+                if plan.cancel == "enqueued":
+                    _despite_outages(_cancel, plan)
         connection.close()
 
 
@@ -47,6 +53,11 @@ def _despite_outages(write, what):
             connection.close()
             retry = True
             time.sleep(0.2)
+
+
+def _cancel(plan, retry):
+    JobQueueEntry.objects.get(description=plan.name).cancel()
+    note("cancel returned", job=plan.name)
 
 
 def _store(batch, retry):

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.soak import journal, workload
-from tests.soak.checker import NORMAL_SIZE, Checker, Evidence
-from tests.soak.workload import RECEIVERS, Plan
+from tests.soak.checker import LARGE_SIZE, NORMAL_SIZE, Checker, Evidence
+from tests.soak.workload import RECEIVERS, SNOOZE_MESSAGE, Plan
 
 
 class Story:
@@ -68,6 +68,16 @@ class Story:
     def gives_up(self, **how):
         return self.start().end("fail").verdict("final failure", **how)
 
+    def snoozes(self, job="a"):
+        return self.start(job).end("snoozing").note("snoozed", job=job, attempt=1)
+
+    def asked_to_cancel(self, job="a"):
+        return self.note("cancel requested", job=job).note("cancel returned", job=job)
+
+    def cancelled(self, job="a"):
+        self._statuses[job] = "finished"
+        return self.note("cancelled", job=job)
+
     def signal(self):
         return self.note("signal", job="a", cycle="")
 
@@ -95,9 +105,16 @@ def two(**fields):
     return Story(Plan(name="a", max_attempts=2), Plan(name="b", **fields))
 
 
-def of_normal_size(*, joined=True, ahead=True, released=True, runners=RECEIVERS):
-    names = [f"job-{number}" for number in range(NORMAL_SIZE)]
-    told = Story(*(Plan(name=name, max_attempts=2) for name in names)).succeeds(names[0], runner=runners[0])
+def to_cancel(**fields):
+    return story(cancel="started", max_attempts=2, **fields).claim("a").start()
+
+
+def of_normal_size(*, joined=True, ahead=True, released=True, runners=RECEIVERS, size=NORMAL_SIZE, lacks=""):
+    names = [f"job-{number}" for number in range(size)]
+    told = Story(Plan(name="a", cancel="started"), *(Plan(name=name, max_attempts=2) for name in names))
+    told.snoozes().note("resumed").note("noted").asked_to_cancel().cancelled()
+    told.evidence.notes = [note for note in told.evidence.notes if note["event"] != lacks]
+    told.succeeds(names[0], runner=runners[0])
     told.claim(*names[1 : 2 + ahead], with_last_verdict=joined)
     if released:
         told.release(names[1])
@@ -123,6 +140,7 @@ UNSTARTED, EARLY, HEARING, PATHS = (
     "receivers hear of each verdict",
     "every path was taken",
 )
+SNOOZE, CANCEL = "a snooze is neither failure nor success", "a cancel is final"
 
 SOUND = {
     "a success": story().succeeds(),
@@ -147,6 +165,15 @@ SOUND = {
     .verdict("failure", "b").verdict("final failure", "b", 2),
     "a chain": two(after=("a",)).succeeds().succeeds("b"),
     "a soak that took every path": of_normal_size(),
+    "a small soak that noted no entry": of_normal_size(lacks="noted"),
+    "a large soak that took every path": of_normal_size(size=LARGE_SIZE),
+    "snoozed, then a success": story().snoozes().succeeds(),
+    "killed while it snoozed": story(max_attempts=2).start().end("snoozing").verdict("failure")
+    .succeeds(attempt=2),
+    "every step once": story(steps=3).succeeds().leaves(ledger=LINES),
+    "cancelled while it waited": story(cancel="enqueued").cancelled(),
+    "cancelled after some steps": to_cancel(steps=3).asked_to_cancel().cancelled().leaves(ledger=LINES[:2]),
+    "a success that beat its cancel": to_cancel().asked_to_cancel().end().verdict("success"),
 }  # fmt: skip
 
 BROKEN = {
@@ -189,6 +216,22 @@ BROKEN = {
     "posted twice": (LEDGER, story(company="c").succeeds().leaves(ledger=LINES * 2)),
     "half posted": (LEDGER, story(company="c").succeeds().leaves(ledger=LINES[:2])),
     "posted by a failure": (LEDGER, story(company="c").gives_up().leaves(ledger=LINES)),
+    "a step twice": (LEDGER, story(steps=3).succeeds().leaves(ledger=LINES + LINES[1:2])),
+    "a step left out": (LEDGER, story(steps=3).gives_up().leaves(ledger=LINES[::2])),
+    "a success before the last step": (LEDGER, story(steps=3).succeeds().leaves(ledger=LINES[:2])),
+    "posted though cancelled": (LEDGER, to_cancel(company="c").cancelled().leaves(ledger=LINES)),
+    "snoozed for good": (LOST, story().snoozes()),
+    "a snooze as a success": (LOST, story().start().end("snoozing").verdict("success")),
+    "a snooze as a failure": (SNOOZE, story().start().end("snoozing")
+    .verdict("final failure", error=SNOOZE_MESSAGE)),
+    "snoozed unasked": (SNOOZE, story().note("snoozed", job="a", attempt=1).succeeds()),
+    "rerun free though its snooze was lost": (TOO_OFTEN, story().start().end("snoozing").succeeds()),
+    "cancelled unasked": (CANCEL, story().cancelled()),
+    "a cancel in vain": (CANCEL, story(cancel="started").gives_up().note("cancel returned", job="a")),
+    "a success shown as cancelled": (CANCEL, to_cancel().end().verdict("success").cancelled()),
+    "a failure after a cancel": (CANCEL, to_cancel().asked_to_cancel().verdict("failure").cancelled()),
+    "claimed after a cancel": (CANCEL, to_cancel().cancelled().claim("a")),
+    "alive though cancelled": (CANCEL, to_cancel().cancelled().end("tick")),
     "a process": (LEFT, story().succeeds().leaves(processes_left=["7"])),
     "an open log row": (LEFT, story().succeeds().leaves(open_log_rows=["a"])),
     "an entry In Process": (LEFT, story().succeeds().leaves(entries=[("a", "in_process")])),
@@ -198,6 +241,11 @@ BROKEN = {
     "no claim joined to an outcome": (PATHS, of_normal_size(joined=False)),
     "nothing claimed ahead": (PATHS, of_normal_size(ahead=False)),
     "nothing released": (PATHS, of_normal_size(released=False)),
+    "no snooze": (PATHS, of_normal_size(lacks="snoozed")),
+    "no checkpoint used": (PATHS, of_normal_size(lacks="resumed")),
+    "nothing cancelled": (PATHS, of_normal_size(lacks="cancelled")),
+    "no run cancelled": (PATHS, of_normal_size(size=LARGE_SIZE, lacks="cancel requested")),
+    "no entry noted": (PATHS, of_normal_size(size=LARGE_SIZE, lacks="noted")),
     "no verdict without a receiver": (PATHS, of_normal_size(runners=("quiet", "busy"))),
 }  # fmt: skip
 

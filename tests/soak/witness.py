@@ -36,7 +36,20 @@ END $$;
 CREATE TRIGGER soak_verdict AFTER UPDATE ON {JobQueueEntry._meta.db_table}
     FOR EACH ROW WHEN (NEW.attempts > OLD.attempts OR NEW.succeeded_at IS DISTINCT FROM OLD.succeeded_at)
     EXECUTE FUNCTION soak_verdict();
+
+CREATE FUNCTION soak_entry() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO soak_change (change, job, attempt) VALUES (TG_ARGV[0], NEW.description, OLD.attempts + 1);
+    RETURN NULL;
+END $$;
 """
+
+_CHANGES_OF_AN_ENTRY = {
+    "snoozed": "NEW.status = 'on_hold_inactive' AND OLD.status = 'in_process'",
+    "cancel requested": "NEW.cancel_requested AND OLD.cancel_requested IS NOT TRUE",
+    "cancelled": "NEW.cancelled AND OLD.cancelled IS NOT TRUE",
+    "noted": "NEW.blocked_by IS NOT NULL AND OLD.blocked_by IS NULL",
+}
 
 _TAKE = """WITH taken AS (DELETE FROM soak_change RETURNING *)
     SELECT change, job, attempt, cycle, error, transaction, runner FROM taken ORDER BY id"""
@@ -45,6 +58,9 @@ _TAKE = """WITH taken AS (DELETE FROM soak_change RETURNING *)
 def install():
     with connection.cursor() as cursor:
         cursor.execute(_TRIGGERS)
+        for change, condition in _CHANGES_OF_AN_ENTRY.items():
+            cursor.execute(f"""CREATE TRIGGER "soak {change}" AFTER UPDATE ON {JobQueueEntry._meta.db_table}
+                FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION soak_entry('{change}')""")
 
 
 def copy_to_journal():
@@ -58,7 +74,7 @@ def copy_to_journal():
         return
     for change, job, attempt, cycle, error, transaction, runner in rows:
         facts = {"job": job, "attempt": attempt, "transaction": transaction, "runner": runner}
-        if change in ("claim", "release"):
+        if change in ("claim", "release", *_CHANGES_OF_AN_ENTRY):
             note(change, **facts)
         else:
             note("verdict", verdict=change, cycle=cycle_name(cycle), error=error, **facts)

@@ -12,6 +12,7 @@ COMPANIES = 40
 #: The key of the user who owns every fifth job.
 OWNER = 1
 LINES_PER_POSTING = 3
+SNOOZE_MESSAGE = "Snoozed as planned."
 #: Several leases long.
 LONG_SECONDS = 10
 #: Each block of jobs begins with a burst to claim ahead, a queue on one key, and a chain.
@@ -41,6 +42,12 @@ class Plan:
     recurring: bool = False
     #: Its worker is frozen under the first attempt until another worker has taken the job over.
     cut_off: bool = False
+    #: It commits this many ledger lines one by one, each with a checkpoint. A failure comes before a commit.
+    steps: int = 0
+    #: Each attempt snoozes once first.
+    snoozes: bool = False
+    #: When it is cancelled: once it is "enqueued", or has "started". It may succeed first.
+    cancel: str = ""
 
     @property
     def concurrency_key(self):
@@ -69,13 +76,13 @@ def one_offs(count, seed):
         elif place < BURST:
             plans.append(_in_burst(number, place, chance))
         elif place < BURST + QUEUE:
-            plans.append(_in_queue(number, f"key-{block}", chance))
+            plans.append(_in_queue(number, place, f"key-{block}", chance))
         elif place < BURST + QUEUE + CHAIN:
             chain.append(_in_chain(number, chain, chance))
             plans.append(chain[-1])
         else:
             chain = []
-            plans.append(_short(number, chance))
+            plans.append(_interrupted(number, chance) if place % 7 == 1 else _short(number, chance))
     return plans
 
 
@@ -91,7 +98,7 @@ def _in_burst(number, place, chance):
     return Plan(**common, max_attempts=chance.choice([2, 3]), seconds=seconds, failures=int(place % 20 == 12))
 
 
-def _in_queue(number, key, chance):
+def _in_queue(number, place, key, chance):
     """One key across several lanes. Each way in which a run can end must let the next one start."""
     (failures,) = chance.choices([0, 1, 3], [65, 27, 8])
     return Plan(
@@ -104,6 +111,8 @@ def _in_queue(number, key, chance):
         failures=failures,
         failure="crash" if chance.random() < 0.1 else "raise",
         rerun_delay=int(chance.random() < 0.3),
+        snoozes=place % 12 == 2,
+        cancel="enqueued" if place % 12 == 7 else "",
     )
 
 
@@ -130,6 +139,18 @@ def _long(number, turn):
         Plan(**common, polite=True),
         Plan(**common, company=company),
     ][turn % 4]
+
+
+def _interrupted(number, chance):
+    common = {"max_attempts": 20, "category": chance.choice([None, "AHEAD", "PAIR"])}
+    if number % 3 == 0:
+        failure, snoozes = chance.choice(["raise", "raise", "crash"]), chance.random() < 0.5
+        return Plan(**common, name=f"stepped-{number}", steps=6, failures=2, failure=failure, snoozes=snoozes)
+    if number % 3 == 1:
+        return Plan(**common, name=f"snoozing-{number}", snoozes=True, failures=chance.choice([0, 1]))
+    name = f"cancelled-{number}"
+    kind = chance.choice([{"polite": True}, {"polite": True, "steps": 6}, {"company": name}])
+    return Plan(**common, **kind, name=name, cancel="started", seconds=chance.choice([0.1, 1]))
 
 
 def _short(number, chance):

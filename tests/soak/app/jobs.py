@@ -1,6 +1,7 @@
 import os
 import signal
 import time
+from unittest import mock
 from uuid import uuid4
 
 import psutil
@@ -9,13 +10,21 @@ from django.db.models.signals import post_save
 from django.dispatch import receiver
 from django_q.signals import post_spawn
 
-from django_jobqueue import StopRequested, codeunit
+from django_jobqueue import Snooze, StopRequested, codeunit
+from django_jobqueue.lifecycle import blocking
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.signals import job_failed_finally
 from tests.soak.app import sabotage
 from tests.soak.app.models import LedgerLine, Verdict
 from tests.soak.journal import note
-from tests.soak.workload import BUSY_RECEIVER, LINES_PER_POSTING, NO_RECEIVER, Plan, cycle_name
+from tests.soak.workload import (
+    BUSY_RECEIVER,
+    LINES_PER_POSTING,
+    NO_RECEIVER,
+    SNOOZE_MESSAGE,
+    Plan,
+    cycle_name,
+)
 
 #: A running job says this often that it is still there.
 TICK_SECONDS = 0.05
@@ -23,6 +32,9 @@ RECEIVER = os.environ.get("SOAK_RECEIVER", BUSY_RECEIVER)
 
 #: A job process inherits this from its worker.
 _worker_pids = []
+
+# The soak's queues on a key are too short for the real number.
+mock.patch.object(blocking, "MANY", 3).start()
 
 if os.environ.get("SOAK_WITHOUT_FENCING"):
     sabotage.remove_fencing()
@@ -34,11 +46,16 @@ def work(job):
     fails = job.attempt <= plan.failures
     cycle = _cycle(job.entry, job.scheduled_for)
     note("start", run=run, job=plan.name, cycle=cycle, attempt=job.attempt, runner=os.environ["SOAK_RUNNER"])
+    if plan.snoozes and job.entry.snooze_message is None:
+        note("snoozing", run=run)
+        raise Snooze(SNOOZE_MESSAGE, after=0.2)
     for number in range(LINES_PER_POSTING if plan.company else 0):
         LedgerLine.objects.create(job=plan.name, number=number)
     seconds = plan.seconds if job.attempt == 1 else min(plan.seconds, 0.1)
     until = time.monotonic() + (3600 if fails and plan.failure == "hang" else seconds)
     try:
+        if plan.steps:
+            _take_steps(job, plan, run, fails)
         while (left := until - time.monotonic()) > 0:
             note("tick", run=run)
             if plan.polite:
@@ -47,14 +64,34 @@ def work(job):
     except StopRequested:
         note("left", run=run)
         raise
-    note("fail" if fails else "done", run=run)
-    if fails and plan.failure == "crash":
-        # For a posting, this is between its last write and its commit.
-        os.kill(os.getpid(), signal.SIGKILL)
-    if fails and plan.failure == "kill worker":
-        _kill_own_worker()
     if fails:
-        raise RuntimeError("Failed as planned.")
+        _fail(plan, run)
+    note("done", run=run)
+
+
+def _take_steps(job, plan, run, fails):
+    if first := job.state or 0:
+        note("resumed", job=plan.name)
+    for number in range(first, plan.steps):
+        with transaction.atomic():
+            LedgerLine.objects.create(job=plan.name, number=number)
+            job.checkpoint(number + 1)
+            note("tick", run=run)
+            if fails and number == plan.steps // 2:
+                _fail(plan, run)
+            # Time for a fault to come before the commit.
+            time.sleep(0.01)
+        job.check_stop()
+
+
+def _fail(plan, run):
+    note("fail", run=run)
+    if plan.failure == "crash":
+        # For a posting or a step, this is between its last write and its commit.
+        os.kill(os.getpid(), signal.SIGKILL)
+    if plan.failure == "kill worker":
+        _kill_own_worker()
+    raise RuntimeError("Failed as planned.")
 
 
 @codeunit("post", atomic=True)
