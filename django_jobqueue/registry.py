@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
@@ -63,6 +64,8 @@ class RegisteredObject:
     retry_on: tuple[ExceptionClass, ...] | None = None
     give_up_on: tuple[ExceptionClass, ...] = ()
     aliases: tuple[str, ...] = ()
+    #: Its parameters name code, so only a superuser may type them.
+    runs_any_code: bool = False
 
     @property
     def has_request_page(self) -> bool:
@@ -96,6 +99,13 @@ def dotted_name(function: Any) -> str:
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
     """The outermost callable's: a decorator may supply some of the inner function's parameters itself."""
+    if type(function) is not function.__class__:  # a proxy, as wrapt makes, shows only the inner one
+        return None
+    if inspect.isfunction(function) and "__signature__" in vars(function):
+        bare = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+        for name in ("__defaults__", "__kwdefaults__", "__annotations__"):
+            setattr(bare, name, getattr(function, name))
+        function = bare
     options: dict[str, Any] = {}
     if sys.version_info >= (3, 14):
         from annotationlib import Format
@@ -136,7 +146,9 @@ def _check_id(obj: RegisteredObject, object_id: str) -> None:
         raise ImproperlyConfigured(f"The ID of {name!r} must have 1 to {ID_LENGTH} characters.")
     if not limits.is_storable(object_id):
         raise ImproperlyConfigured(f"The ID of {name!r} holds a character that cannot be stored.")
-    if (other := _objects.get((obj.type, object_id))) and other.function is not obj.function:
+    if (other := _objects.get((obj.type, object_id))) and (
+        other.function is not obj.function or other.id != obj.id
+    ):
         raise ImproperlyConfigured(
             f"The {name} is registered twice: "
             f"by {dotted_name(other.function)} and by {dotted_name(obj.function)}."

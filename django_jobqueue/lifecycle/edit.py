@@ -131,13 +131,13 @@ def _merge(
     _refuse_conflicts(entry, edits, expect)
     if actor is not None and not permissions.is_superuser(actor):
         named_owner = not changed().isdisjoint({"user_id", "owner_name"})
-        if named_owner or changed() & validation.WHAT_RUNS:
-            permissions.make_owner(entry, actor.pk, named_owner=named_owner)
+        if named_owner or _runs_something_else(entry):
+            permissions.make_owner(entry, actor, named_owner=named_owner)
     validation.validate(entry, changed(), allow_unknown=allow_unknown)
     edited = changed()
     if edited & {"user_id", "owner_name"}:
         entry.context = context.collect()
-    if edited & {"user_id", "owner_name", *validation.WHAT_RUNS}:
+    if edited & {"user_id", "owner_name"} or _runs_something_else(entry):
         checkpoints.clear(entry)
     if edited & {"unique_key", "unique_until"} and (holder := unique_keys.follow_edit(entry)):
         raise ValidationError({"unique_key": unique_keys.held_by(holder)})
@@ -146,6 +146,13 @@ def _merge(
         entry.revision += 1
         record_event(entry.pk, JobQueueEvent.Action.EDIT, actor, ", ".join(typed))
         db.wake_dispatchers()
+
+
+def _runs_something_else(entry: JobQueueEntry) -> bool:
+    changed = tracking.changes(entry).keys() & validation.WHAT_RUNS
+    obj = registry.find(entry.object_type, entry.object_id)
+    is_renamed = obj and registry.normal_id(tracking.stored(entry)["object_id"]) in obj.aliases
+    return bool(changed - {"object_id"} if is_renamed else changed)
 
 
 def _field(name: str) -> Any:
@@ -226,7 +233,7 @@ def _create(entry: JobQueueEntry, actor: Actor, allow_unknown: bool) -> None:
     if actor is not None:
         named = entry.user_id is not None or not {"user", "user_id"}.isdisjoint(tracking.given(entry))
         if not named or not permissions.is_superuser(actor):
-            permissions.make_owner(entry, actor.pk, named_owner=named)
+            permissions.make_owner(entry, actor, named_owner=named)
     entry.pk = entry.pk or JobQueueEntry._meta.pk.get_default()
     prepare_new(entry, allow_unknown=allow_unknown)
     entry.context = context.collect()

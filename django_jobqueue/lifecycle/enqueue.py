@@ -138,7 +138,7 @@ def _build(obj: registry.RegisteredObject, fields: Mapping[str, Any], now: datet
         fields["earliest_start"] = _after(now, delay)
     if obj.signature:
         _refuse_arguments_as_fields(obj, fields)
-    validation.check_settable(fields)
+    validation.check_settable(fields, others=("delay", "on_duplicate", "run_after", "record"))
     if "run_after" in fields and isinstance(fields["run_after"], date | timedelta):
         message = _("This names the entries to wait for. For a time, give earliest_start or delay.")
         raise ValidationError({"run_after": message})

@@ -85,7 +85,12 @@ def require_owner_may_run(entry: JobQueueEntry) -> None:
         raise PermissionDenied(reason)
 
 
-def make_owner(entry: JobQueueEntry, user_id: Any, *, named_owner: bool) -> None:
-    if named_owner and entry.user_id != user_id:
+def make_owner(entry: JobQueueEntry, actor: Any, *, named_owner: bool) -> None:
+    """For whoever has said what the entry runs."""
+    if named_owner and entry.user_id != actor.pk:
         raise PermissionDenied(_("Only a superuser can name another owner, or the system."))
-    entry.user_id = user_id
+    obj = registry.find(entry.object_type, entry.object_id)
+    if obj and obj.runs_any_code and not is_superuser(actor):
+        values = {"user": actor, "permission": "is_superuser"}
+        raise PermissionDenied(_("%(user)s lacks the permission %(permission)s.") % values)
+    entry.user_id = actor.pk

@@ -23,7 +23,6 @@ from ..registry import RegisteredObject
 #: How alike two names must be, from 0 to 1, for one to count as a slip for the other.
 _NEAR_MISS = 0.8
 
-_SPLIT_WIDGETS = (forms.MultiWidget, forms.SelectDateWidget)
 _PARSERS: tuple[tuple[Any, Any], ...] = (
     (forms.DateField, date.fromisoformat),
     ((forms.DateTimeField, forms.SplitDateTimeField), datetime.fromisoformat),
@@ -80,7 +79,7 @@ def check(obj: RegisteredObject, entry: JobQueueEntry) -> None:
     """Before the entry is stored. Its record may change."""
     _refuse_near_misses(obj, entry)
     if obj.signature:
-        _follow_first_record(obj, entry)
+        follow_first_record(obj, entry)
     cleaned(obj, entry.parameters)
 
 
@@ -95,10 +94,10 @@ def _refuse_near_misses(obj: RegisteredObject, entry: JobQueueEntry) -> None:
     fields: dict[str, forms.Field] = obj.form(data={}).fields if obj.form else {}
     names = fields.keys() | arguments_of(obj).by_name.keys()
     missing = {name.lower(): name for name in names if name not in entry.parameters}
-    # These may be given input by input, as "start_0" or "start_year".
-    split = tuple(f"{name}_" for name, field in fields.items() if isinstance(field.widget, _SPLIT_WIDGETS))
+    # "customer_id" is meant, and some fields may be given input by input, as "start_0" or "start_year".
+    longer = tuple(f"{name}_" for name in names)
     for key in sorted(map(str, new_keys - names)):
-        if key.startswith(split):
+        if key.startswith(longer):
             continue
         if close := get_close_matches(key.lower(), missing, 1, _NEAR_MISS):
             message = (
@@ -107,7 +106,7 @@ def _refuse_near_misses(obj: RegisteredObject, entry: JobQueueEntry) -> None:
             raise ValidationError({"parameters": message})
 
 
-def _follow_first_record(obj: RegisteredObject, entry: JobQueueEntry) -> None:
+def follow_first_record(obj: RegisteredObject, entry: JobQueueEntry) -> None:
     """The record is the first model instance among the arguments, until someone sets it to another."""
     record = (entry.record_type, entry.record_id)
     if entry._state.adding:

@@ -105,6 +105,9 @@ def registered_object(entry: JobQueueEntry) -> registry.RegisteredObject:
 
 def check_what_runs(entry: JobQueueEntry, obj: registry.RegisteredObject | None) -> None:
     check_parameters(entry, obj)
+    if obj and not obj.signature and entry.record_type and not entry._state.adding:
+        # It may have been an argument of the object before.
+        request_page.follow_first_record(obj, entry)
     if not (entry.record_type or entry.record_id):
         return
     if (record := entry.record) is None:
@@ -180,14 +183,14 @@ def fields_by_name() -> dict[str, Any]:
     return {name: field for field in fields for name in (field.name, field.attname)}
 
 
-def check_settable(names: Iterable[str]) -> None:
+def check_settable(names: Iterable[str], *, others: Iterable[str] = ()) -> None:
     fields = fields_by_name()
     for name in names:
         if name in REFERENCES:
             continue
         if name not in fields:
             message = _("An entry has no field “%s”.") % name
-            if close := get_close_matches(str(name), fields, 1):
+            if close := get_close_matches(str(name), [*fields, *others], 1):
                 message += " " + _("Did you mean “%s”?") % close[0]
             raise ValidationError({name: message})
         if not fields[name].editable:

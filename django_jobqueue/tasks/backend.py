@@ -22,6 +22,9 @@ from .framework import BaseTaskBackend, InvalidTask, Task, from_backport, known_
 
 _SET_BY_THE_TASK = ("object_type", "object_id", "parameters", "priority", "earliest_start", "recurring")
 
+#: They import and call the path that they are given.
+_RUN_ANY_CODE = ("wagtail.tasks.delete_file_from_storage_task",)
+
 
 class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
     """`OPTIONS` holds entry fields for every task that it enqueues."""
@@ -126,7 +129,14 @@ def _register(task: Any) -> None:
     caption = str(capfirst(task.name.replace("_", " ").strip()))
     defaults = {**entry_fields_of(task), "priority": int(task.priority)}
     registry.register(
-        registry.RegisteredObject(type="task", id=path, caption=caption, function=run, defaults=defaults)
+        registry.RegisteredObject(
+            type="task",
+            id=path,
+            caption=caption,
+            function=run,
+            defaults=defaults,
+            runs_any_code=path in _RUN_ANY_CODE,
+        )
     )
     post_save.connect(_on_save, sender="django_jobqueue.JobQueueEntry")
 

@@ -1,14 +1,15 @@
 """Which parameters are arguments, and the methods that a registered function gains."""
 
+import inspect
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import wraps
 
 import pytest
 from asgiref.sync import async_to_sync
-from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.core.exceptions import ImproperlyConfigured, PermissionDenied, ValidationError
 
-from django_jobqueue import Job, aenqueue, aenqueue_many, checks, codeunit, enqueue
+from django_jobqueue import Job, aenqueue, aenqueue_many, checks, codeunit, enqueue, registry
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.testing import run_due
 from tests.support.driver import START
@@ -169,3 +170,57 @@ def test_the_system_checks(db):
 def test_a_wrong_option_is_refused(options, said):
     with pytest.raises(ImproperlyConfigured, match=said):
         codeunit(**options)(lambda job: None)
+
+
+def test_a_wrapper_that_shows_the_inner_signature_takes_no_arguments(db):
+    def inner(job, client: str):
+        return client
+
+    @wraps(inner)
+    def wrapper(job):
+        return inner(job, "supplied")
+
+    wrapper.__signature__ = inspect.signature(inner)
+    entry = enqueue(codeunit(wrapper))
+    run_due()
+    assert entry.get_result() == "supplied"
+
+
+def test_an_alias_cannot_replace_a_registration():
+    function = codeunit("guarded", permissions=["auth.view_user"])(lambda job: None)
+    with pytest.raises(ImproperlyConfigured, match="registered twice"):
+        codeunit("open", aliases=["guarded"])(function)
+
+
+def test_a_rename_keeps_the_owner_and_the_checkpoint(db, make_user):
+    entry = enqueue(codeunit("renamed", aliases=["before"])(lambda job: None))
+    JobQueueEntry.objects.update(object_id="before")
+    entry.refresh_from_db()
+    entry.object_id = "renamed"
+    entry.save(user=make_user("ann", "change_jobqueueentry"))
+    assert (entry.object_id, entry.user, entry.state_resets) == ("renamed", None, None)
+
+
+def test_another_object_does_not_get_the_first_argument_as_its_record(note):
+    entry = send_note.enqueue(note)
+    entry.object_id = "noop"
+    entry.save()
+    assert entry.record is None
+
+
+def test_a_key_that_extends_a_name_is_no_slip(note):
+    assert send_note.using(parameters={"cc_": 1}).enqueue(note).parameters["cc_"] == 1
+    with pytest.raises(ValidationError, match="Did you mean “delay”"):
+        send_note.using(dealy=3).enqueue(note)
+
+
+def test_only_a_superuser_types_parameters_that_name_code(db, make_user):
+    registry.register(registry.RegisteredObject(type="task", id="any", caption="Any", runs_any_code=True))
+    ann = make_user("ann", "add_jobqueueentry", "change_jobqueueentry")
+    with pytest.raises(PermissionDenied, match="is_superuser"):
+        JobQueueEntry(object_type="task", object_id="any").save(user=ann)
+    entry = enqueue(("task", "any"))
+    entry.parameters = {"args": ["os.system"]}
+    with pytest.raises(PermissionDenied, match="is_superuser"):
+        entry.save(user=ann)
+    entry.save(user=make_user("root", is_superuser=True))

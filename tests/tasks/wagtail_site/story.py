@@ -13,6 +13,7 @@ from wagtail.documents.models import Document  # noqa: E402
 from wagtail.models import Collection, ReferenceIndex  # noqa: E402
 from wagtail.search.backends import get_search_backend  # noqa: E402
 
+from django_jobqueue import registry  # noqa: E402
 from django_jobqueue.models import JobQueueEntry  # noqa: E402
 
 
@@ -35,3 +36,4 @@ assert not any(effects().values()), effects()
 subprocess.run([sys.executable, "-m", "django", "run_jobqueue", "--burst", "--workers", "1"], check=True)
 assert all(effects().values()), effects()
 assert set(JobQueueEntry.objects.values_list("status", flat=True)) == {"finished"}
+assert registry.find("task", "wagtail.tasks.delete_file_from_storage_task").runs_any_code
