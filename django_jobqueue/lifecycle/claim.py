@@ -21,7 +21,7 @@ from ..db import batch, transactions
 from ..db.base import SecondsFromNow, Values
 from ..exceptions import InvalidTransition
 from ..models import tracking
-from ..models.choices import Cause, Status, Trigger
+from ..models.choices import Cause, Status, Trigger, UniqueUntil
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
 from ..models.log_entry import JobQueueLogEntry
@@ -300,6 +300,10 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
             slots.take(log, entry, entry.category.max_concurrency if entry.category else None)
         except slots.NoSlot as full:
             raise InvalidTransition(str(full)) from None
+        if entry.unique_until == UniqueUntil.START:
+            # A caller with an older snapshot would not see this run, whose success finishes the entry.
+            entry.held_key = None
+            status.store(entry)
         record_event(entry.pk, JobQueueEvent.Action.RUN_ONCE, actor)
     return Run(entry, RunInfo.of(vars(log)))
 
