@@ -1,6 +1,6 @@
-"""Progress and Stop for a run on SQLite, as files beside the database.
+"""Progress, Stop and Cancel for a run on SQLite, as files beside the database.
 
-A job inside a transaction holds SQLite's only write lock, so neither could be written to its log row.
+A job inside a transaction holds SQLite's only write lock, so none could be written to its log row.
 """
 
 import json
@@ -30,8 +30,14 @@ def read_progress(log_entry_id: int) -> Progress | None:
     return None
 
 
-def request_stop(log_entry_id: int) -> bool:
-    if path := _path(log_entry_id, "stop"):
+def request_stop(log_entry_id: int, *, cancel: bool = False) -> bool:
+    if cancel and not _touch(log_entry_id, "cancel"):
+        return False
+    return _touch(log_entry_id, "stop")
+
+
+def _touch(log_entry_id: int, kind: str) -> bool:
+    if path := _path(log_entry_id, kind):
         with suppress(OSError):
             path.touch()
             return True
@@ -43,8 +49,13 @@ def stop_requested(log_entry_id: int) -> bool:
     return path is not None and path.exists()
 
 
+def cancel_requested(log_entry_id: int) -> bool:
+    path = _path(log_entry_id, "cancel")
+    return path is not None and path.exists()
+
+
 def discard(log_entry_id: int) -> None:
-    for kind in ("progress", "stop"):
+    for kind in ("progress", "stop", "cancel"):
         if path := _path(log_entry_id, kind):
             with suppress(OSError):
                 path.unlink()

@@ -209,10 +209,15 @@ def cancel(instance: JobQueueEntry, actor: Actor) -> bool:
     noted = None
     if db.backend().has_one_writer:
         run = JobQueueLogEntry.objects.open_for(instance.pk).exclude(entry__status=Status.FINISHED).first()
-        noted = run.pk if run and _leave_stop_note(run.pk) else None
+        noted = run.pk if run and _leave_stop_note(run.pk, cancel=True) else None
     has_changed = _cancel(instance, actor)
     if noted and not JobQueueLogEntry.objects.open().filter(pk=noted).exists():
         run_notes.discard(noted)
+        if instance.cancelled and not has_changed:
+            # The worker got the write lock first, and acted on the note.
+            with transactions.write():
+                record_event(instance.pk, JobQueueEvent.Action.CANCEL, actor)
+            return True
     return has_changed
 
 
@@ -228,10 +233,10 @@ def _cancel(entry: JobQueueEntry, now: datetime) -> bool:
     return True
 
 
-def _leave_stop_note(log_id: int) -> bool:
+def _leave_stop_note(log_id: int, *, cancel: bool = False) -> bool:
     """On SQLite the job may hold the write lock, which only its end sets free."""
     if db.backend().holds_write_lock():
         # The caller has that lock. A note that outlived its rollback would stop some later run.
         transaction.on_commit(partial(run_notes.request_stop, log_id), db.alias())
         return False
-    return run_notes.request_stop(log_id)
+    return run_notes.request_stop(log_id, cancel=cancel)

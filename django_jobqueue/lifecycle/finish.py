@@ -144,6 +144,7 @@ class Recording:
             transaction.on_commit(partial(run_notes.discard, run.id), self._batch.backend.connection.alias)
             if entry and is_entrys_run:
                 entry.hold_requested |= run_notes.stop_requested(run.id) and not run.stop_requested
+                entry.cancel_requested |= run_notes.cancel_requested(run.id)
         if run.category_slot:
             self.freed_slots.append(run.category_slot)
         if outcome.cause != RELEASED:
