@@ -82,6 +82,7 @@ OPTIONS: dict[str, Option] = {
     "MIDDLEWARE": _list_of("dotted paths"),
     "ENQUEUE_HOOKS": _list_of("dotted paths"),
     "KEEP_DAYS": _or_none(_number(90, 0, 36500, whole=True)),
+    "KEEP_FAILED_DAYS": _or_none(_number(None, 0, 36500, whole=True)),
     "ALERT_EMAILS": ROUTE_OPTIONS["emails"],
     "ALERT_URLS": ROUTE_OPTIONS["urls"],
     "ALERT_ROUTES": Option({}, "a dict of category codes and routes", lambda value: isinstance(value, dict)),

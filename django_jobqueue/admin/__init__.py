@@ -8,6 +8,7 @@ from ..runtime.cluster import host
 from .entries.model_admin import JobQueueEntryAdmin
 from .inbox import JobQueueNotificationAdmin, JobQueueReportAdmin
 from .log import JobQueueLogEntryAdmin
+from .record_jobs import RecordJobsMixin
 from .set_up import JobQueueCalendarAdmin, JobQueueCategoryAdmin
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "JobQueueLogEntryAdmin",
     "JobQueueNotificationAdmin",
     "JobQueueReportAdmin",
+    "RecordJobsMixin",
     "register",
 ]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -19,11 +20,12 @@ from .. import db, declarations, registry
 from ..conf import Actor
 from ..db import transactions
 from ..exceptions import EditConflict
-from ..lifecycle import actions, checkpoints, edit, explain, permissions, prerequisites
+from ..lifecycle import actions, bulk, checkpoints, edit, explain, permissions, prerequisites
 from ..lifecycle.status import lock
 from ..models import JobQueueEntry, JobQueueEvent, LogStatus
 from ..runtime.run_once import foreground
 from . import formats, logs
+from .bulk import BulkFilters, JobQueueBulkResultSerializer, selection
 from .endpoint import Endpoint
 from .fields import ModelSerializer, MomentField, never_null, user_field
 from .filters import EntryFilters
@@ -160,7 +162,9 @@ class JobQueueEventSerializer(ModelSerializer):
 MOST_UPCOMING_RUNS = 1000
 
 _OPERATIONS = ("set_ready", "set_on_hold", "restart", "run_once", "run_now", "stop", "wake", "cancel")
+_ON_MANY = ("set_ready_many", "set_on_hold_many", "restart_many", "cancel_many")
 _SERIALIZERS: dict[str, Any] = {
+    **dict.fromkeys(_ON_MANY, JobQueueBulkResultSerializer),
     "list": JobQueueEntrySerializer,
     "preview": JobQueueDraftSerializer,
     "upcoming_runs": JobQueuePreviewSerializer,
@@ -183,6 +187,22 @@ def _operation(name: str, method: Callable[[JobQueueEntry, Actor], None], summar
     return action(["post"], detail=True, url_path=name.replace("_", "-"))(operate)
 
 
+def _on_many(name: str, method: str) -> Any:
+    def operate(self: EntryViewSet, request: Request, **kwargs: Any) -> Response:
+        # Filters and counts tell what the entries hold.
+        permissions.require(request.user, permissions.VIEW)
+        entries, dry_run = selection(request)
+        result = bulk.BulkResult() if dry_run else bulk.act(entries, method, request.user)
+        matching = entries.count() if dry_run else result.matching
+        return Response({"matching": matching, **asdict(result), "dry_run": dry_run})
+
+    operate.__name__ = f"{name}_many"
+    operate.__doc__ = f"`{method}()` on every entry that matches. Needs a filter, or `all=true`."
+    return action(["post"], detail=False, url_path=name.replace("_", "-"), filterset_class=BulkFilters)(
+        operate
+    )
+
+
 class EntryViewSet(mixins.ListModelMixin, Endpoint):
     """Job queue entries. Without the view permission, only your own."""
 
@@ -197,7 +217,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         "destroy": "django_jobqueue.delete_jobqueueentry",
         "events": permissions.VIEW,
         "error": permissions.VIEW,
-        **dict.fromkeys(_OPERATIONS, permissions.OPERATE),
+        **dict.fromkeys(_OPERATIONS + _ON_MANY, permissions.OPERATE),
     }
 
     def may_read(self) -> bool:
@@ -269,6 +289,11 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     stop = _operation("stop", JobQueueEntry.stop, "End the run under way.")
     cancel = _operation("cancel", JobQueueEntry.cancel, "End any run, and finish the entry as cancelled.")
     wake = _operation("wake", JobQueueEntry.wake, "Make a Ready or inactive entry due now. Lifts no hold.")
+
+    set_ready_many = _on_many("set_ready", "set_status_to_ready")
+    set_on_hold_many = _on_many("set_on_hold", "set_on_hold")
+    restart_many = _on_many("restart", "restart")
+    cancel_many = _on_many("cancel", "cancel")
 
     @action(["post"], detail=True, url_path="run-once")
     def run_once(self, request: Request, **kwargs: Any) -> Response:

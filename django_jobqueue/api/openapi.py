@@ -35,6 +35,11 @@ class AutoSchema(SpectacularSchema):
     def _is_list_view(self, serializer: Any = None) -> bool:
         return self.view.action in ("list", "events")
 
+    def get_filter_backends(self) -> Any:
+        return (
+            self.view.filter_backends if self.view.action.endswith("_many") else super().get_filter_backends()
+        )
+
     def get_request_serializer(self) -> Any:
         return self.view.get_serializer_class()() if self.view.action in _WITH_BODY else None
 

@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import compress
 from operator import attrgetter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from django.apps import apps
 from django.conf import settings
@@ -34,6 +34,9 @@ from .context_field import ContextField
 from .defaulted import DefaultedBooleanField, DefaultedCharField
 from .log_entry import JobQueueLogEntry, RunQuerySet
 
+if TYPE_CHECKING:
+    from ..lifecycle.bulk import BulkResult
+
 _LONGEST = MaxValueValidator(timedelta(days=3650))
 _DURATION = [MinValueValidator(timedelta(milliseconds=1)), _LONGEST]
 _MOST_MINUTES = MaxValueValidator(10 * 366 * 1440)
@@ -41,6 +44,15 @@ _MOST_MINUTES = MaxValueValidator(10 * 366 * 1440)
 WEEKDAY_FIELDS = tuple(
     f"run_on_{day}" for day in ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 )
+
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _bulk_action(method: _Method) -> _Method:
+    """As Django has it for `delete()`: a template cannot call it, and the manager needs `all()` first."""
+    vars(method).update(alters_data=True, queryset_only=True)
+    return method
 
 
 class EntryQuerySet(db.QuerySet["JobQueueEntry"]):
@@ -90,6 +102,29 @@ class EntryQuerySet(db.QuerySet["JobQueueEntry"]):
         # The second condition is the index's own.
         found = self.primary().filter(record_id=str(record.pk), record_type__in=labels).exclude(record_id="")
         return found.none() if record.pk is None else found
+
+    @_bulk_action
+    def restart(self, user: Actor = None) -> "BulkResult":
+        return self._act("restart", user)
+
+    @_bulk_action
+    def cancel(self, user: Actor = None) -> "BulkResult":
+        return self._act("cancel", user)
+
+    @_bulk_action
+    def set_on_hold(self, user: Actor = None) -> "BulkResult":
+        return self._act("set_on_hold", user)
+
+    @_bulk_action
+    def set_status_to_ready(self, user: Actor = None) -> "BulkResult":
+        return self._act("set_status_to_ready", user)
+
+    def _act(self, action: str, user: Actor) -> "BulkResult":
+        from ..lifecycle import bulk
+
+        result = bulk.act(self, action, user)
+        self._result_cache = None
+        return result
 
     def last_runs(self) -> RunQuerySet:
         """The newest log row of each entry that has one, with one index probe per entry."""

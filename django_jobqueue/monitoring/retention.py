@@ -54,23 +54,26 @@ def prune(
     deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
     policies = _policies(setting("KEEP_DAYS") if days is None else days)
     gone = dict.fromkeys(_KINDS, 0)
-    for kind, (old_rows, age) in _KINDS.items():
-        for rows in map(old_rows, policies):
-            for keys in _batches(rows, age) if age else _batches_by_key(rows):
-                if time.monotonic() > deadline:
-                    return gone
-                gone[kind] += len(_expendable(rows, keys)) if dry_run else _delete(rows, keys)
+    searches = [(kind, old_rows(each), age) for kind, (old_rows, age) in _KINDS.items() for each in policies]
+    if (failed_days := setting("KEEP_FAILED_DAYS")) is not None:
+        searches.append(("entries", _long_failed_entries(_cutoff(failed_days)), "created_at"))
+    for kind, rows, age in searches:
+        for keys in _batches(rows, age) if age else _batches_by_key(rows):
+            if time.monotonic() > deadline:
+                return gone
+            gone[kind] += len(_expendable(rows, keys)) if dry_run else _delete(rows, keys)
     return gone
 
 
-def _policies(default_days: int | None) -> list[Policy]:
-    def cutoff(days: int) -> datetime:
-        return clock.stored(clock.now() - timedelta(days=days))
+def _cutoff(days: int) -> datetime:
+    return clock.stored(clock.now() - timedelta(days=days))
 
+
+def _policies(default_days: int | None) -> list[Policy]:
     own = db.rows(JobQueueCategory).values_list("code", "keep_days").exclude(keep_days=None)
-    policies = [Policy(cutoff(min(days or 0, 36500)), code) for code, days in own]
+    policies = [Policy(_cutoff(min(days or 0, 36500)), code) for code, days in own]
     if default_days is not None:
-        policies.append(Policy(cutoff(default_days), None, tuple(str(each.category) for each in policies)))
+        policies.append(Policy(_cutoff(default_days), None, tuple(str(each.category) for each in policies)))
     return policies
 
 
@@ -106,17 +109,36 @@ def _old_log_entries(policy: Policy) -> QuerySet[Any]:
     )
 
 
-def _old_entries(policy: Policy) -> QuerySet[Any]:
+def _unneeded_one_offs() -> QuerySet[Any]:
     links = db.rows(JobQueueEntry.run_after.through).filter(to_jobqueueentry=OuterRef("pk"))
     return db.rows(JobQueueEntry).filter(
-        policy.covers("category"),
         ~Exists(links.exclude(from_jobqueueentry__status=Status.FINISHED)),
         ~Exists(JobQueueLogEntry.objects.open_for(OuterRef("pk"))),
         # A declared one-off would be made anew, and run again. SQLite would take IS NULL for selective.
         Exact(Coalesce("key", Value("")), ""),
-        status=Status.FINISHED,
         recurring=False,
-        finished_at__lt=policy.cutoff,
+    )
+
+
+def _old_entries(policy: Policy) -> QuerySet[Any]:
+    return _unneeded_one_offs().filter(
+        policy.covers("category"), status=Status.FINISHED, finished_at__lt=policy.cutoff
+    )
+
+
+def _long_failed_entries(cutoff: datetime) -> QuerySet[Any]:
+    """No column says since when an entry is in Error, so everything that can date it must be old."""
+    runs = db.rows(JobQueueLogEntry).filter(entry=OuterRef("pk"), ended_at__gte=cutoff)
+    alerts = db.rows(JobQueueNotification).filter(
+        entry=OuterRef("pk"), kind=JobQueueNotification.Kind.FINAL_FAILURE, created_at__gte=cutoff
+    )
+    return _unneeded_one_offs().filter(
+        ~Exists(runs),
+        ~Exists(alerts),
+        ~Q(last_ready_state__gte=cutoff),
+        ~Q(expiration__range=(cutoff, clock.stored_now())),
+        status=Status.ERROR,
+        created_at__lt=cutoff,
     )
 
 
@@ -169,7 +191,11 @@ def _expendable(rows: QuerySet[Any], keys: list[Any]) -> list[Any]:
         return list(rows.values_list("pk", flat=True))
     facts = rows.values_list("pk", "held_key", "finished_at", "unique_for")
     now = clock.now()
-    return [key for key, held, finished, lasts in facts if not held or clock.aware(finished) + lasts <= now]
+    return [
+        key
+        for key, held, finished, lasts in facts
+        if not held or (finished and clock.aware(finished) + lasts <= now)
+    ]
 
 
 def _delete(rows: QuerySet[Any], keys: list[Any]) -> int:

@@ -1,4 +1,4 @@
-"""The late-run alert: starts that are overdue, and runs that take too long."""
+"""The late-run alert: starts that are overdue or will never come, and runs that take too long."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 
 from .. import clock, db
 from ..conf import setting
@@ -32,7 +32,9 @@ _QUIET_AFTER_BACKLOG = timedelta(hours=1)
 
 def alert_late_runs() -> None:
     """Write the alerts that are owed. Any number of processes may call this at once."""
-    if JobQueueState.current().environment_mismatch() or not (_long_runs() or _late_starts()[0]):
+    if JobQueueState.current().environment_mismatch():
+        return
+    if not (_long_runs() or _late_starts()[0] or _stranded()):
         return
     db.rows(JobQueueState).get_or_create(id=1)
     with transactions.write():
@@ -42,6 +44,8 @@ def alert_late_runs() -> None:
             if run.open_for and (entry := _entry(run.open_for)):
                 message = wording.long_run(entry, run, is_silent=is_silent)
                 outbox.post(Kind.LATE, message, recipients.of_alert(entry), entry=entry, log_entry=run)
+        for entry in _stranded():
+            outbox.post(Kind.LATE, wording.stranded(entry), recipients.of_alert(entry), entry=entry)
         late, due_before = _late_starts()
         for entry in filter(None, map(_entry, late[:MOST_NAMED])):
             occurrence = entry.scheduled_for if entry.status == Status.READY else None
@@ -79,6 +83,28 @@ def _long_runs() -> list[tuple[JobQueueLogEntry, bool]]:
         if is_silent or (run.expected and now - clock.aware(run.started_at) > run.expected):
             found.append((run, is_silent))
     return found
+
+
+def _stranded() -> list[JobQueueEntry]:
+    """Some Ready entries that wait for a cancelled or expired one, and have had no alert for it."""
+    entries = db.rows(JobQueueEntry)
+    # This is the only late alert with neither an occurrence nor a run.
+    alerts = _alerts(Kind.LATE).filter(
+        entry=OuterRef("pk"), late_for=None, log_entry=None, created_at__gte=OuterRef("last_ready_state")
+    )
+    ended = entries.filter(Q(cancelled=True) | Q(expired=True), pk=OuterRef("to_jobqueueentry"))
+    waiting = entries.filter(~Exists(alerts), pk=OuterRef("from_jobqueueentry"))
+    # As values and not as joins, so that the search starts from the links, and costs nothing without any.
+    links: Any = db.rows(JobQueueEntry.run_after.through).alias(
+        needed=Subquery(ended.values("status")), own=Subquery(waiting.values("status"))
+    )
+    keys = links.filter(needed=Status.FINISHED, own=Status.READY).values_list("from_jobqueueentry", flat=True)
+    found = (
+        entry
+        for entry in filter(None, map(_entry, sorted(set(keys))))
+        if any(other.cancelled or other.expired for other in prerequisites.unmet(entry))
+    )
+    return list(islice(found, MOST_NAMED))
 
 
 def _late_starts(category: str | None = None) -> tuple[list[UUID], datetime | None]:

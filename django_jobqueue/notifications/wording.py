@@ -90,6 +90,14 @@ def late_start(entry: JobQueueEntry) -> Iterator[str]:
 
 
 @message
+def stranded(entry: JobQueueEntry) -> Iterator[str]:
+    yield _("Job cannot start: %s") % entry
+    yield from _heading(entry, None)
+    yield _("An entry that it waits for was cancelled or has expired.")
+    yield entry.why_not_starting()
+
+
+@message
 def long_run(entry: JobQueueEntry, run: JobQueueLogEntry, *, is_silent: bool) -> Iterator[str]:
     yield _("Job is running long: %s") % entry
     yield from _heading(entry, run)

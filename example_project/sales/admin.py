@@ -5,12 +5,17 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from django_jobqueue import enqueue_many
+from django_jobqueue.admin import RecordJobsMixin
 
 from .jobs import post_invoices
 from .models import Customer, EdiLogLine, Invoice
 
-admin.site.register(Invoice, list_display=["number", "customer", "amount", "due_on", "posted_on", "paid_on"])
 admin.site.register(EdiLogLine, list_display=["file_name", "received_at", "problem"])
+
+
+@admin.register(Invoice)
+class InvoiceAdmin(RecordJobsMixin, admin.ModelAdmin):  # type: ignore[type-arg]
+    list_display = ["number", "customer", "amount", "due_on", "posted_on", "paid_on"]
 
 
 @admin.register(Customer)

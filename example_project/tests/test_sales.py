@@ -42,6 +42,8 @@ class SalesTests(TestCase):
         self.client.force_login(User.objects.create_superuser("clerk"))
         asked = self.client.post(f"/invoices/{invoice.pk}/send/", {"cc": "ap@example.com"})
         assert_enqueued(send_invoice, parameters={"invoice": invoice, "cc": ["ap@example.com"]})
+        page = self.client.get(reverse("admin:sales_invoice_change", args=[invoice.pk]))
+        self.assertContains(page, ">Ready</span>")
         self.assertEqual(run_due(timedelta(minutes=9)), [])
         run_due(timedelta(minutes=1))
         self.assertEqual(mail.outbox[0].recipients(), ["cafe@example.com", "ap@example.com"])

@@ -251,7 +251,7 @@ def test_a_bulk_action_reports_what_was_refused_and_why(boss, monkeypatch):
     assert "cannot be woken while the status is On Hold" in said(bulk(boss, "wake", [held]))[0]
     held.delete()
     monkeypatch.setattr(actions, "MOST_AT_ONCE", 1)
-    assert "Nothing was changed" in said(bulk(boss, "set_on_hold", [ready], select_across=1, index=0))[0]
+    assert "Nothing was changed" in said(bulk(boss, "run_now", [ready], select_across=1, index=0))[0]
     assert set(JobQueueEntry.objects.values_list("status", flat=True)) == {"ready"}
 
 

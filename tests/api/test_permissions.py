@@ -32,6 +32,10 @@ ALLOWED = {
         for what in ("entry", "category", "calendar")
         for verb in ("patch", "delete")
     },
+    **{
+        (f"entry-{name}-many", "post"): {"operator"}
+        for name in ("set-ready", "set-on-hold", "restart", "cancel")
+    },
     ("entry-preview", "post"): READERS,
     ("entry-reset", "post"): set(),
     ("notification-detail", "get"): {*READERS, "owner"},

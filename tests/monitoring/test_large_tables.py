@@ -12,6 +12,7 @@ from rest_framework.test import APIClient
 
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.monitoring import counts, retention
+from django_jobqueue.notifications import late_runs
 from tests.support.rows import ago, make_entry, make_run
 
 ROWS = int(os.environ.get("JOBQUEUE_TEST_ROWS", 8000))
@@ -92,7 +93,13 @@ def test_the_work_does_not_grow_with_the_tables(transactional_db, make_user, mon
     }
     # A third each: held, due without a category, and due in a category.
     lane = "CASE n %% 3 WHEN 0 THEN 'HELD' WHEN 1 THEN 'OPEN' END"
-    multiply(busy, id=new_id[connection.vendor], category_id=lane)
+    multiply(
+        busy,
+        id=new_id[connection.vendor],
+        category_id=lane,
+        record_type="'auth.user'",
+        record_id="n + 1000000",
+    )
     assert JobQueueLogEntry.objects.count() == JobQueueEntry.objects.count() == ROWS + 2
 
     client, work = APIClient(), {}
@@ -126,6 +133,10 @@ def test_the_work_does_not_grow_with_the_tables(transactional_db, make_user, mon
                     client.get(response.json()["next"])
     with rows_read(work, "prune"):
         assert not any(retention.prune().values())
+    with rows_read(work, "for_record"):
+        assert JobQueueEntry.objects.for_record(type(ann)(pk=1000005)).order_by("-created_at", "-id")[:11]
+    with rows_read(work, "stranded"):
+        assert late_runs._stranded() == []
     with rows_read(work, "scan"):
         assert not JobQueueLogEntry.objects.filter(host="nowhere").exists()
     print(work)

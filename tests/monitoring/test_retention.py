@@ -172,3 +172,21 @@ def test_one_search_for_old_events_serves_many_batches(monkeypatch, make_user):
     with CaptureQueriesContext(connection) as queries:
         assert retention.prune()["events"] == 45
     assert sum("jobqueueevent" in each["sql"] and "LIMIT 20" in each["sql"] for each in queries) == 3
+
+
+def test_one_offs_that_failed_long_ago_go_only_if_asked(settings):
+    def failed(days, **fields):
+        entry = make_entry(status="error", created_at=ago(days=50), **fields)
+        make_run(entry, ago(days=days), cause="exception")
+        return entry
+
+    failed(40)
+    needed = failed(40)
+    dependent = make_entry()
+    dependent.run_after.add(needed)
+    kept = {needed, dependent, failed(20), failed(40, key="declared"), failed(40, held_key="held")}
+    kept |= {failed(40, recurring=True, minutes_between_runs=5), failed(40, expiration=ago(days=1))}
+    assert retention.prune()["entries"] == 0
+    settings.JOBQUEUE = {"KEEP_DAYS": None, "KEEP_FAILED_DAYS": 30}
+    assert retention.prune(dry_run=True)["entries"] == retention.prune()["entries"] == 1
+    assert set(JobQueueEntry.objects.all()) == kept

@@ -164,3 +164,17 @@ def test_cron_raises_the_alert_when_no_dispatcher_is_alive(manage, alerts, mail_
     for _ in range(2):
         manage("jobqueue", "health", "--notify", overrides=mail_server.settings).wait()
         assert [mail["Subject"] for mail in mail_server.received] == ["Job is late: Do nothing"]
+
+
+def test_one_alert_when_a_prerequisite_will_never_succeed(later):
+    cancelled = enqueue(noop, delay=86400, description="Import")
+    expiring = enqueue(noop, delay=60, expiration=clock.stored(clock.now() + timedelta(minutes=2)))
+    first, second, held = [enqueue(noop, run_after=needed) for needed in (cancelled, expiring, cancelled)]
+    held.set_on_hold()
+    assert alerted() == []
+    cancelled.cancel()
+    assert alerted() == [first]
+    assert "“Import” (Cancelled)" in first.notifications.get().body
+    later(minutes=30)
+    run_due()
+    assert alerted() == alerted() == [first, second]

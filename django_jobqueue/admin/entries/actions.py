@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.templatetags.admin_urls import add_preserved_filters
 from django.core.exceptions import PermissionDenied
@@ -18,7 +20,7 @@ from django.utils.translation import ngettext
 from ... import declarations, limits
 from ...conf import Actor
 from ...exceptions import InvalidTransition
-from ...lifecycle import explain
+from ...lifecycle import bulk, explain
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status
 from ...templatetags.jobqueue_console import grouped
 from ..base import REFUSALS, reason
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 
 BUTTONS = ("set_status_to_ready", "set_on_hold", "restart", "run_once", "run_now", "wake", "stop", "cancel")
 MOST_AT_ONCE = 1000
+#: Messages are kept in a cookie or the session, and a reason may name its entry.
+_MOST_REASONS = 10
 
 
 def caption(action: str) -> StrOrPromise:
@@ -46,7 +50,12 @@ def _act(entry: JobQueueEntry, action: str, user: Actor) -> None:
 
 def in_bulk(action: str) -> Callable[[JobQueueEntryAdmin, HttpRequest, QuerySet[JobQueueEntry]], None]:
     def act(model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry]) -> None:
-        _act_on_many(model_admin, request, queryset, action)
+        # Unlike "select all", ticking a Finished entry says that it is meant to become Ready again.
+        is_all = forms.BooleanField(required=False).clean(request.POST.get("select_across"))
+        if action == "cancel" or (is_all and action in bulk.ACTIONS):
+            _act_on_all(model_admin, request, queryset, action)
+        else:
+            _act_on_many(model_admin, request, queryset, action)
 
     act.__name__ = action
     return admin.action(description=caption(action), permissions=["operate"])(act)
@@ -123,19 +132,54 @@ def _act_on_many(
         # An action loads the whole row into its instance, so none is kept afterwards.
         entry = waiting.popleft()
         try:
-            if not model_admin.has_operate_permission(request, entry):
-                raise PermissionDenied(_("You may not operate this entry."))
+            _require_operate(model_admin, request, entry)
             _act(entry, action, request.user)
         except REFUSALS as error:
             refused[reason(error)].append(f"“{entry}”")
         else:
             done += 1
+    _report(model_admin, request, action, done, refused)
+
+
+def _act_on_all(
+    model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry], action: str
+) -> None:
+    refused = defaultdict(list)
+    result = bulk.act(
+        queryset,
+        action,
+        request.user,
+        check=partial(_require_operate, model_admin, request),
+        on_refusal=lambda entry, why: refused[why].append(f"“{entry}”"),
+    )
+    _report(model_admin, request, action, result.done, refused)
+    if result.unchanged:
+        model_admin.message_user(request, _("Left unchanged: %s.") % grouped(result.unchanged), messages.INFO)
+
+
+def _require_operate(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry) -> None:
+    if not model_admin.has_operate_permission(request, entry):
+        raise PermissionDenied(_("You may not operate this entry."))
+
+
+def _report(
+    model_admin: JobQueueEntryAdmin,
+    request: HttpRequest,
+    action: str,
+    done: int,
+    refused: dict[str, list[str]],
+) -> None:
     if done:
         text = ngettext(
             "%(action)s: done for %(count)d entry.", "%(action)s: done for %(count)d entries.", done
         )
         model_admin.message_user(request, text % {"action": caption(action), "count": done}, messages.SUCCESS)
-    for why, names in refused.items():
+    commonest = sorted(refused.items(), key=lambda item: -len(item[1]))
+    for why, names in commonest[:_MOST_REASONS]:
         values = {"action": caption(action), "entries": explain.some_of(names), "reason": why}
         text = _("%(action)s was refused for %(entries)s: %(reason)s") % values
         model_admin.message_user(request, text, messages.WARNING)
+    if others := sum(len(names) for _why, names in commonest[_MOST_REASONS:]):
+        model_admin.message_user(
+            request, _("Refused for other reasons: %s.") % grouped(others), messages.WARNING
+        )

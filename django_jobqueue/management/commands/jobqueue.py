@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from ...exceptions import InvalidTransition
 from ...lifecycle import validation
-from ..subcommands import entries, exit_codes, queue, runs, transfer
+from ..subcommands import actions, entries, exit_codes, queue, runs, transfer
 from ..subcommands.terminal import TerminalCommand, printable
 
 _INTERRUPTED = 130
@@ -20,18 +20,18 @@ _PIPE_CLOSED = 141
 
 SUBCOMMANDS = {
     "adopt": queue.ADOPT,
-    "cancel": entries.CANCEL,
+    "cancel": actions.CANCEL,
     "export": transfer.EXPORT,
     "health": queue.HEALTH,
-    "hold": entries.HOLD,
+    "hold": actions.HOLD,
     "import": transfer.IMPORT,
     "list": entries.LIST,
     "logs": runs.LOGS,
     "objects": queue.OBJECTS,
     "pause": queue.PAUSE,
     "prune": queue.PRUNE,
-    "ready": entries.READY,
-    "restart": entries.RESTART,
+    "ready": actions.READY,
+    "restart": actions.RESTART,
     "resume": queue.RESUME,
     "run": runs.RUN,
     "show": entries.SHOW,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from django.core.management import CommandError
@@ -15,10 +16,12 @@ from ... import db, formatting, limits
 from ...lifecycle import explain
 from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus
 from .exit_codes import NOT_FOUND
-from .terminal import one_line, styled
+from .terminal import TerminalCommand, one_line, styled
 
 if TYPE_CHECKING:
     from rich.text import Text
+
+ShowProgress = Callable[[int | None, int | None, str], None]
 
 _CANDIDATES = 10
 _COLOURS = {"ready": "green", "success": "green", "in_process": "cyan", "error": "red", "on_hold": "yellow"}
@@ -110,6 +113,26 @@ def runs_as_json(runs: Iterable[JobQueueLogEntry]) -> Iterator[dict[str, Any]]:
 def progress_in_words(done: int | None, total: int | None, message: str) -> str:
     count = "" if done is None else str(done) if total is None else f"{done}/{total}"
     return one_line(f"{count} {message}".strip())
+
+
+@contextmanager
+def progress_bar(command: TerminalCommand, title: object) -> Iterator[ShowProgress]:
+    from rich import progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[words]}", markup=False),
+    )
+    with progress.Progress(
+        *columns, console=command.console, redirect_stdout=False, redirect_stderr=False
+    ) as bar:
+        task = bar.add_task(one_line(title), total=None, words="")
+        yield lambda done, total, message: bar.update(
+            task, completed=done, total=total, words=progress_in_words(done, total, message)
+        )
 
 
 def remark(run: JobQueueLogEntry) -> str:

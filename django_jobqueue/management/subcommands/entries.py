@@ -16,6 +16,7 @@ from ... import db, formatting, registry
 from ...db import portions
 from ...lifecycle import explain
 from ...models import JobQueueEntry, JobQueueLogEntry, Status
+from ...models.entry import EntryQuerySet
 from . import common
 from .common import next_start, number, status_of, text
 from .terminal import Options, Subcommand, TerminalCommand, one_line
@@ -27,28 +28,37 @@ _COLUMNS = (
 )  # fmt: skip
 
 
-def _list_arguments(parser: ArgumentParser) -> None:
+FILTERS = ("status", "category", "object", "owner", "search")
+
+
+def add_filters(parser: ArgumentParser) -> None:
     parser.add_argument("--status", action="append", choices=Status.values, help="Can be repeated.")
     parser.add_argument("--category", type=text, metavar="CODE")
     parser.add_argument("--object", type=text, metavar="ID")
     parser.add_argument("--owner", type=text, metavar="USERNAME")
     parser.add_argument("--search", type=text, metavar="TEXT", help="A part of the description.")
+
+
+def _list_arguments(parser: ArgumentParser) -> None:
+    add_filters(parser)
     parser.add_argument("--limit", type=number(1, 10**9), default=100, help="At most this many. Default 100.")
 
 
-def _list(command: TerminalCommand, options: Options) -> None:
+def matching(options: Options) -> EntryQuerySet:
     wanted = {
         "status__in": options["status"],
         "category": options["category"],
         "object_id": options["object"] and registry.normal_id(options["object"]),
         "description__icontains": options["search"],
     }
-    matching = JobQueueEntry.objects.primary().filter(
+    entries = JobQueueEntry.objects.primary().filter(
         **{name: value for name, value in wanted.items() if value}
     )
-    if options["owner"]:
-        matching = matching.owned_by(options["owner"])
-    newest = matching.order_by("-pk")[: options["limit"] + 1]
+    return entries.owned_by(options["owner"]) if options["owner"] else entries
+
+
+def _list(command: TerminalCommand, options: Options) -> None:
+    newest = matching(options).order_by("-pk")[: options["limit"] + 1]
     entries = list(newest.only(*_COLUMNS))
     shown = entries[: options["limit"]]
     if options["json"]:
@@ -154,11 +164,5 @@ def _action(method: Callable[[JobQueueEntry], None], help: str) -> Subcommand:
     return Subcommand(help, partial(act, action=method), common.add_entry_argument)
 
 
-CANCEL = _action(JobQueueEntry.cancel, "End any run, and finish the entry as cancelled.")
-HOLD = _action(JobQueueEntry.set_on_hold, "Set On Hold: no further run starts.")
-READY = _action(
-    JobQueueEntry.set_status_to_ready, "Set Status to Ready: the entry runs according to its schedule."
-)
-RESTART = _action(JobQueueEntry.restart, "Make the failed or stopped occurrence due again.")
 STOP = _action(JobQueueEntry.stop, "End the entry's run, and put it On Hold.")
 WAKE = _action(JobQueueEntry.wake, "Make a Ready or inactive entry due now. Never lifts a hold.")

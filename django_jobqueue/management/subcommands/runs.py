@@ -9,7 +9,7 @@ import threading
 import time
 from argparse import ArgumentParser
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from django.core.management import CommandError
@@ -20,11 +20,10 @@ from ...db import portions
 from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus
 from ...models.log_entry import RunQuerySet
 from . import common
+from .common import ShowProgress
 from .entries import act
 from .exit_codes import FAILED
 from .terminal import Options, Subcommand, TerminalCommand, one_line
-
-ShowProgress = Callable[[int | None, int | None, str], None]
 
 
 def _run_arguments(parser: ArgumentParser) -> None:
@@ -44,7 +43,7 @@ def _run(command: TerminalCommand, options: Options) -> None:
         if options["json"] or not options["verbosity"]:
             show: ShowProgress = lambda done, total, message: None  # noqa: E731
         elif command.stdout.isatty() and not options["inline"]:
-            show = stack.enter_context(_bar(command, entry))
+            show = stack.enter_context(common.progress_bar(command, entry))
         else:
             show = _lines(command)
         if options["inline"]:
@@ -95,26 +94,6 @@ def _sigterm_as_ctrl_c() -> Iterator[None]:
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, before)
         yield
-
-
-@contextmanager
-def _bar(command: TerminalCommand, entry: JobQueueEntry) -> Iterator[ShowProgress]:
-    from rich import progress
-
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[words]}", markup=False),
-    )
-    with progress.Progress(
-        *columns, console=command.console, redirect_stdout=False, redirect_stderr=False
-    ) as bar:
-        task = bar.add_task(one_line(entry), total=None, words="")
-        yield lambda done, total, message: bar.update(
-            task, completed=done, total=total, words=common.progress_in_words(done, total, message)
-        )
 
 
 def _lines(command: TerminalCommand) -> ShowProgress:
