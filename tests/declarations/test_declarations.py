@@ -327,3 +327,12 @@ def test_key_and_object_can_be_passed_by_name(db):
     schedule(key="k", obj=noop)
     sync()
     assert assert_enqueued(obj=noop, key="k").status == "ready"
+
+
+def test_unique_until_is_declared_and_no_deploy_revives_a_cancelled_entry(db):
+    fields = {**NIGHTLY, "unique_key": "u", "unique_until": "start"}
+    entry = deploy(**fields)
+    assert (entry.status, entry.unique_until) == ("ready", "start")
+    entry.cancel()
+    assert deploy(None).cancelled
+    assert deploy(**fields, expiration=LATER).cancelled

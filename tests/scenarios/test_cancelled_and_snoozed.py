@@ -115,3 +115,9 @@ def test_an_import_keeps_unique_until_and_revives_nothing(jobqueue, tmp_path, na
     JobQueueEntry.objects.update(minutes_between_runs=9)
     assert jobqueue("import", tmp_path / name, "--ready").code == 0
     assert JobQueueEntry.objects.get(minutes_between_runs=5, status="finished").cancelled
+
+
+def test_run_once_does_not_call_a_snooze_a_success(transactional_db, jobqueue):
+    result = jobqueue("run", make_entry("long.count").pk, "--inline")
+    assert result.code == 0
+    assert "has not done its work yet" in result.text and "succeeded" not in result.text

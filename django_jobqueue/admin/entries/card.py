@@ -139,6 +139,8 @@ def status_panel(
     obj = registry.find(entry.object_type, entry.object_id)
     sees_log = may_view(model_admin.admin_site, request, JobQueueLogEntry)
     natural = "restart" if entry.status == Status.ERROR else "set_status_to_ready"
+    if entry.is_snoozed or entry.cancelled:
+        natural = "wake" if entry.is_snoozed else ""
     return {
         "entry": entry,
         "state": state_of(entry, last_run),
