@@ -39,7 +39,9 @@ class Selection(NamedTuple):
 
 def selection(request: Request) -> Selection:
     """Stricter than a list: a filter that is passed over would widen the action."""
-    if not isinstance(request.data, Mapping):
+    # Django reads no body that comes without a length.
+    is_unread = "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length")
+    if is_unread or not isinstance(request.data, Mapping):
         raise ValidationError(_("The body must be a JSON object."))
     given = QueryDict(mutable=True)
     for source in (request.query_params, request.data):

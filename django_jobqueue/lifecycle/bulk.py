@@ -1,10 +1,12 @@
 """One action on every entry of a queryset."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import Error as DatabaseFailure
 from django.db.models import QuerySet
 
 from .. import db
@@ -13,6 +15,8 @@ from ..db import transactions
 from ..exceptions import InvalidTransition
 from ..models import JobQueueEntry, JobQueueLogEntry, Status
 from . import actions, permissions, validation
+
+logger = logging.getLogger("django_jobqueue")
 
 #: Entries per transaction. Workers pass over them while they are locked.
 CHUNK = 25
@@ -56,10 +60,12 @@ def act(
     total = len(keys)
     result = BulkResult()
 
-    def handle(chunk: Sequence[UUID]) -> None:
+    def handle(chunk: Sequence[UUID], rows: QuerySet[JobQueueEntry]) -> None:
+        # Locked first, so that an entry still matches when the action reaches it.
+        named = rows.filter(pk__in=chunk).only("status", "description", "object_type", "object_id")
+        locked = list(named.order_by("pk"))
         matching = set(entries.filter(pk__in=chunk).order_by().values_list("pk", flat=True))
-        rows = db.rows(JobQueueEntry).only("status", "description", "object_type", "object_id")
-        found = rows.in_bulk(matching)
+        found = {entry.pk: entry for entry in locked if entry.pk in matching}
         for key in chunk:
             # An action loads the whole row into its instance, so none is kept afterwards.
             entry = found.pop(key, None)
@@ -69,7 +75,12 @@ def act(
             try:
                 check(entry)
                 has_changed = ACTIONS[action](entry, actor)
-            except (InvalidTransition, PermissionDenied, ValidationError) as error:
+            except DatabaseFailure:
+                raise
+            except Exception as error:
+                if not isinstance(error, InvalidTransition | PermissionDenied | ValidationError):
+                    # Most likely a receiver's. Raised, it would end each further try at the same entry.
+                    logger.exception("The action %s failed for the entry %s.", action, key)
                 reason = validation.as_text(error) if isinstance(error, ValidationError) else str(error)
                 result.refused[reason] = result.refused.get(reason, 0) + 1
                 on_refusal(entry, reason)
@@ -82,16 +93,14 @@ def act(
         # A running job may hold the only write lock, so it must hear of its cancel before that is needed.
         running = set(JobQueueLogEntry.objects.open().values_list("open_for", flat=True))
         for key in filter(running.__contains__, keys):
-            handle([key])
+            handle([key], db.rows(JobQueueEntry))
         keys = [key for key in keys if key not in running]
     for start in range(0, len(keys), CHUNK):
         chunk = keys[start : start + CHUNK]
         if not transactions.is_open():
             db.backend().give_way_to_writers()
         with transactions.write():
-            # Locked first, so that an entry still matches when the action reaches it.
-            list(db.locked_rows(JobQueueEntry).filter(pk__in=chunk).order_by("pk").values_list("pk"))
-            handle(chunk)
+            handle(chunk, db.locked_rows(JobQueueEntry))
         on_progress(total - len(keys) + start + len(chunk), total)
     if not keys:
         on_progress(total, total)

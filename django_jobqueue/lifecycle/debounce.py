@@ -59,9 +59,11 @@ def _unseen_holder(held_key: str | None) -> UUID | None:
     """On MySQL, finding it by a failed insert would deadlock with its claim, and with other callers."""
     if not db.backend().locks_duplicates:
         return None
-    with db.second_connection():
+    # With no connection to spare, the insert finds it after all.
+    with suppress(OperationalError), db.second_connection():
         db.backend().read_uncommitted_once()
         return db.rows(JobQueueEntry).filter(held_key=held_key).values_list("pk", flat=True).first()
+    return None
 
 
 def _is_worth_locking(unseen: UUID) -> bool:

@@ -49,6 +49,12 @@ WEEKDAY_FIELDS = tuple(
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
+def _action(method: _Method) -> _Method:
+    """So that a template cannot call it."""
+    vars(method)["alters_data"] = True
+    return method
+
+
 def _bulk_action(method: _Method) -> _Method:
     """As Django has it for `delete()`: a template cannot call it, and the manager needs `all()` first."""
     vars(method).update(alters_data=True, queryset_only=True)
@@ -488,36 +494,43 @@ class JobQueueEntry(tracking.Tracked):
 
         return explain.why_not_starting(self)
 
+    @_action
     def set_status_to_ready(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.set_status_to_ready(self, user)
 
+    @_action
     def set_on_hold(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.set_on_hold(self, user)
 
+    @_action
     def restart(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.restart(self, user)
 
+    @_action
     def run_now(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.run_now(self, user)
 
+    @_action
     def stop(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.stop(self, user)
 
+    @_action
     def cancel(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.cancel(self, user)
 
+    @_action
     def wake(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
@@ -534,6 +547,7 @@ class JobQueueEntry(tracking.Tracked):
 
         return await results.aget(self, timeout)
 
+    @_action
     def run_once(
         self, user: Actor = None, *, on_progress: Callable[[JobQueueLogEntry], None] | None = None
     ) -> JobQueueLogEntry:

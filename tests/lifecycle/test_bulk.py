@@ -6,12 +6,13 @@ from io import StringIO
 
 import pytest
 from django.core.exceptions import PermissionDenied
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.template import Context, Template
 from django.test import Client
 from rest_framework.test import APIClient
 
 from django_jobqueue import enqueue_many
+from django_jobqueue.admin import paging
 from django_jobqueue.admin.entries import actions as admin_actions
 from django_jobqueue.lifecycle import bulk
 from django_jobqueue.models import JobQueueEntry
@@ -151,3 +152,31 @@ def test_rest_needs_a_clear_selection_and_both_permissions(api, make_user):
     assert blind.post(f"{route}?all=true").status_code == 403
     assert api.post(f"{route}?status=on_hold", {"description": "Mail"}, format="json").json()["done"] == 1
     assert (fresh(mail).cancelled, fresh(post).cancelled) == (True, False)
+
+
+def test_nothing_takes_more_than_was_meant(api, monkeypatch):
+    entry, _other = make_entry(status="error"), make_entry(status="error")
+    with pytest.raises(CommandError, match="--status"):
+        call_command("jobqueue", "cancel", status=[])
+    with pytest.raises(CommandError, match="--search"):
+        call_command("jobqueue", "cancel", "--search", "invoice", "--search", entry.description)
+    Template("{{ entry.cancel }}{{ entry.restart }}").render(Context({"entry": entry}))
+    monkeypatch.setattr(paging, "MOST_COUNTED", 1)
+    browser = Client()
+    browser.force_login(api.user)
+    form = {"action": "cancel", "select_across": "1", "_selected_action": entry.pk}
+    page = browser.post("/admin/django_jobqueue/jobqueueentry/", form, follow=True)
+    assert b"select at most 1 entries" in page.content
+    assert ENTRIES.filter(status="error").count() == 2
+
+
+def test_a_receiver_that_fails_for_one_entry_holds_up_no_other(listen):
+    first, second = make_entry(status="error"), make_entry(status="error")
+
+    def fail_for_the_first(instance):
+        if instance.pk == first.pk:
+            raise RuntimeError("Not this one.")
+
+    listen(fail_for_the_first)
+    assert ENTRIES.all().restart() == bulk.BulkResult(done=1, refused={"Not this one.": 1})
+    assert (fresh(first).status, fresh(second).status) == ("error", "ready")

@@ -23,6 +23,7 @@ from ...exceptions import InvalidTransition
 from ...lifecycle import bulk, explain
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status
 from ...templatetags.jobqueue_console import grouped
+from .. import paging
 from ..base import REFUSALS, reason
 from ..frame import admin_url
 
@@ -117,9 +118,13 @@ def selection(
     entries = list(queryset.defer(*limits.BULKY_ENTRY_FIELDS)[: MOST_AT_ONCE + 1])
     if len(entries) <= MOST_AT_ONCE:
         return entries
-    text = _("Nothing was changed: select at most %s entries at a time.") % grouped(MOST_AT_ONCE)
-    model_admin.message_user(request, text, messages.ERROR)
+    _refuse_too_many(model_admin, request, MOST_AT_ONCE)
     return []
+
+
+def _refuse_too_many(model_admin: JobQueueEntryAdmin, request: HttpRequest, most: int) -> None:
+    text = _("Nothing was changed: select at most %s entries at a time.") % grouped(most)
+    model_admin.message_user(request, text, messages.ERROR)
 
 
 def _act_on_many(
@@ -144,6 +149,10 @@ def _act_on_many(
 def _act_on_all(
     model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry], action: str
 ) -> None:
+    # The list stops counting there, so "select all" would take more than it says.
+    if queryset.order_by()[paging.MOST_COUNTED :].exists():
+        _refuse_too_many(model_admin, request, paging.MOST_COUNTED)
+        return
     refused = defaultdict(list)
     result = bulk.act(
         queryset,

@@ -1,6 +1,6 @@
 """The actions that take one entry, or all that match."""
 
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,9 +16,20 @@ from .exit_codes import REFUSED, USAGE
 from .terminal import Options, Subcommand, TerminalCommand, one_line
 
 
+class _NotingRepeats(Action):
+    """Argparse would keep only the last value, and the action would take in more than was meant."""
+
+    def __call__(
+        self, parser: ArgumentParser, options: Namespace, value: object, name: object = None
+    ) -> None:
+        if getattr(options, self.dest) is not None:
+            vars(options).setdefault("repeated", []).append(self.dest)
+        setattr(options, self.dest, value)
+
+
 def _arguments(parser: ArgumentParser) -> None:
     common.add_entry_argument(parser, nargs="?")
-    entries.add_filters(parser)
+    entries.add_filters(parser, _NotingRepeats)
     parser.add_argument("--all", action="store_true", help="Every entry, if no filter is given.")
     parser.add_argument("--limit", type=common.number(1, 10**9), help="Only the oldest so many that match.")
     parser.add_argument("--dry-run", action="store_true", help="Only count the entries that match.")
@@ -28,7 +39,7 @@ def _handle(command: TerminalCommand, options: Options, action: str) -> None:
     filters = {name: options[name] for name in entries.FILTERS if options[name] is not None}
     for name, value in filters.items():
         # An unset shell variable must not widen the action.
-        if not str(value).strip():
+        if not value or not str(value).strip() or name in options.get("repeated", ()):
             raise CommandError(f"--{name}: " + _("Give one value that is not empty."), returncode=USAGE)
     if options["entry"] is None:
         if not (filters or options["all"]):

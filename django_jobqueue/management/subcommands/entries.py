@@ -1,7 +1,7 @@
 """Listing entries, showing one, and acting on one."""
 
 import json
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -31,12 +31,14 @@ _COLUMNS = (
 FILTERS = ("status", "category", "object", "owner", "search")
 
 
-def add_filters(parser: ArgumentParser) -> None:
+def add_filters(parser: ArgumentParser, action: type[Action] | str = "store") -> None:
     parser.add_argument("--status", action="append", choices=Status.values, help="Can be repeated.")
-    parser.add_argument("--category", type=text, metavar="CODE")
-    parser.add_argument("--object", type=text, metavar="ID")
-    parser.add_argument("--owner", type=text, metavar="USERNAME")
-    parser.add_argument("--search", type=text, metavar="TEXT", help="A part of the description.")
+    parser.add_argument("--category", action=action, type=text, metavar="CODE")
+    parser.add_argument("--object", action=action, type=text, metavar="ID")
+    parser.add_argument("--owner", action=action, type=text, metavar="USERNAME")
+    parser.add_argument(
+        "--search", action=action, type=text, metavar="TEXT", help="A part of the description."
+    )
 
 
 def _list_arguments(parser: ArgumentParser) -> None:
