@@ -4,6 +4,7 @@ from datetime import timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils.translation import gettext as _
 
 if TYPE_CHECKING:
@@ -20,6 +21,10 @@ class EditConflict(InvalidTransition):
     def __init__(self, message: str, fields: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.fields = fields
+
+
+#: What an action or a save raises to say no. Anything else is a fault.
+REFUSALS = (InvalidTransition, ValidationError, PermissionDenied)
 
 
 class JobFailed(Exception):

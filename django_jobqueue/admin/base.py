@@ -19,7 +19,6 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
 from .. import db
-from ..exceptions import InvalidTransition
 from . import frame
 from .frame import Frame, admin_url
 from .paging import BoundedChangeList, CappedPaginator
@@ -27,8 +26,6 @@ from .paging import BoundedChangeList, CappedPaginator
 View = Callable[..., HttpResponseBase]
 
 READ = ("GET", "HEAD")
-
-REFUSALS = (InvalidTransition, ValidationError, PermissionDenied)
 
 
 class ConsoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]

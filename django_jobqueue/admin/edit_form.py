@@ -15,8 +15,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from .. import db
-from ..exceptions import EditConflict
-from .base import REFUSALS, ConsoleAdmin, reason
+from ..exceptions import REFUSALS, EditConflict
+from .base import ConsoleAdmin, reason
 from .fields import in_words
 
 SHOWN = "_shown"

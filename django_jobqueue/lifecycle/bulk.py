@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.db import Error as DatabaseFailure
 from django.db.models import QuerySet
 
 from .. import db
 from ..conf import Actor
 from ..db import transactions
-from ..exceptions import InvalidTransition
+from ..exceptions import REFUSALS
 from ..models import JobQueueEntry, JobQueueLogEntry, Status
 from . import actions, permissions, validation
 
@@ -78,7 +78,7 @@ def act(
             except DatabaseFailure:
                 raise
             except Exception as error:
-                if not isinstance(error, InvalidTransition | PermissionDenied | ValidationError):
+                if not isinstance(error, REFUSALS):
                     # Most likely a receiver's. Raised, it would end each further try at the same entry.
                     logger.exception("The action %s failed for the entry %s.", action, key)
                 reason = validation.as_text(error) if isinstance(error, ValidationError) else str(error)

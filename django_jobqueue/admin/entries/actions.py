@@ -19,12 +19,12 @@ from django.utils.translation import ngettext
 
 from ... import declarations, limits
 from ...conf import Actor
-from ...exceptions import InvalidTransition
+from ...exceptions import REFUSALS, InvalidTransition
 from ...lifecycle import bulk, explain
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status
 from ...templatetags.jobqueue_console import grouped
 from .. import paging
-from ..base import REFUSALS, reason
+from ..base import reason
 from ..frame import admin_url
 
 if TYPE_CHECKING:

@@ -15,10 +15,10 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 
 from ... import db, registry
-from ...exceptions import EditConflict
+from ...exceptions import REFUSALS, EditConflict
 from ...lifecycle import explain, permissions
 from ...models import JobQueueEntry, JobQueueEvent
-from ..base import REFUSALS, reason
+from ..base import reason
 from ..edit_form import SHOWN
 from ..frame import admin_url, may_view
 from ..paging import CappedPaginator
