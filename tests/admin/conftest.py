@@ -1,5 +1,10 @@
+import shutil
+
 import pytest
 from django.test import Client
+from playwright.sync_api import expect, sync_playwright
+
+from tests.admin.browsing import PATIENCE, is_problem
 
 
 @pytest.fixture
@@ -18,3 +23,38 @@ def staff(make_user):
 @pytest.fixture
 def boss(staff):
     return staff("boss", is_superuser=True)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    # Playwright's event loop runs in this thread, which makes Django refuse queries.
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        expect.set_options(timeout=PATIENCE)
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(transactional_db, live_server, browser, staff, settings):
+    """Opens a page as a new user, under a policy that forbids inline scripts and other hosts."""
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, "tests.admin.browsing.strict_policy"]
+    contexts, problems = [], []
+
+    def open_page(address, name, *permissions, look=None, **fields):
+        context = browser.new_context(base_url=live_server.url, timezone_id="Europe/Berlin", **look or {})
+        contexts.append(context)
+        context.set_default_timeout(PATIENCE)
+        session = staff(name, *permissions, **fields).cookies["sessionid"].value
+        context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
+        page = context.new_page()
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("console", lambda line: is_problem(line) and problems.append(f"{line.text} {line.location}"))
+        page.goto(address)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert problems == []

@@ -2,95 +2,21 @@
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from django.db import connection
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueEntry
+from tests.admin.browsing import check, follow, press
 from tests.admin.pages import OPERATOR, url
 from tests.support import evidence
 from tests.support.testapp.objects.basic import gated, noop
 from tests.support.testapp.objects.console import MARKUP, printer
 
-CHROMIUM = shutil.which("chromium")
-PATIENCE = 60_000
-OUR_MARKUP = "#content-start"
-
-pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed"), pytest.mark.timeout(600)]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    # Playwright's event loop runs in this thread, which makes Django refuse queries.
-    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
-        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-        expect.set_options(timeout=PATIENCE)
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(transactional_db, live_server, browser, staff, settings):
-    """Opens a page as a new user, under a policy that forbids inline scripts and other hosts."""
-    settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{__name__}.strict_policy"]
-    contexts, problems = [], []
-
-    def open_page(address, name, *permissions, look=None, **fields):
-        context = browser.new_context(base_url=live_server.url, timezone_id="Europe/Berlin", **look or {})
-        contexts.append(context)
-        context.set_default_timeout(PATIENCE)
-        session = staff(name, *permissions, **fields).cookies["sessionid"].value
-        context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("console", lambda line: is_problem(line) and problems.append(f"{line.text} {line.location}"))
-        page.goto(address)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert problems == []
-
-
-def strict_policy(get_response):
-    def add(request):
-        response = get_response(request)
-        response.setdefault(
-            "Content-Security-Policy",
-            "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'",
-        )
-        return response
-
-    return add
-
-
-def is_problem(line):
-    return line.type == "error" and "favicon" not in line.location["url"]
-
-
-def check(page):
-    """Nothing that a person typed became markup, nothing overflows, and axe finds nothing serious."""
-    page.wait_for_load_state()
-    assert page.locator("#injected").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    violations = Axe().run(page, OUR_MARKUP, {"resultTypes": ["violations"]}).response["violations"]
-    serious = [found for found in violations if found["impact"] in ("serious", "critical")]
-    assert [
-        (found["id"], node["html"], node["failureSummary"]) for found in serious for node in found["nodes"]
-    ] == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(page, name):
-    page.locator(OUR_MARKUP).get_by_role("link", name=name).first.click()
+pytestmark = pytest.mark.timeout(600)
 
 
 def test_a_superuser_creates_and_schedules_an_entry_and_downloads_a_report(visit, settings, monkeypatch):

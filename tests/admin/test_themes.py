@@ -15,8 +15,8 @@ from playwright.sync_api import expect
 
 from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueNotification
+from tests.admin.browsing import PATIENCE, press
 from tests.admin.pages import EDITOR, OPERATOR, url
-from tests.admin.test_browser import PATIENCE, browser, press  # noqa: F401
 from tests.support.driver import Queue, fail
 from tests.support.testapp.objects.basic import noop
 from tests.support.waiting import wait_for
@@ -28,7 +28,7 @@ BOXES = "parts => parts.map(part => part.getBoundingClientRect().toJSON())"
 
 
 @pytest.fixture(params=["unfold", "grappelli", "jazzmin"])
-def page(request, manage, browser, boss):  # noqa: F811
+def page(request, manage, browser, boss):
     """A superuser's page. The server is a process of its own, since Unfold replaces `admin.site`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
