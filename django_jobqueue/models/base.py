@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 from django.db.models.signals import class_prepared
 from django.dispatch import receiver
+from django.utils.translation import gettext as _
 
 from .. import db
 
@@ -54,12 +55,29 @@ class QueueModel(models.Model):
                     setattr(self, field.attname, _existing_key(field, getattr(self, field.attname)))
                 except ValidationError as error:
                     errors[field.name] = error.error_list
+        if self._meta.pk.name == "code" and "code" not in skipped and (twin := _other_spelling(self)):
+            message = _("“%s” exists already. Codes must differ in more than letter case.")
+            errors["code"] = [ValidationError(message % twin)]
         try:
             super().clean_fields(skipped)
         except ValidationError as error:
             error.update_error_dict(errors)
         if errors:
             raise ValidationError(errors)
+
+
+def _other_spelling(row: QueueModel) -> str | None:
+    """A stored code that differs from a new one only in letter case.
+
+    "serial" beside "SERIAL" would look like one category, and have a limit of its own.
+    """
+    if not row._state.adding:
+        return None
+    # Compared here, since SQLite knows the cases of ASCII letters only.
+    codes: list[str] = list(db.rows(type(row)).values_list("pk", flat=True))
+    if row.pk in codes:
+        return None
+    return next((code for code in codes if code.lower() == str(row.pk).lower()), None)
 
 
 def _existing_key(field: Any, value: object) -> object:

@@ -69,6 +69,7 @@ class JobQueueCalendar(QueueModel):
         self.region = str(self.region or "").strip()
         if self.region and not self.country:
             raise ValidationError({"country": gettext("A region needs its country.")})
+        self.region = _proper_region(self.country, self.region)
         _public_holidays(self.country, self.region)
 
     def is_closed(self, day: date) -> bool:
@@ -87,6 +88,15 @@ def _closed_test(
 ) -> Callable[[date], bool]:
     public = _public_holidays(country, region)
     return lambda day: day.isoweekday() in weekend or day.isoformat() in closed or day in public
+
+
+def _proper_region(country: str, region: str) -> str:
+    """As the `holidays` library spells it. Some of its codes are not in capitals."""
+    if not region:
+        return region
+    national: Any = _public_holidays(country, "")
+    names = [*national.subdivisions, *national.subdivisions_aliases]
+    return next((name for name in names if name.casefold() == region.casefold()), region)
 
 
 def _public_holidays(country: str, region: str) -> Container[date]:

@@ -1,8 +1,8 @@
 """Between wall-clock times and instants. Instants are always in UTC, where arithmetic is safe."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
-from zoneinfo import ZoneInfo
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo, available_timezones
 
 TICK = timedelta(microseconds=1)
 SECOND = timedelta(seconds=1)
@@ -11,6 +11,22 @@ DAY = timedelta(days=1)
 
 @lru_cache(maxsize=1024)
 def find_zone(name: str) -> ZoneInfo | None:
+    """In any letter case."""
+    return _load(name) or _load(_names().get(str(name).lower(), ""))
+
+
+def proper_name(name: str) -> str:
+    """The zone's name as the time zone database spells it. An unknown one stays as it is."""
+    zone = find_zone(name) if name else None
+    return zone.key if zone else name
+
+
+@cache
+def _names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+def _load(name: str) -> ZoneInfo | None:
     try:
         return ZoneInfo(name)
     except Exception:  # the name is used as a path and as a module, and fails in the ways of both
