@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin import helpers
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
@@ -16,19 +17,29 @@ from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils import timezone
+from django.utils.safestring import SafeString, mark_safe
 from django.views.decorators.http import require_http_methods
 
 from .. import db
 from . import frame
+from .fields import keep_browser_from_restoring
 from .frame import Frame, admin_url
 from .paging import BoundedChangeList, CappedPaginator
+from .resubmission import newest_event
 
 View = Callable[..., HttpResponseBase]
 
 READ = ("GET", "HEAD")
 
 
+class ActionForm(helpers.ActionForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        keep_browser_from_restoring(self)
+
+
 class ConsoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    action_form = ActionForm
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     list_per_page = 50
@@ -41,8 +52,8 @@ class ConsoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     narrowed_ordering: tuple[str, ...] = ()
 
     class Media:
-        css = {"all": ["django_jobqueue/console.css"]}
-        js = ["django_jobqueue/live.js"]
+        css = {"all": ["django_jobqueue/console.css", "django_jobqueue/forms.css"]}
+        js = ["django_jobqueue/live.js", "django_jobqueue/forms.js"]
 
     @property
     def urls(self) -> list[URLPattern]:
@@ -59,6 +70,7 @@ class ConsoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
                 response = view(request, *args, **kwargs)
                 if isinstance(response, TemplateResponse) and response.context_data is not None:
                     response.context_data["console"] = Frame(self, request)
+                    response.context_data["newest_event"] = cache(newest_event)
                     if "X-Jobqueue-Refresh" in request.headers:
                         # A background reload must not use up the messages meant for the next page.
                         response.context_data["messages"] = ()
@@ -101,6 +113,11 @@ class ConsoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     ) -> HttpResponse:
         context = {"title": self.opts.verbose_name_plural, **(extra_context or {})}
         return super().changelist_view(request, context)
+
+    def action_checkbox(self, obj: Model) -> SafeString:
+        # After Back, a browser would tick by position, and other rows may have moved there.
+        checkbox = super().action_checkbox(obj)
+        return mark_safe(checkbox.replace("<input ", '<input autocomplete="off" ', 1))
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[BoundedChangeList]:
         return BoundedChangeList

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -9,17 +10,33 @@ from typing import Any
 from django import forms
 from django.contrib.admin import AdminSite
 from django.core import signing
-from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, BadRequest, ValidationError
 from django.db import models
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from .. import db
+from ..db import transactions
 from ..exceptions import REFUSALS, EditConflict
+from ..models import JobQueueState
 from .base import ConsoleAdmin, reason
-from .fields import in_words
+from .fields import in_words, keep_browser_from_restoring
 
 SHOWN = "_shown"
+_PACKED = "_packed"
+
+
+def unpack_long_lists(request: HttpRequest) -> None:
+    """Django refuses a request with over 1,000 values, so forms.js sends a long selection as one."""
+    if _PACKED not in request.POST:
+        return
+    data = request.POST.copy()
+    try:
+        for name, values in json.loads(data.pop(_PACKED)[-1]).items():
+            data.setlist(name, [str(value) for value in values])
+    except (ValueError, TypeError, AttributeError) as error:
+        raise BadRequest(f"{_PACKED} must be a JSON object of lists.") from error
+    request.POST = data  # type: ignore[assignment]
 
 
 class EditForm(forms.ModelForm):  # type: ignore[type-arg]
@@ -44,6 +61,7 @@ class EditForm(forms.ModelForm):  # type: ignore[type-arg]
             except signing.BadSignature:
                 self.unreadable = True
         self.initial.update({name: self.as_initial(name, value) for name, value in self.shown.items()})
+        keep_browser_from_restoring(self)
 
     def _salt(self) -> str:
         return f"django_jobqueue.{self.instance._meta.model_name}.{'' if self.adding else self.instance.pk}"
@@ -150,7 +168,22 @@ class EditingAdmin(ConsoleAdmin):
         form.refusal = getattr(request, "jobqueue_refusal", None)  # type: ignore[attr-defined]
         return form
 
-    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        unpack_long_lists(request)
+        if request.method != "POST" or object_id is not None or not self.has_add_permission(request):
+            return self._show_or_save(request, object_id, *args, **kwargs)
+        with transactions.write():
+            # Of two requests from one double click, the second must see what the first has added.
+            JobQueueState.lock()
+            return self.added_already(request) or self._show_or_save(request, object_id, *args, **kwargs)
+
+    def added_already(self, request: HttpRequest) -> HttpResponse | None:
+        """The answer to an add form that was saved before. Without one, the form's own checks apply."""
+        return None
+
+    def _show_or_save(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         try:
             return super().changeform_view(request, *args, **kwargs)
         except _Refused as refused:

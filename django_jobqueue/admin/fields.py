@@ -17,9 +17,21 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from .. import formatting, registry
+from ..lifecycle import permissions
 from ..models import ObjectType
 from ..scheduling import DateFormulaError, to_english, to_language
 from ..templatetags.jobqueue_console import as_json, when
+
+
+def keep_browser_from_restoring(form: forms.BaseForm) -> None:
+    """After Back, a browser puts the values of the earlier visit into a freshly drawn page.
+
+    Saved from there, they would pass for edits, and undo what has changed since.
+    """
+    for field in form.fields.values():
+        # The admin wraps a foreign key's widget.
+        widget: Any = getattr(field.widget, "widget", field.widget)
+        widget.attrs.setdefault("autocomplete", "off")
 
 
 class DurationField(forms.DurationField):
@@ -124,11 +136,19 @@ class DateTimeField(forms.DateTimeField):
         return super().has_changed(initial, data)
 
 
+def may_own(user: Any, obj: registry.RegisteredObject) -> bool:
+    """Whoever says what an entry runs becomes its owner, and so must be allowed to run that."""
+    if permissions.is_superuser(user):
+        return True
+    return not (obj.runs_any_code or permissions.why_user_may_not_run(user, "", obj))
+
+
 class ObjectSelect(forms.Select):
     """The registry, grouped by type. IDs are unique only within a type, so each option names its own."""
 
-    def __init__(self, object_type: str, object_id: str) -> None:
-        super().__init__()
+    def __init__(self, object_type: str, object_id: str, user: Any) -> None:
+        super().__init__({"autocomplete": "off"})
+        self.user = user
         self.picked = (object_type, object_id)
 
     def optgroups(self, name: str, value: Any, attrs: Any = None) -> Any:
@@ -144,6 +164,9 @@ class ObjectSelect(forms.Select):
                     name, key[1], f"{known[key]} ({key[1]})", key == self.picked, index
                 )
                 option["attrs"] |= {"data-type": kind, "data-caption": known[key]}
+                obj = registry.find(*key)
+                if key != self.picked and obj and not may_own(self.user, obj):
+                    option["attrs"]["disabled"] = True
                 options.append(option)
             if options:
                 groups.append((label, options, index))

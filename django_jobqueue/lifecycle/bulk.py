@@ -21,12 +21,26 @@ logger = logging.getLogger("django_jobqueue")
 #: Entries per transaction. Workers pass over them while they are locked.
 CHUNK = 25
 
+
+def _stop(entry: JobQueueEntry, actor: Actor) -> bool:
+    actions.stop(entry, actor)
+    return True
+
+
+#: Each says whether it changed the entry.
 ACTIONS: dict[str, Callable[[JobQueueEntry, Actor], bool]] = {
     "restart": actions.restart,
     "cancel": actions.cancel,
     "set_on_hold": actions.set_on_hold,
     "set_status_to_ready": actions.set_status_to_ready,
+    "run_now": actions.run_now,
+    "wake": actions.wake,
+    "stop": _stop,
 }
+#: On SQLite a running job may hold the only write lock, so these must reach it before they need that.
+ENDING_A_RUN = ("cancel", "stop")
+#: These would give a Finished entry another run.
+REVIVING = ("set_status_to_ready", "run_now")
 
 
 @dataclass
@@ -48,10 +62,16 @@ def act(
     actor: Actor = None,
     *,
     check: Callable[[JobQueueEntry], None] = lambda entry: None,
+    skip: Callable[[JobQueueEntry], bool] = lambda entry: False,
+    may_revive: Callable[[JobQueueEntry], bool] = lambda entry: False,
+    on_done: Callable[[JobQueueEntry], None] = lambda entry: None,
     on_refusal: Callable[[JobQueueEntry, str], None] = lambda entry, reason: None,
     on_progress: Callable[[int, int], None] = lambda handled, total: None,
 ) -> BulkResult:
-    """`check` may refuse an entry by raising `PermissionDenied`."""
+    """Oldest first. `check` may refuse an entry by raising, and `skip` leaves it unchanged.
+
+    A Finished entry stays so, unless `may_revive` agrees.
+    """
     permissions.require(actor, permissions.OPERATE)
     entries = entries.using(db.alias())
     # Listed first, so that an entry which fails again meanwhile is not restarted twice.
@@ -60,16 +80,22 @@ def act(
     total = len(keys)
     result = BulkResult()
 
+    def is_left_alone(entry: JobQueueEntry) -> bool:
+        would_revive = action in REVIVING and entry.status == Status.FINISHED
+        return (would_revive and not may_revive(entry)) or skip(entry)
+
     def handle(chunk: Sequence[UUID], rows: QuerySet[JobQueueEntry]) -> None:
         # Locked first, so that an entry still matches when the action reaches it.
-        named = rows.filter(pk__in=chunk).only("status", "description", "object_type", "object_id")
+        named = rows.filter(pk__in=chunk).only(
+            "status", "recurring", "description", "object_type", "object_id"
+        )
         locked = list(named.order_by("pk"))
         matching = set(entries.filter(pk__in=chunk).order_by().values_list("pk", flat=True))
         found = {entry.pk: entry for entry in locked if entry.pk in matching}
         for key in chunk:
             # An action loads the whole row into its instance, so none is kept afterwards.
             entry = found.pop(key, None)
-            if entry is None or (action == "set_status_to_ready" and entry.status == Status.FINISHED):
+            if entry is None or is_left_alone(entry):
                 result.unchanged += 1
                 continue
             try:
@@ -87,10 +113,11 @@ def act(
             else:
                 result.done += has_changed
                 result.unchanged += not has_changed
+                if has_changed:
+                    on_done(entry)
 
     on_progress(0, total)
-    if action == "cancel" and db.backend().has_one_writer:
-        # A running job may hold the only write lock, so it must hear of its cancel before that is needed.
+    if action in ENDING_A_RUN and db.backend().has_one_writer:
         running = set(JobQueueLogEntry.objects.open().values_list("open_for", flat=True))
         for key in filter(running.__contains__, keys):
             handle([key], db.rows(JobQueueEntry))

@@ -1,10 +1,11 @@
-"""The card's buttons and the list's bulk actions. Each calls the entry's own method."""
+"""The card's buttons and the list's bulk actions."""
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from contextlib import nullcontext
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -17,15 +18,17 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from ... import declarations, limits
-from ...conf import Actor
+from ... import db, declarations, limits
+from ...db import transactions
 from ...exceptions import REFUSALS, InvalidTransition
-from ...lifecycle import bulk, explain
-from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status
+from ...lifecycle import bulk, explain, status
+from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status, Trigger
 from ...templatetags.jobqueue_console import grouped
 from .. import paging
 from ..base import reason
 from ..frame import admin_url
+from ..resubmission import done_since_page
+from . import questions
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -34,6 +37,12 @@ if TYPE_CHECKING:
 
 BUTTONS = ("set_status_to_ready", "set_on_hold", "restart", "run_once", "run_now", "wake", "stop", "cancel")
 MOST_AT_ONCE = 1000
+#: With "select all", these take as many entries as the list counts.
+_FOR_ALL = ("restart", "cancel", "set_on_hold", "set_status_to_ready")
+#: Sent twice, these could start two runs.
+_STARTING = ("set_status_to_ready", "restart", "run_once", "run_now", "wake")
+#: Whoever presses these expects a run at once.
+_AT_ONCE = ("restart", "run_now", "wake")
 #: Messages are kept in a cookie or the session, and a reason may name its entry.
 _MOST_REASONS = 10
 
@@ -42,29 +51,33 @@ def caption(action: str) -> StrOrPromise:
     return JobQueueEvent.Action(action).label
 
 
-def _act(entry: JobQueueEntry, action: str, user: Actor) -> None:
-    getattr(entry, action)(user=user)
-    # `wake()` is made for webhooks, and never refuses. A person should hear that it did nothing.
-    if action == "wake" and entry.status not in (Status.READY, Status.IN_PROCESS):
+def _check(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry, action: str) -> None:
+    if not model_admin.has_operate_permission(request, entry):
+        raise PermissionDenied(_("You may not operate this entry."))
+    # `wake()` is made for webhooks, and never refuses. A person should hear why it does nothing.
+    if action == "wake" and entry.status in (Status.ON_HOLD, Status.ERROR, Status.FINISHED):
         raise InvalidTransition(_("It cannot be woken while the status is %s.") % entry.get_status_display())
 
 
-def in_bulk(action: str) -> Callable[[JobQueueEntryAdmin, HttpRequest, QuerySet[JobQueueEntry]], None]:
-    def act(model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry]) -> None:
-        # Unlike "select all", ticking a Finished entry says that it is meant to become Ready again.
-        is_all = forms.BooleanField(required=False).clean(request.POST.get("select_across"))
-        if action == "cancel" or (is_all and action in bulk.ACTIONS):
-            _act_on_all(model_admin, request, queryset, action)
-        else:
-            _act_on_many(model_admin, request, queryset, action)
+def _is_sent_again(request: HttpRequest, entry: JobQueueEntry, action: str) -> bool:
+    return action in _STARTING and done_since_page(request, action).filter(entry=entry.pk).exists()
 
-    act.__name__ = action
-    return admin.action(description=caption(action), permissions=["operate"])(act)
+
+def _why_it_waits(entry_id: UUID, start: datetime | None) -> str:
+    """Blank also if a worker has taken the entry since it was given that `start`."""
+    ready = db.rows(JobQueueEntry).filter(pk=entry_id, status=Status.READY, earliest_start=start)
+    entry = ready.defer(*limits.BULKY_ENTRY_FIELDS).first()
+    why = entry.why_not_starting() if entry else ""
+    return why if why and ready.exists() else ""
+
+
+def card_url(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry) -> str:
+    context: Any = {"preserved_filters": model_admin.get_preserved_filters(request), "opts": model_admin.opts}
+    return add_preserved_filters(context, model_admin.url("change", entry.pk))
 
 
 def back_to_card(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry) -> HttpResponse:
-    context: Any = {"preserved_filters": model_admin.get_preserved_filters(request), "opts": model_admin.opts}
-    return HttpResponseRedirect(add_preserved_filters(context, model_admin.url("change", entry.pk)))
+    return HttpResponseRedirect(card_url(model_admin, request, entry))
 
 
 def action_view(
@@ -75,16 +88,54 @@ def action_view(
     entry = model_admin.viewable(request, str(entry_id))
     if not model_admin.has_operate_permission(request, entry):
         raise PermissionDenied
-    values = {"action": caption(action), "entry": entry}
     try:
+        return _press(model_admin, request, entry, action)
+    except REFUSALS as error:
+        if _is_sent_again(request, entry, action):
+            return _done_already(model_admin, request, entry, action)
+        text = _("%(action)s was refused: %(reason)s") % {"action": caption(action), "reason": reason(error)}
+        model_admin.message_user(request, text, messages.ERROR)
+        return back_to_card(model_admin, request, entry)
+
+
+def _press(
+    model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry, action: str
+) -> HttpResponse:
+    # Run Once must commit by itself, and Stop and Cancel cannot wait for SQLite's write lock.
+    locks = action in _STARTING and action != "run_once"
+    with transactions.write() if locks else nullcontext():
+        if locks:
+            entry = status.lock(entry.pk)
+        if _is_sent_again(request, entry, action):
+            return _done_already(model_admin, request, entry, action)
+        _check(model_admin, request, entry, action)
+        if questions.confirmed(request) is None and (warnings := questions.warnings_for(entry, action)):
+            way_back = card_url(model_admin, request, entry)
+            return questions.ask_about_one(model_admin, request, entry, action, warnings, way_back)
         if action == "run_once":
             return _run_once(model_admin, request, entry)
-        _act(entry, action, request.user)
-    except REFUSALS as error:
-        text = _("%(action)s was refused: %(reason)s") % {**values, "reason": reason(error)}
-        model_admin.message_user(request, text, messages.ERROR)
+        has_changed = bulk.ACTIONS[action](entry, request.user)
+    values = {"action": caption(action), "entry": entry}
+    if not has_changed:
+        text = _("%(action)s changed nothing for “%(entry)s”.") % values
+        model_admin.message_user(request, text, messages.INFO)
+    elif action in _AT_ONCE and (why := _why_it_waits(entry.pk, entry.earliest_start)):
+        text = _("%(action)s: “%(entry)s” cannot start yet. %(reason)s") % {**values, "reason": why}
+        model_admin.message_user(request, text, messages.WARNING)
     else:
         model_admin.message_user(request, _("%(action)s: done for “%(entry)s”.") % values, messages.SUCCESS)
+    return back_to_card(model_admin, request, entry)
+
+
+def _done_already(
+    model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry, action: str
+) -> HttpResponse:
+    text = _("%s was sent twice, and counts once.") % caption(action)
+    model_admin.message_user(request, text, messages.INFO)
+    runs = JobQueueLogEntry.objects.summaries().of_entry(entry.pk)
+    run = runs.first() if action == "run_once" else None
+    if run and run.trigger == Trigger.RUN_ONCE:
+        return _watch(model_admin, request, entry, run)
     return back_to_card(model_admin, request, entry)
 
 
@@ -92,7 +143,12 @@ def _run_once(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQ
     # Every process loads the admin at start-up, and few of them need the runtime.
     from ...runtime.run_once.foreground import start_run_once
 
-    run = start_run_once(entry, request.user)
+    return _watch(model_admin, request, entry, start_run_once(entry, request.user))
+
+
+def _watch(
+    model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry, run: JobQueueLogEntry
+) -> HttpResponse:
     if not model_admin.admin_site.is_registered(JobQueueLogEntry):
         return back_to_card(model_admin, request, entry)
     return HttpResponseRedirect(admin_url(model_admin.admin_site, JobQueueLogEntry, "change", run.pk))
@@ -127,68 +183,96 @@ def _refuse_too_many(model_admin: JobQueueEntryAdmin, request: HttpRequest, most
     model_admin.message_user(request, text, messages.ERROR)
 
 
+def in_bulk(action: str) -> Callable[..., HttpResponse | None]:
+    def act(
+        model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry]
+    ) -> HttpResponse | None:
+        return _act_on_many(model_admin, request, queryset, action)
+
+    act.__name__ = action
+    return admin.action(description=caption(action), permissions=["operate"])(act)
+
+
 def _act_on_many(
     model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry], action: str
-) -> None:
-    done = 0
-    refused = defaultdict(list)
-    waiting = deque(selection(model_admin, request, queryset))
-    while waiting:
-        # An action loads the whole row into its instance, so none is kept afterwards.
-        entry = waiting.popleft()
-        try:
-            _require_operate(model_admin, request, entry)
-            _act(entry, action, request.user)
-        except REFUSALS as error:
-            refused[reason(error)].append(f"“{entry}”")
-        else:
-            done += 1
-    _report(model_admin, request, action, done, refused)
-
-
-def _act_on_all(
-    model_admin: JobQueueEntryAdmin, request: HttpRequest, queryset: QuerySet[JobQueueEntry], action: str
-) -> None:
+) -> HttpResponse | None:
+    is_all = forms.BooleanField(required=False).clean(request.POST.get("select_across"))
     # The list stops counting there, so "select all" would take more than it says.
-    if queryset.order_by()[paging.MOST_COUNTED :].exists():
-        _refuse_too_many(model_admin, request, paging.MOST_COUNTED)
-        return
+    most = paging.MOST_COUNTED if is_all and action in _FOR_ALL else MOST_AT_ONCE
+    if queryset.order_by()[most:].exists():
+        _refuse_too_many(model_admin, request, most)
+        return None
+    # Unlike "select all", ticking a Finished entry says that it is meant to become Ready again.
+    revives = action in bulk.REVIVING and not (is_all and action == "set_status_to_ready")
+    answer = questions.confirmed(request)
+    if answer is None:
+        if action == "cancel" and (question := questions.ask_to_cancel(model_admin, request, queryset)):
+            return question
+        fresh = queryset.exclude(pk__in=done_since_page(request, action).values("entry"))
+        if revives and (question := questions.ask_to_repeat(model_admin, request, fresh, action)):
+            return question
+    confirmed = answer or set()
+
+    def skip(entry: JobQueueEntry) -> bool:
+        if action == "cancel":
+            return entry.pk.hex not in confirmed
+        return _is_sent_again(request, entry, action)
+
+    done = []
     refused = defaultdict(list)
     result = bulk.act(
         queryset,
         action,
         request.user,
-        check=partial(_require_operate, model_admin, request),
+        check=lambda entry: _check(model_admin, request, entry, action),
+        skip=skip,
+        may_revive=lambda entry: revives and (entry.recurring or entry.pk.hex in confirmed),
+        on_done=lambda entry: done.append((entry.pk, entry.earliest_start, f"“{entry}”")),
         on_refusal=lambda entry, why: refused[why].append(f"“{entry}”"),
     )
-    _report(model_admin, request, action, result.done, refused)
+    waiting = defaultdict(list)
+    for entry_id, start, name in done if action == "run_now" else ():
+        if why := _why_it_waits(entry_id, start):
+            waiting[why].append(name)
+    if count := result.done - sum(map(len, waiting.values())):
+        text = ngettext(
+            "%(action)s: done for %(count)d entry.", "%(action)s: done for %(count)d entries.", count
+        )
+        model_admin.message_user(
+            request, text % {"action": caption(action), "count": count}, messages.SUCCESS
+        )
+    _report_by_reason(
+        model_admin,
+        request,
+        action,
+        waiting,
+        _("%(action)s: %(entries)s cannot start yet. %(reason)s"),
+        _("Waiting for other reasons: %s."),
+    )
+    _report_by_reason(
+        model_admin,
+        request,
+        action,
+        refused,
+        _("%(action)s was refused for %(entries)s: %(reason)s"),
+        _("Refused for other reasons: %s."),
+    )
     if result.unchanged:
         model_admin.message_user(request, _("Left unchanged: %s.") % grouped(result.unchanged), messages.INFO)
+    return None
 
 
-def _require_operate(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry) -> None:
-    if not model_admin.has_operate_permission(request, entry):
-        raise PermissionDenied(_("You may not operate this entry."))
-
-
-def _report(
+def _report_by_reason(
     model_admin: JobQueueEntryAdmin,
     request: HttpRequest,
     action: str,
-    done: int,
-    refused: dict[str, list[str]],
+    names_by_reason: dict[str, list[str]],
+    for_each: str,
+    for_the_rest: str,
 ) -> None:
-    if done:
-        text = ngettext(
-            "%(action)s: done for %(count)d entry.", "%(action)s: done for %(count)d entries.", done
-        )
-        model_admin.message_user(request, text % {"action": caption(action), "count": done}, messages.SUCCESS)
-    commonest = sorted(refused.items(), key=lambda item: -len(item[1]))
+    commonest = sorted(names_by_reason.items(), key=lambda item: -len(item[1]))
     for why, names in commonest[:_MOST_REASONS]:
         values = {"action": caption(action), "entries": explain.some_of(names), "reason": why}
-        text = _("%(action)s was refused for %(entries)s: %(reason)s") % values
-        model_admin.message_user(request, text, messages.WARNING)
+        model_admin.message_user(request, for_each % values, messages.WARNING)
     if others := sum(len(names) for _why, names in commonest[_MOST_REASONS:]):
-        model_admin.message_user(
-            request, _("Refused for other reasons: %s.") % grouped(others), messages.WARNING
-        )
+        model_admin.message_user(request, for_the_rest % grouped(others), messages.WARNING)

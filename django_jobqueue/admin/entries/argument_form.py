@@ -76,14 +76,11 @@ class ArgumentForm(forms.Form):
 
     def _rows(self, model: type[models.Model], chosen: list[Any]) -> models.QuerySet[Any] | None:
         """The rows to choose from; `None` if this person must type a key."""
+        if not may_list(self._site, self._request, model):
+            return None
         if self._site.is_registered(model):
-            if not may_view(self._site, self._request, model):
-                return None
             rows = self._site.get_model_admin(model).get_queryset(self._request)
         else:
-            codenames = (get_permission_codename(action, model._meta) for action in ("view", "change"))
-            if not any(self._request.user.has_perm(f"{model._meta.app_label}.{name}") for name in codenames):
-                return None
             rows = model._default_manager.all()
         rows = rows.using(router.db_for_write(model))
         keys = {str(key) for key in rows.order_by().values_list("pk", flat=True)[: MOST_LISTED + 1]}
@@ -106,6 +103,13 @@ class ArgumentForm(forms.Form):
                 except ValidationError as error:
                     self.add_error(name, error)
         return written
+
+
+def may_list(site: AdminSite, request: HttpRequest, model: type[models.Model]) -> bool:
+    if site.is_registered(model):
+        return may_view(site, request, model)
+    codenames = (get_permission_codename(action, model._meta) for action in ("view", "change"))
+    return any(request.user.has_perm(f"{model._meta.app_label}.{name}") for name in codenames)
 
 
 def _scalar_field_and_initial(kind: kinds.Scalar, field: forms.Field, stored: Any) -> tuple[forms.Field, Any]:

@@ -1,4 +1,4 @@
-"""The card's form, and within it the object's own form: its request page."""
+"""The card's form."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.contrib.admin import AdminSite
+from django.core import signing
 from django.core.exceptions import ValidationError
 from django.forms.models import construct_instance
-from django.http import HttpRequest, QueryDict
+from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import registry
-from ...arguments.signature import arguments_of
 from ...conf import Actor
 from ...lifecycle import edit, permissions, prerequisites
-from ...lifecycle.request_page import stored_for
 from ...models import JobQueueEntry, tracking
+from ...models.columns import time_ordered_id
 from ...registry import RegisteredObject
 from .. import fields
 from ..edit_form import EditForm
-from .argument_form import DEFAULT, ArgumentForm
+from ..resubmission import done_since_page
+from .options import Options
 
 _HELP = {
     "description": _("Empty means the object's caption."),
@@ -48,6 +48,30 @@ _HELP = {
     "parameters": _("A JSON object. The options of a request page are kept here."),
 }
 _ONE_LINERS = ("description", "concurrency_key", "unique_key", "record_id", "cron")
+_RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
+_NEW_ID = "_new_id"
+_NEW_ID_SALT = "django_jobqueue.new_id"
+
+
+def new_id(request: HttpRequest) -> UUID | None:
+    """The ID that an add card gives its entry. So the card makes one entry, however often it is sent."""
+    with suppress(signing.BadSignature):
+        return UUID(signing.Signer(salt=_NEW_ID_SALT).unsign(request.POST.get(_NEW_ID, "")))
+    return None
+
+
+def initial_for(obj: RegisteredObject | None, request: HttpRequest) -> dict[str, Any]:
+    """What an add card shows for the object's `defaults`."""
+    defaults = dict(obj.defaults) if obj else {}
+    initial: dict[str, Any] = {"user": request.user.pk}
+    # Saving names an entry that is missing.
+    with suppress(ValidationError):
+        initial["run_after"] = [str(key) for key in prerequisites.resolve(defaults.pop("run_after", None))]
+    template = JobQueueEntry(**defaults)
+    for field in JobQueueEntry._meta.fields:
+        if field.editable and (value := field.value_from_object(template)) != field.get_default():
+            initial[field.name] = value
+    return initial
 
 
 class EntryForm(EditForm):
@@ -72,7 +96,7 @@ class EntryForm(EditForm):
             "parameter_string": forms.Textarea({"rows": 1}),
             "email_to": forms.Textarea({"rows": 1}),
             "parameters": forms.Textarea({"rows": 3}),
-            "time_zone": forms.TextInput({"list": "jq-zones", "autocomplete": "off"}),
+            "time_zone": forms.TextInput({"list": "jq-zones"}),
         }
         # The admin's fieldsets name them.
         fields: tuple[str, ...] = ()
@@ -98,12 +122,59 @@ class EntryForm(EditForm):
                 if self.is_bound or self.adding
                 else (self.instance.object_type, self.instance.object_id)
             )
-            self.fields["object_id"].widget = fields.ObjectSelect(*shown)
+            self.fields["object_id"].widget = fields.ObjectSelect(shown[0], shown[1], self.request.user)
         obj = registry.find(*picked)
+        if self.adding:
+            self.instance.pk = new_id(self.request) or time_ordered_id()
+            if self.is_bound and "object_id" in self.fields:
+                self._follow_object(obj, *picked)
         parameters = self.shown["parameters"] if isinstance(self.shown["parameters"], dict) else {}
         self.options = None
         if obj and obj.has_request_page:
-            self.options = Options(obj, parameters, self.data, self.admin_site, self.request)
+            # The admin leaves no field in the form of someone who may only view.
+            self.options = Options(
+                obj, parameters, self.data, self.admin_site, self.request, may_change=bool(self.fields)
+            )
+
+    def _follow_object(self, obj: RegisteredObject | None, object_type: str, object_id: str) -> None:
+        """If the page held another object's defaults, put this one's into the fields that were left alone."""
+        before = registry.find(self.shown.get("object_type", object_type), self.shown["object_id"])
+        if before is obj:
+            return
+        typed = self.changed_data
+        old, new = initial_for(before, self.request), initial_for(obj, self.request)
+        self.data = self.data.copy()  # type: ignore[attr-defined]
+        for name in (old.keys() | new.keys()) & self.fields.keys() - self.request.GET.keys():
+            column: Any = JobQueueEntry._meta.get_field(name)
+            value = new.get(name, [] if column.many_to_many else column.get_default())
+            if old.get(name) != new.get(name):
+                self._show(name, value)
+                if name not in typed:
+                    self._send(name)
+        self._show("object_type", object_type)
+        self._show("object_id", object_id)
+        del self.changed_data
+
+    def _show(self, name: str, value: Any) -> None:
+        self.shown[name] = value
+        self.initial[name] = self.as_initial(name, value)
+        if name in self.fields:
+            vars(self[name]).pop("initial", None)  # cached
+
+    def _send(self, name: str) -> None:
+        """Put the field's initial value into the data, as a browser would have."""
+        field = self.fields[name]
+        data: Any = self.data
+        if isinstance(field, forms.BooleanField):
+            data[name] = "on" if self.initial[name] else ""
+        elif isinstance(field, forms.ModelMultipleChoiceField):
+            data.setlist(name, self.initial[name])
+        else:
+            value = field.prepare_value(self.initial[name])
+            data[name] = "" if value is None else str(value)
+
+    def signed_id(self) -> str:
+        return signing.Signer(salt=_NEW_ID_SALT).sign(self.instance.pk.hex)
 
     @property
     def media(self) -> forms.Media:
@@ -124,14 +195,21 @@ class EntryForm(EditForm):
         entry = self._apply_fields()
         if self.options and self.options.form.is_bound:
             self._apply_options(self.options, entry)
+        self._refuse_ignored_recurrence(entry)
         if not self.errors:
             try:
                 entry.clean()
             except ValidationError as error:
                 self.report(error)
 
+    def _refuse_ignored_recurrence(self, entry: JobQueueEntry) -> None:
+        """Whoever only unticks Recurring Job may leave the rest as it is."""
+        for name in () if entry.recurring else _RECURRING_ONLY:
+            if name in self.changed_data and name not in self.errors and getattr(entry, name):
+                self.add_error(name, gettext("This has no effect unless Recurring Job is ticked."))
+
     def _apply_options(self, options: Options, entry: JobQueueEntry) -> None:
-        if not (self.adding or options.form.has_changed() or "object_id" in self.changed_data):
+        if not (self.adding or options.is_touched() or "object_id" in self.changed_data):
             # Options that have gone bad must not block an edit of something else.
             options.form.errors.clear()
         elif options.form.errors:
@@ -147,6 +225,9 @@ class EntryForm(EditForm):
             self.changed_data.append("parameters")
 
     def _apply_fields(self) -> JobQueueEntry:
+        if self._repeats_earliest_start():
+            del self.cleaned_data["earliest_start"]
+            self.changed_data.remove("earliest_start")
         entry: JobQueueEntry = construct_instance(self, self.instance, self._meta.fields)
         if self.adding:
             # The object's defaults fill in what was left alone. An empty owner, as sent, is the system.
@@ -156,6 +237,13 @@ class EntryForm(EditForm):
             entry.user = None
             entry.owner_name = ""
         return entry
+
+    def _repeats_earliest_start(self) -> bool:
+        """Whether this form has set it before. Set again after the run, it would start another."""
+        if self.adding or self.cleaned_data.get("earliest_start", False) != self.stored["not_before"]:
+            return False
+        edits = done_since_page(self.request, "edit")
+        return edits.filter(entry=self.instance.pk, detail__contains="earliest_start").exists()
 
     def expectations(self) -> dict[str, Any]:
         """The queue moves Earliest Start itself; only what a person typed there can conflict."""
@@ -180,90 +268,3 @@ class EntryForm(EditForm):
 
     def _save_m2m(self) -> None:
         """`save_prerequisites` has done it, keeping what someone else added meanwhile."""
-
-
-#: Names the object whose fields a page holds; the person may have picked another since.
-MARKER = "_options_of"
-
-_BROWSER_PICKERS: dict[type, type[forms.Widget]] = {
-    forms.DateInput: fields.DateInput,
-    forms.DateTimeInput: fields.DateTimeInput,
-    forms.TimeInput: fields.TimeInput,
-}
-
-
-class Options:
-    obj: RegisteredObject
-    form: Any
-
-    def __init__(
-        self,
-        obj: RegisteredObject,
-        parameters: dict[str, Any],
-        data: Any,
-        site: AdminSite,
-        request: HttpRequest,
-    ) -> None:
-        self.obj = obj
-        self.marker = f"{obj.type}:{obj.id}"
-        sent: QueryDict | None = data if data.get(MARKER) == self.marker else None
-        if obj.form:
-            self.form = obj.form(data=sent, prefix="options")
-            self._fill_in(parameters)
-        else:
-            arguments = arguments_of(obj).by_name
-            self.form = ArgumentForm(arguments, parameters, site, request, data=sent, prefix="options")
-        for field in self.form.fields.values():
-            if picker := _BROWSER_PICKERS.get(type(field.widget)):
-                field.widget = picker()
-            if field.hidden_widget is forms.MultipleHiddenInput:
-                field.hidden_widget = fields.HiddenList
-
-    def _fill_in(self, parameters: dict[str, Any]) -> None:
-        for name, field in self.form.fields.items():
-            if isinstance(field.widget, forms.PasswordInput):
-                self._keep_secret(name, parameters)
-                continue
-            field.show_hidden_initial = True
-            if name in parameters:
-                self.form.initial[name] = _as_initial(field, parameters[name])
-
-    def _keep_secret(self, name: str, parameters: dict[str, Any]) -> None:
-        """A password input comes back empty, which means: as before."""
-        key = self.form.add_prefix(name)
-        if self.form.is_bound and name in parameters and not self.form.data.get(key):
-            self.form.data = self.form.data.copy()
-            self.form.data[key] = self.form.initial[name] = parameters[name]
-
-    def has_changed(self) -> bool:
-        # An argument that is required and missing is written even if its field was left blank.
-        return bool(self.form.has_changed() or self.changes())
-
-    def changes(self) -> dict[str, Any]:
-        """Only these are stored: an option left at a default such as "today" keeps following it."""
-        if not self.form.is_valid():
-            return {}
-        if isinstance(self.form, ArgumentForm):
-            return self.form.cleaned_data
-        # Not `cleaned_data`: the form's own clean methods run again before each job.
-        typed = {name: self.form.fields[name].clean(self.form[name].data) for name in self.form.changed_data}
-        return stored_for(self.obj, typed)
-
-    def applied_to(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in (parameters | self.changes()).items() if value is not DEFAULT}
-
-    def merged(self, shown: dict[str, Any], stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The parameters to store, and those to expect: `shown`, a conflict, if both changed one option."""
-        changes = self.changes()
-        clash = any(stored.get(name) not in (shown.get(name), mine) for name, mine in changes.items())
-        return self.applied_to(stored), shown if clash else stored
-
-
-def _as_initial(field: forms.Field, value: Any) -> Any:
-    if isinstance(value, str):
-        with suppress(ValidationError):
-            if isinstance(field, forms.SplitDateTimeField):
-                return forms.DateTimeField().to_python(value)
-            if isinstance(field, forms.DateField | forms.DateTimeField | forms.TimeField):
-                return field.to_python(value)
-    return value

@@ -13,8 +13,9 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, db, registry
-from ...lifecycle import explain
+from ...lifecycle import actions, explain
 from ...models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
+from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
 from ...templatetags.jobqueue_console import relative
 from ..base import ConsoleAdmin
@@ -75,6 +76,23 @@ def counts(model_admin: ConsoleAdmin, request: HttpRequest, changelist: BoundedC
             {"category": category, **link("category", category.code, category)} for category in categories
         ],
     }
+
+
+def fitting_actions(
+    model_admin: Any, request: HttpRequest, entry: JobQueueEntry, last_run: JobQueueLogEntry | None
+) -> list[str]:
+    """The list's actions that would do something to this row."""
+    running = bool(last_run and last_run.open_for)
+    names = []
+    if model_admin.has_operate_permission(request, entry):
+        names = actions.available(entry, running=running)
+        if entry.status in (*WAITING, Status.IN_PROCESS):
+            names.append("wake")
+        if not registry.find(entry.object_type, entry.object_id) or entry.owner_is_gone:
+            names = [name for name in names if name not in ("set_status_to_ready", "restart", "run_now")]
+    if not running and model_admin.has_delete_permission(request, entry):
+        names.append("delete_selected")
+    return names
 
 
 TONES: dict[str, str] = {

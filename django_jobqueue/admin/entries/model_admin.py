@@ -8,7 +8,6 @@ from uuid import UUID
 from django.contrib import admin, messages
 from django.contrib.admin import widgets
 from django.contrib.admin.actions import delete_selected as django_delete_selected
-from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Model, Q, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -34,9 +33,9 @@ from ..paging import MOST_COUNTED
 from ..transfer import pages as transfer_pages
 from . import actions as entry_actions
 from . import card, listing, pages
-from .card import preview_of, preview_of_form
-from .form import EntryForm
+from .form import EntryForm, initial_for, new_id
 from .listing import CategoryFilter, StatusFilter, state_of
+from .preview import preview_of, preview_of_form
 
 _MOST_STANDING_ENTRIES = 2000
 _BULK_ACTIONS = [entry_actions.in_bulk(name) for name in entry_actions.BUTTONS if name != "run_once"]
@@ -57,7 +56,7 @@ class JobQueueEntryAdmin(EditingAdmin):
     form = EntryForm
 
     class Media:
-        js = ["django_jobqueue/card.js"]
+        js = ["django_jobqueue/forms.js", "django_jobqueue/card.js", "django_jobqueue/list.js"]
 
     # Each page is a method, so that a subclass can replace it.
     import_view = transfer_pages.import_view
@@ -117,6 +116,7 @@ class JobQueueEntryAdmin(EditingAdmin):
         context = response.context_data if isinstance(response, TemplateResponse) else None
         if context and "cl" in context:
             context.update(listing.counts(self, request, context["cl"]))
+            context["row_actions"] = " ".join([*entry_actions.BUTTONS, "delete_selected"])
         return response
 
     def get_search_results(
@@ -156,6 +156,7 @@ class JobQueueEntryAdmin(EditingAdmin):
         sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
         for entry in rows:
             entry.listed_run = run = last_runs.get(entry.pk)
+            entry.listed_actions = listing.fitting_actions(self, request, entry, run)
             entry.listed_run_url = (
                 admin_url(self.admin_site, JobQueueLogEntry, "change", run.pk) if run and sees_log else ""
             )
@@ -174,7 +175,11 @@ class JobQueueEntryAdmin(EditingAdmin):
         if entry.is_snoozed:
             lines.append((" jq-clip", entry.snooze_message[:200]))
         details = format_html_join("", '<span class="jq-sub{}">{}</span>', (x for x in lines if x[1]))
-        return format_html("{}{}", show.badge(state.label, state.tone), details)
+        badge = show.badge(state.label, state.tone)
+        # For list.js. It is not in the checkbox's cell, since a refresh leaves that alone.
+        return format_html(
+            '<span data-actions="{}">{}</span>{}', " ".join(entry.listed_actions), badge, details
+        )
 
     @admin.display(description=_("Schedule"))
     def schedule(self, entry: JobQueueEntry) -> str:
@@ -263,16 +268,18 @@ class JobQueueEntryAdmin(EditingAdmin):
         """The picked object's `defaults`, so that the page shows what will be stored."""
         asked = super().get_changeform_initial_data(request)
         obj = registry.find(str(asked.get("object_type", "codeunit")), str(asked.get("object_id", "")))
-        defaults = dict(obj.defaults) if obj else {}
-        initial: dict[str, Any] = {"user": request.user.pk}
-        # Saving names an entry that is missing.
-        with suppress(ValidationError):
-            initial["run_after"] = prerequisites.resolve(defaults.pop("run_after", None))
-        template = JobQueueEntry(**defaults)
-        for field in JobQueueEntry._meta.fields:
-            if field.editable and (value := field.value_from_object(template)) != field.get_default():
-                initial[field.name] = value
-        return initial | asked
+        return initial_for(obj, request) | asked
+
+    def added_already(self, request: HttpRequest) -> HttpResponse | None:
+        entry_id = new_id(request)
+        entry = db.rows(JobQueueEntry).filter(pk=entry_id).first() if entry_id else None
+        if entry is None:
+            return None
+        text = gettext("This card was sent twice. It was saved the first time, as “%s”, and not again.")
+        self.message_user(request, text % entry, messages.INFO)
+        if not self.has_view_or_change_permission(request, entry):
+            return self.response_post_save_add(request, entry)
+        return entry_actions.back_to_card(self, request, entry)
 
     def write(self, request: HttpRequest, obj: JobQueueEntry, form: EditForm) -> None:
         assert isinstance(form, EntryForm)
@@ -295,6 +302,11 @@ class JobQueueEntryAdmin(EditingAdmin):
         editable = original is None or self.has_change_permission(request, original)
         context |= {
             "editable": editable,
+            "unlinked": [
+                name
+                for name in ("category", "calendar", "user")
+                if not may_view(self.admin_site, request, self.opts.get_field(name).related_model)  # type: ignore[arg-type]
+            ],
             "zone_options": card.zone_options() if editable else "",
             "groups": [card.field_group(fieldset, form) for fieldset in context["adminform"]],
             "preview_url": self.url("preview", original.pk) if original else self.url("preview"),

@@ -19,13 +19,13 @@ from ...exceptions import REFUSALS, EditConflict
 from ...lifecycle import explain, permissions
 from ...models import JobQueueEntry, JobQueueEvent
 from ..base import reason
-from ..edit_form import SHOWN
+from ..edit_form import SHOWN, unpack_long_lists
 from ..frame import admin_url, may_view
 from ..paging import CappedPaginator
 from . import card
 from .actions import back_to_card
-from .card import preview_of, preview_of_form
-from .form import Options
+from .options import Options
+from .preview import preview_of, preview_of_form
 
 if TYPE_CHECKING:
     from .model_admin import JobQueueEntryAdmin
@@ -51,6 +51,7 @@ def preview_view(
         else model_admin.has_add_permission(request)
     ):
         raise PermissionDenied
+    unpack_long_lists(request)
     form = model_admin.get_form(request, entry, change=entry is not None)(request.POST, instance=entry)
     return model_admin.page(request, "parts/preview", preview=preview_of_form(form))
 
@@ -111,10 +112,11 @@ def request_page_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, ent
     salt = str(entry.pk)
     if request.method == "POST" and not editable:
         raise PermissionDenied
+    unpack_long_lists(request)
     shown = stored
     with suppress(BadSignature):
         shown = loads(request.POST.get(SHOWN, ""), salt=salt)
-    options = Options(obj, shown, request.POST, model_admin.admin_site, request)
+    options = Options(obj, shown, request.POST, model_admin.admin_site, request, may_change=editable)
     if options.form.is_valid():
         try:
             _save_options(model_admin, request, entry, options, shown)

@@ -1,0 +1,69 @@
+"""The card's schedule in words and its next runs: as stored, or as Save would leave them."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.db.models import prefetch_related_objects
+
+from ... import clock
+from ...lifecycle import edit, explain, prerequisites, replanning, validation
+from ...models import JobQueueEntry, Status, tracking
+from ...scheduling.kinds import Kind, kind_of
+from .form import EntryForm
+
+_RUNS = 5
+_FIELDS = {name.removesuffix("_id") for name in validation.SCHEDULE} | {"expiration", "rerun_delay"}
+
+
+class Preview(NamedTuple):
+    words: str = ""
+    runs: tuple[datetime, ...] = ()
+    problems: tuple[str, ...] = ()
+    #: The runs are planned, not just what Set Status to Ready would plan.
+    planned: bool = False
+    #: The first run has the date of the Earliest Start, and the formula counts on from there.
+    from_earliest_start: bool = False
+    #: Saving the unsaved changes leaves the entry due.
+    starts_on_save: bool = False
+
+
+def preview_of(entry: JobQueueEntry) -> Preview:
+    now = clock.now()
+    changed = tracking.changes(entry).keys()
+    planned = entry.status == Status.READY
+    if not entry._state.adding:
+        prerequisites.prefetch([entry])
+        # Once, and not for each of the copies below.
+        prefetch_related_objects([entry], "calendar")
+    try:
+        words = entry.schedule_in_words()
+        saved = edit.as_edited(entry)
+        if not entry._state.adding:
+            replanning.after_edit(saved, changed, now, dry_run=True)
+        # Stored and Ready, it goes on from its own next start, which need not be now.
+        found = explain.planned_runs(saved, _RUNS) if planned else entry.upcoming_runs(_RUNS)
+        runs = tuple(map(clock.aware, found))
+        from_earliest_start = bool(runs) and _comes_from_earliest_start(saved, runs[0])
+    except ValidationError as error:
+        return Preview(problems=tuple(error.messages))
+    start = clock.aware(explain.next_start(saved))
+    starts_on_save = bool(changed and runs and start and start <= clock.now())
+    return Preview(words, runs, (), planned, from_earliest_start, starts_on_save)
+
+
+def _comes_from_earliest_start(entry: JobQueueEntry, run: datetime) -> bool:
+    schedule = validation.valid_schedule(entry)
+    if kind_of(schedule) is not Kind.FORMULA or schedule.earliest_start is None:
+        return False
+    first = schedule.first(schedule.earliest_start)
+    typed = schedule.occurrence_at(schedule.earliest_start)
+    return first is not None and first.at == run and first.anchor.date() == typed.anchor.date()
+
+
+def preview_of_form(form: EntryForm) -> Preview:
+    """Only the schedule's own fields can stand in its way."""
+    wrong = [name for name in form.errors if name in _FIELDS]
+    if wrong:
+        return Preview(problems=tuple(f"{form[name].label}: {form.errors[name][0]}" for name in wrong))
+    return preview_of(form.instance)
