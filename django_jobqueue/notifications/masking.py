@@ -68,7 +68,8 @@ class Masker:
 
     def __init__(self, source: JobQueueEntry | JobQueueLogEntry) -> None:
         self._known = _KnownSecrets()
-        self._parameters = self._masked(source.parameters, _password_fields(source))
+        self._password_fields = _password_fields(source)
+        self._parameters = self._masked(source.parameters, self._password_fields)
         self._learn_from(source.parameter_string)
 
     def parameters(self, limit: int = 1000) -> str:
@@ -79,6 +80,10 @@ class Masker:
         kept = (limit - len(limits.cut_marker(len(text)))) // 2
         head, tail = self._part(text, 0, kept), self._part(text, len(text) - kept, len(text))
         return limits.bounded(head + limits.cut_marker(len(text) - 2 * kept) + tail, limit)
+
+    def parameter(self, name: str, value: Any) -> Any:
+        """One parameter's value, in any form, with its secrets masked."""
+        return self._masked({name: value}, self._password_fields)[name]
 
     def _part(self, text: str, start: int, end: int) -> str:
         margin = min(start, _PIECE)

@@ -2,5 +2,6 @@
 
 from .inbox import download_response, readable_by
 from .production import produce
+from .tables import Table
 
-__all__ = ["download_response", "produce", "readable_by"]
+__all__ = ["Table", "download_response", "produce", "readable_by"]

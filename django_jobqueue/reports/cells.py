@@ -24,7 +24,7 @@ def plain(value: Any, zone: tzinfo | None) -> Cell:
         return plain(getattr(value, "label", value.value), zone)
     if not isinstance(value, str):
         if isinstance(value, datetime):
-            return value.astimezone(zone).replace(tzinfo=None) if value.tzinfo else value
+            return _in_zone(value, zone) if value.tzinfo else value
         if isinstance(value, time):
             return value.replace(tzinfo=None)
         if isinstance(value, date | timedelta | Decimal):
@@ -36,6 +36,14 @@ def plain(value: Any, zone: tzinfo | None) -> Cell:
         elif isinstance(value, bytes | memoryview):
             value = bytes(value).decode(errors="backslashreplace")
     return _UNWRITABLE.sub("\ufffd", str(value))
+
+
+def _in_zone(moment: datetime, zone: tzinfo | None) -> Cell:
+    try:
+        return moment.astimezone(zone).replace(tzinfo=None)
+    except OverflowError:
+        # `datetime.max`, as "never", lies after the year 9999 in a zone further east.
+        return str(moment)
 
 
 def as_text(cell: Cell) -> str:

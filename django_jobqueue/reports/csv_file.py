@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 
 from .cells import Cell, as_text
-from .tables import Table
+from .tables import Document
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _HARMLESS = re.compile(r"[+-]?[\d.,]*")
 
 
-def write(table: Table, path: Path) -> None:
+def write(table: Document, path: Path) -> None:
     # Without the byte order mark, Excel reads UTF-8 as the local code page.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)

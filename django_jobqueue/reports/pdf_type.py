@@ -45,17 +45,23 @@ class Typesetter:
         self._pdf.set_font(self._family, "B" if bold else "", size)
         self._widths = {}
 
-    def printable(self, text: str) -> str:
-        """The text as it is printed. Loads the fonts that it needs, or names the one that is missing."""
+    def printable(self, text: str, *, may_spell: bool = False) -> str:
+        """The text as it is printed. Loads the fonts that it needs, or names the one that is missing.
+
+        With `may_spell`, a character that no font has is given by its number instead.
+        """
         text = _INVISIBLE.sub("", "\n".join(text.replace("\t", " ").splitlines()))
         if not text.isascii():
             text = unicodedata.normalize("NFC", text)
         for character in sorted(set(text) - self._printable):
             if character in self._printable or self._load_font_for(character):
                 continue
-            if character not in _JOINERS and not character.isspace():
+            if character in _JOINERS or character.isspace():
+                text = text.replace(character, " " if character.isspace() else "")
+            elif may_spell:
+                text = text.replace(character, f"[U+{ord(character):04X}]")
+            else:
                 raise _missing_font(character)
-            text = text.replace(character, " " if character.isspace() else "")
         return text
 
     def _load_font_for(self, character: str) -> bool:

@@ -50,7 +50,7 @@ def produce(job: Job, returned: Any) -> dict[str, Any] | None:
             if returned.closed:
                 returned.open("rb")
             return _store(job, returned, _file_name(PureWindowsPath(str(returned.name or stem)).name))
-    with closing(tables.Table(returned, job, made_at)) as table:
+    with closing(tables.Document(returned, job, made_at)) as table:
         if output_type == ReportOutputType.NONE:
             # The rows may come from a generator that does the processing.
             deque(table, maxlen=0)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from itertools import chain
@@ -17,15 +17,30 @@ from .. import db
 from ..job import Job
 from . import cells
 from .cells import ReportError
+from .options import Option, options_of
+from .totals import Totals
 
 logger = logging.getLogger("django_jobqueue")
 
 _NOTHING: Any = object()
 
 
+@dataclasses.dataclass(frozen=True)
 class Table:
+    """`(columns, rows)` for a report to return. PDF and Excel get a row with the sums of `totals`."""
+
+    columns: Iterable[Any] | Mapping[Any, Any]
+    rows: "Iterable[Any] | models.Manager[Any]"
+    #: Columns, by key or caption.
+    totals: Sequence[Any] = ()
+
+
+class Document:
+    """What the writers of the formats read: the table, and the run that made it."""
+
     def __init__(self, returned: Any, job: Job, made_at: datetime) -> None:
         self.title = str(job.entry)
+        self.run_by = str(cells.plain(job.user.get_username(), None)) if job.user else _("System")
         self.made_at = made_at
         self.count = 0
         self._job = job
@@ -36,6 +51,21 @@ class Table:
         self._never_found: list[Any] | None = None
         captions = columns.values() if isinstance(columns, Mapping) else self._keys
         self.columns = [cells.as_text(cells.plain(caption, None)) for caption in captions]
+        named = returned.totals if isinstance(returned, Table) else ()
+        named = [named] if isinstance(named, str | Promise) else named or ()
+        #: A writer that prints them adds each row.
+        self.totals = Totals(self.columns, [self._index(name) for name in named])
+
+    def _index(self, column: Any) -> int:
+        if column in self._keys:
+            return self._keys.index(column)
+        if str(column) in self.columns:
+            return self.columns.index(str(column))
+        message = _("There is no column “%(name)s” to total. The columns are: %(columns)s.")
+        raise ReportError(message % {"name": column, "columns": ", ".join(map(str, self._keys))})
+
+    def options(self) -> list[Option]:
+        return options_of(self._job, self.made_at.tzinfo)
 
     def __iter__(self) -> Iterator[list[cells.Cell]]:
         zone = self.made_at.tzinfo
@@ -82,8 +112,10 @@ def _columns_and_rows(returned: Any) -> tuple[Iterable[Any], Iterable[Any]]:
         return returned.columns, returned.itertuples(index=False, name=None)
     if isinstance(returned, Mapping) and returned.keys() == {"columns", "rows"}:
         returned = (returned["columns"], returned["rows"])
-    if _is_pair(returned):
-        columns, rows = returned
+    if isinstance(returned, Table) or _is_pair(returned):
+        columns, rows = (returned.columns, returned.rows) if isinstance(returned, Table) else returned
+        if not (_is_collection(columns) and _is_collection(rows)):
+            raise _not_a_table(rows if _is_collection(columns) else columns)
         if isinstance(rows, models.Manager | models.QuerySet):
             rows = rows_for(rows)
         return columns, rows

@@ -2,15 +2,16 @@ from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
 from math import ceil
-from typing import Any
+
+from django_jobqueue.reports import Table
 
 from .models import Customer, Invoice
 
 PERIODS = 3
 
 
-def table(customers: Iterable[Customer], as_of: date, period_days: int) -> tuple[list[str], list[list[Any]]]:
-    """The column names, and a row for each customer who owed something on that day."""
+def table(customers: Iterable[Customer], as_of: date, period_days: int) -> Table:
+    """A row for each customer who owed something on that day."""
     periods = [f"{n * period_days + 1}-{(n + 1) * period_days} days" for n in range(PERIODS)]
     ages = ["Not due", *periods, f"Over {PERIODS * period_days} days"]
     unpaid = Invoice.objects.filter(customer__in=customers, posted_on__lte=as_of).exclude(paid_on__lte=as_of)
@@ -20,4 +21,4 @@ def table(customers: Iterable[Customer], as_of: date, period_days: int) -> tuple
         amounts = owed.setdefault(invoice.customer, [Decimal("0.00")] * len(ages))
         amounts[min(max(age, 0), len(ages) - 1)] += invoice.amount
     rows = [[customer.number, customer.name, *amounts, sum(amounts)] for customer, amounts in owed.items()]
-    return ["No.", "Customer", *ages, "Balance"], rows
+    return Table(["No.", "Customer", *ages, "Balance"], rows, totals=[*ages, "Balance"])

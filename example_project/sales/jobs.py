@@ -1,6 +1,5 @@
 from datetime import time, timedelta
 from decimal import Decimal
-from typing import Any
 
 from django.conf import settings
 from django.core.mail import EmailMessage, send_mail
@@ -9,6 +8,7 @@ from django.utils import timezone
 
 from django_jobqueue import Job, codeunit, report, schedule
 from django_jobqueue.models import JobQueueCategory
+from django_jobqueue.reports import Table
 
 from . import aging, edi
 from .forms import AgingOptions, ReminderOptions
@@ -93,11 +93,15 @@ def post_invoices(job: Job) -> dict[str, int]:
     permissions=["sales.view_invoice"],
     defaults={"parameters": {"period_days": 30}},
 )
-def aged_receivables(job: Job) -> tuple[list[str], list[list[Any]]]:
+def aged_receivables(job: Job) -> Table:
     """What each customer owes, by how long it is overdue."""
     options = job.parameters
     customers = options["customers"] or Customer.objects.all()
-    return aging.table(customers, options["as_of"] or timezone.localdate(), options["period_days"])
+    # The document names the options as they are left here, so it says what the empty ones stood for.
+    options["as_of"] = options["as_of"] or timezone.localdate()
+    options["customers"] = options["customers"] or "All"
+    options["currency"] = "EUR"
+    return aging.table(customers, options["as_of"], options["period_days"])
 
 
 schedule("sales.edi", import_edi, recurring=True, rerun_delay=15)

@@ -9,6 +9,7 @@ from django.core import mail
 from django.test import TestCase, override_settings
 from django.urls import reverse
 from django.utils import timezone
+from openpyxl import load_workbook
 
 from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueEntry
@@ -112,3 +113,14 @@ class SalesTests(TestCase):
                 "Balance": "31.00",
             },
         )
+
+    def test_the_aged_receivables_say_what_they_cover(self):
+        self.invoice(overdue_days=1, amount=1200)
+        self.invoice(overdue_days=40, amount=34)
+        enqueue(aged_receivables, report_output_type="xlsx")
+        (run,) = run_due()
+        with run.report.file.open() as file:
+            table, options = load_workbook(file)
+        self.assertEqual(list(table.values)[-1], ("Total", None, 0, 1200, 34, 0, 0, 1234))
+        options = dict(options.values)
+        self.assertEqual((options["As of"].date(), options["Customers"]), (timezone.localdate(), "All"))

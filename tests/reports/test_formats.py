@@ -70,6 +70,13 @@ def test_xlsx_keeps_types(run_report):
         timedelta(hours=30): timedelta(hours=30),
         # Excel's own types would falsify these.
         10**17 + 1: "100000000000000001",
+        Decimal("12345678901234.56"): "12345678901234.56",
+        Decimal("0.1234567890123456"): "0.1234567890123456",
+        Decimal("1234567890123.4500"): 1234567890123.45,
+        datetime.max: "9999-12-31 23:59:59.999999",
+        datetime.max.replace(tzinfo=UTC): "9999-12-31 23:59:59.999999+00:00",
+        date.max: datetime(9999, 12, 31),
+        timedelta(days=3_000_000): "3000000 00:00:00",
         float("inf"): "inf",
         Decimal("NaN"): "NaN",
         date(1753, 1, 1): "1753-01-01",
@@ -84,7 +91,7 @@ def test_xlsx_keeps_types(run_report):
 def test_xlsx_goes_on_in_further_sheets(run_report, monkeypatch):
     monkeypatch.setattr(xlsx_file, "SHEET_ROWS", 3)
     book = workbook(run_report(column(range(5)), "xlsx"))
-    assert {sheet.title: [row[0] for row in sheet.values] for sheet in book} == {
+    assert {sheet.title: [row[0] for row in sheet.values] for sheet in book.worksheets[:-1]} == {
         "Customer list": ["=Name", 0, 1],
         "Customer list (2)": ["=Name", 2, 3],
         "Customer list (3)": ["=Name", 4],
@@ -93,6 +100,9 @@ def test_xlsx_goes_on_in_further_sheets(run_report, monkeypatch):
 
 def test_xlsx_never_cuts_a_cell(run_report):
     assert "Row 2, column “=Name”" in run_report(column(["", "x" * 32_768]), "xlsx").error_message
+    assert "at most 32,767" in run_report(column(["😀" * 16_384]), "xlsx").error_message
+    assert "at most 32,767" in run_report((["x" * 32_768], [[1]]), "xlsx").error_message
+    assert workbook(run_report(column(["ü" * 32_767]), "xlsx")).active["A2"].value == "ü" * 32_767
 
 
 @pytest.mark.parametrize("output", ["csv", "xlsx", "pdf"])
@@ -108,7 +118,7 @@ def test_pdf_repeats_the_heading_and_loses_no_row(run_report):
     assert len(pages) == 3
     for number, page in enumerate(pages, 1):
         assert all(
-            text in page for text in ("Customer list", "Amount", "1.50", "2026-01-02", f"Page {number}")
+            text in page for text in ("Customer list", "Amount", "1.50", "01/02/2026", f"Page {number}")
         )
     assert all("".join(pages).count(row[0]) == 1 for row in rows)
 
@@ -116,7 +126,7 @@ def test_pdf_repeats_the_heading_and_loses_no_row(run_report):
 def test_pdf_pads_amounts_and_rounds_none(run_report):
     amounts = map(Decimal, ["7", "1.5", "2.25", "0.123456789"])
     text = pdf_pages(run_report(column(amounts), "pdf"))[0].extract_text()
-    assert text.split()[-4:] == ["7.00", "1.50", "2.25", "0.123456789"]
+    assert text.split()[3:7] == ["7.00", "1.50", "2.25", "0.123456789"]
 
 
 def test_pdf_splits_a_cell_that_is_taller_than_a_page(run_report):
@@ -133,7 +143,7 @@ def test_pdf_widens_the_page_for_many_columns(run_report):
     names = [f"Column{number}" for number in range(40)]
     (page,) = pdf_pages(run_report((names, [[NOON] * 40]), "pdf"))
     assert page.mediabox.width > 3 * page.mediabox.height
-    assert page.extract_text().count("2026-07-01 10:00:00") == 40
+    assert page.extract_text().count("07/01/2026 10:00:00") == 40
 
 
 @pytest.mark.parametrize("text", ["Łódź Ελλάδα Москва", "東京", "שלום"])
