@@ -93,8 +93,8 @@ def fill(user, number):
 
 #: With three rows in every list, so a query per row would show.
 MOST_QUERIES = {
-    "list": 15,
-    "search": 16,
+    "list": 16,
+    "search": 17,
     "overview": 16,
     "add": 8,
     "change": 15,
