@@ -19,7 +19,7 @@ from ..exceptions import InvalidTransition
 from ..models import JobQueueEntry, tracking
 from ..models.choices import UniqueUntil
 from ..models.entry import WEEKDAY_FIELDS
-from ..scheduling import Schedule
+from ..scheduling import Schedule, zones
 from . import permissions, request_page
 
 #: What a job can do or reveal. Whoever changes one of these becomes the owner.
@@ -248,6 +248,8 @@ def _converted(field: Any, value: Any) -> Any:
         raise ValidationError(_("Give a whole number."))
     if field.name == "object_id":
         value = registry.normal_id(value)
+    elif field.name == "time_zone" and isinstance(value, str):
+        value = zones.proper_name(value)
     elif field.name == "rerun_delay" and isinstance(value, timedelta):
         value = round(value.total_seconds())
     value = field.clean(value, None)
