@@ -79,7 +79,7 @@ def validate(
     if runs_something_else:
         if not allow_unknown:
             registered_object(entry)
-        check_what_runs(entry, obj)
+        check_what_runs(entry, obj, allow_no_options=allow_unknown)
     if not {"object_type", "object_id", "object_caption"}.isdisjoint(changed):
         named_after_object = entry.description == tracking.stored(entry).get("object_caption")
         entry.object_caption = str(obj.caption)[:250] if obj else ""
@@ -103,8 +103,10 @@ def registered_object(entry: JobQueueEntry) -> registry.RegisteredObject:
     return registry.resolve((entry.object_type, entry.object_id))
 
 
-def check_what_runs(entry: JobQueueEntry, obj: registry.RegisteredObject | None) -> None:
-    check_parameters(entry, obj)
+def check_what_runs(
+    entry: JobQueueEntry, obj: registry.RegisteredObject | None, *, allow_no_options: bool = False
+) -> None:
+    check_parameters(entry, obj, allow_no_options=allow_no_options)
     if obj and not obj.signature and entry.record_type and not entry._state.adding:
         # It may have been an argument of the object before.
         request_page.follow_first_record(obj, entry)
@@ -116,7 +118,10 @@ def check_what_runs(entry: JobQueueEntry, obj: registry.RegisteredObject | None)
     entry.record = record  # one spelling, so that filters find it
 
 
-def check_parameters(entry: JobQueueEntry, obj: registry.RegisteredObject | None) -> None:
+def check_parameters(
+    entry: JobQueueEntry, obj: registry.RegisteredObject | None, *, allow_no_options: bool = False
+) -> None:
+    """`allow_no_options` lets an import keep an entry On Hold whose request page nobody has filled in."""
     if not isinstance(entry.parameters, dict):
         raise ValidationError({"parameters": _("Parameters must be a JSON object.")})
     if obj and obj.has_request_page:
@@ -127,7 +132,12 @@ def check_parameters(entry: JobQueueEntry, obj: registry.RegisteredObject | None
         if limits.json_size(entry.parameters) > limits.JSON_BYTES:
             raise ValidationError({"parameters": _("At most 1 MB is allowed.")})
     if obj and obj.has_request_page:
-        request_page.check(obj, entry)
+        try:
+            request_page.check(obj, entry)
+        except ValidationError:
+            unfilled = request_page.stored_for(obj, obj.defaults.get("parameters") or {})
+            if not (allow_no_options and entry.parameters in ({}, unfilled)):
+                raise
     if obj and obj.type == "command":
         command_arguments(entry.parameter_string)
 
