@@ -1,6 +1,6 @@
 """The card's schedule in words and its next runs: as stored, or as Save would leave them."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -9,6 +9,7 @@ from django.db.models import prefetch_related_objects
 from ... import clock
 from ...lifecycle import edit, explain, prerequisites, replanning, validation
 from ...models import JobQueueEntry, Status, tracking
+from ...scheduling import DateFormulaError, calc_date
 from ...scheduling.kinds import Kind, kind_of
 from .form import EntryForm
 
@@ -22,7 +23,7 @@ class Preview(NamedTuple):
     problems: tuple[str, ...] = ()
     #: The runs are planned, not just what Set Status to Ready would plan.
     planned: bool = False
-    #: The first run has the date of the Earliest Start, and the formula counts on from there.
+    #: The first run has the date of the Earliest Start, which the formula would not give.
     from_earliest_start: bool = False
     #: Saving the unsaved changes leaves the entry due.
     starts_on_save: bool = False
@@ -58,7 +59,13 @@ def _comes_from_earliest_start(entry: JobQueueEntry, run: datetime) -> bool:
         return False
     first = schedule.first(schedule.earliest_start)
     typed = schedule.occurrence_at(schedule.earliest_start)
-    return first is not None and first.at == run and first.anchor.date() == typed.anchor.date()
+    day = typed.anchor.date()
+    if first is None or first.at != run or first.anchor.date() != day:
+        return False
+    try:
+        return calc_date(schedule.next_run_date_formula, day - timedelta(days=1)) != day
+    except DateFormulaError:  # past the year 9999
+        return True
 
 
 def preview_of_form(form: EntryForm) -> Preview:
