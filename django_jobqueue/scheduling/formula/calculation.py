@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Iterable
 from contextlib import suppress
 
+from ..days import days_from
 from ..translation import gettext as _
 from .parser import DateFormulaError, error_at, parse, tidy
 from .terms import ENGLISH, Term, letters_of
@@ -20,6 +21,16 @@ def calc_date(formula: str, date: datetime.date, language: str = "en") -> dateti
         if day == datetime.date.min:  # BC's "no date", so itself out of range
             raise error_at(tidy(formula), position, _("the date leaves the range 0001-01-02 to 9999-12-31."))
     return day
+
+
+def next_date(formula: str, day: datetime.date) -> datetime.date | None:
+    """The date that follows `day` when an English formula is a recurrence."""
+    # CM on the 31st stands still, so try the days after it.
+    results = (calc_date(formula, start) for start in days_from(day))
+    try:
+        return next((result for result in results if result > day), None)
+    except DateFormulaError:  # past the year 9999
+        return None
 
 
 def to_english(formula: str, language: str) -> str:
