@@ -31,10 +31,17 @@ def timestamp(moment: datetime | None, *, zone: bool = False) -> str:
     return f"{local:%Y-%m-%d %H:%M:%S %Z}" if zone else f"{local:%Y-%m-%d %H:%M:%S}"
 
 
-def local_time(moment: datetime) -> str:
-    """With the date as the active language writes it."""
+def zoned_timestamp(moment: datetime) -> str:
+    return timestamp(moment, zone=True)
+
+
+def local_time(moment: datetime, *, seconds: bool = False) -> str:
+    """As the console writes every time: in the active language and time zone."""
     local = timezone.localtime(clock.aware(moment))
-    return f"{formats.date_format(local, 'SHORT_DATE_FORMAT')} {local:%H:%M:%S %Z}"
+    this_year = local.year == timezone.localtime(clock.now()).year
+    # Translators: Django date formats, for a day of this year and of another year.
+    day = formats.date_format(local, _("D j M") if this_year else _("D j M Y"))
+    return f"{day}, {local.time().isoformat('seconds' if seconds else 'minutes')} {local.tzname()}"
 
 
 def _unit_names() -> dict[str, str]:

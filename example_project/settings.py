@@ -32,7 +32,14 @@ DEBUG = True
 SECRET_KEY = "only-for-the-demo"
 ROOT_URLCONF = "example_project.urls"
 TEST_RUNNER = "example_project.test_runner.ExampleTestRunner"
-DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "db.sqlite3"}}
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": DATA_DIR / "db.sqlite3",
+        # Pages can then be read while a job writes.
+        "OPTIONS": {"init_command": "PRAGMA journal_mode=WAL"},
+    }
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "Europe/Berlin"
 STATIC_URL = "static/"
@@ -54,6 +61,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_jobqueue.middleware.WriteLockMiddleware",  # for SQLite only
 ]
 
 TEMPLATES = [

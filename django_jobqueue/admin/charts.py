@@ -1,11 +1,13 @@
 """Geometry for the console's SVG charts. Numbers leave as text, so that no locale gives them a comma."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from statistics import median
 from typing import Any, NamedTuple
 
-from django.utils.html import strip_tags
+from django.utils import formats, timezone
 
+from ..formatting import local_time
 from ..models import JobQueueLogEntry
 from ..templatetags import jobqueue_console as show
 
@@ -22,6 +24,10 @@ class Bar(NamedTuple):
 
 def percent(share: float) -> str:
     return f"{share * 100:.2f}%"
+
+
+def axis(moments: list[tuple[float, datetime]], pattern: str) -> list[tuple[str, str]]:
+    return [(percent(at), formats.date_format(timezone.localtime(moment), pattern)) for at, moment in moments]
 
 
 def bar(slot: int, slots: int, share: float, tone: str, title: str, url: str = "") -> Bar:
@@ -44,7 +50,8 @@ def durations(
     """A bar per run, oldest first: its height is the duration, its colour the outcome."""
     if not runs:
         return None
-    lengths = [run.duration for run in runs]
+    lengths = [timedelta() if show.is_silent(run) else run.duration for run in runs]
+    known = [length for run, length in zip(runs, lengths, strict=True) if not show.is_silent(run)]
     longest = max(lengths)
     slots = max(len(runs), slots // 2)
     bars = [
@@ -53,7 +60,7 @@ def durations(
             slots,
             length / longest if longest else 0,
             show.run_tone(run),
-            f"{show.run_label(run)} · {show.span(length)} · {strip_tags(show.when(run.started_at))}",
+            " · ".join(filter(None, [show.run_label(run), show.run_length(run), local_time(run.started_at)])),
             url(run) if url else "",
         )
         for slot, (run, length) in enumerate(zip(runs, lengths, strict=True))
@@ -62,6 +69,6 @@ def durations(
         "bars": bars,
         "count": len(runs),
         "failed": sum(show.run_tone(run) == "bad" for run in runs),
-        "longest": longest,
-        "typical": median(lengths),  # type: ignore[type-var]
+        "longest": max(known, default=None),
+        "typical": median(known) if known else None,  # type: ignore[type-var]
     }

@@ -18,6 +18,8 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from .. import models
+from ..db.base import Row
+from ..monitoring import write_lock
 from ..scheduling.zones import find_zone
 from .paging import Count, capped_counts
 
@@ -37,6 +39,14 @@ def may_view(site: AdminSite, request: HttpRequest, model: type[Model], obj: Mod
     )
 
 
+def openable(site: AdminSite, request: HttpRequest, model: type[Row], key: Any) -> Row | None:
+    """The row, if a link to its page would open it. A project's admin may hide single rows."""
+    if key is None or not site.is_registered(model):
+        return None
+    row: Row | None = site.get_model_admin(model).get_queryset(request).filter(pk=key).first()
+    return row if row and may_view(site, request, model, row) else None
+
+
 class Tab(NamedTuple):
     label: str
     url: str
@@ -48,6 +58,7 @@ class Banner(NamedTuple):
     tone: str
     text: str
     command: str = ""
+    url: str = ""
 
 
 class Frame:
@@ -124,6 +135,9 @@ class Frame:
         if not self.runners:
             text = _("No dispatcher is running, so nothing starts. Start one with")
             banners.append(Banner("bad", text, "manage.py run_jobqueue"))
+        if run := write_lock.atomic_holder():
+            url = admin_url(self.site, models.JobQueueLogEntry, "change", run.pk) if self.sees_log else ""
+            banners.append(Banner("warn", write_lock.held_by(run), url=url))
         return banners
 
 

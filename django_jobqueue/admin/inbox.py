@@ -1,6 +1,7 @@
 """The Report Inbox and notifications. Every staff user has their own."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import datetime
 from typing import Any
 
 from django.contrib import admin, messages
@@ -15,11 +16,13 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db, notifications, reports
-from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport
+from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, JobQueueReport
+from ..monitoring import write_lock
 from ..reports import inbox
 from ..templatetags import jobqueue_console as show
 from .base import ReadOnlyAdmin
-from .frame import may_view
+from .entries.listing import state_of
+from .frame import openable
 
 _KIND_TONES = {
     "final_failure": "bad",
@@ -28,6 +31,7 @@ _KIND_TONES = {
     "recovered": "good",
     "success": "good",
 }
+_BAD_NEWS = ("final_failure", "late")
 
 
 class UnreadFilter(admin.SimpleListFilter):
@@ -109,7 +113,13 @@ class JobQueueReportAdmin(InboxAdmin):
         return [self.route("<int:report_id>/download/", self.download_view, "download"), *super().get_urls()]
 
     def download_view(self, request: HttpRequest, report_id: int) -> HttpResponseBase:
-        return reports.download_response(self.viewable(request, str(report_id)), request.user)
+        report = self.viewable(request, str(report_id))
+        try:
+            return reports.download_response(report, request.user)
+        except write_lock.Locked:
+            # Only marking it as read needs the lock. It stays new.
+            report.read_at = clock.stored_now()
+            return reports.download_response(report, request.user)
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
         return HttpResponseRedirect(self.url("download", self.viewable(request, object_id).pk))
@@ -166,15 +176,20 @@ class JobQueueNotificationAdmin(InboxAdmin):
         if request.method == "POST":
             raise PermissionDenied
         row = self.viewable(request, object_id)
+        site = self.admin_site
+        entry = openable(site, request, JobQueueEntry, row.entry_id)
+        succeeded = entry.succeeded_at if entry and row.kind in _BAD_NEWS else None
         return self.page(
             request,
             "notification",
             title=row.subject,
             original=row,
             kind=self.kind_badge(row),
-            delivery=self.delivery(row),
+            delivery=_delivery(row, show.as_in_mails),
             may_mark=row.read_at is None and notifications.may_mark(request.user, row),
-            sees_entry=row.entry_id and may_view(self.admin_site, request, JobQueueEntry),
+            state=state_of(entry, entry.last_run) if entry else None,
+            succeeded=bool(succeeded and succeeded > row.created_at),
+            sees_run=bool(openable(site, request, JobQueueLogEntry, row.log_entry_id)),
         )
 
     @admin.display(description=_("Subject"))
@@ -192,9 +207,9 @@ class JobQueueNotificationAdmin(InboxAdmin):
         return _delivery(row)
 
 
-def _delivery(row: JobQueueNotification) -> str:
+def _delivery(row: JobQueueNotification, show_time: Callable[[datetime], str] = show.when) -> str:
     if row.digest_at:
-        until = format_html(gettext("Waits for a digest until {time}"), time=show.when(row.digest_at))
+        until = format_html(gettext("Waits for a digest until {time}"), time=show_time(row.digest_at))
         return show.two_lines(until, show.relative(row.digest_at))
     if row.delivered_at:
         state = gettext("Sent %s") % show.relative(row.delivered_at)

@@ -1,12 +1,9 @@
 """The log: every run, read-only."""
 
-from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
-from uuid import UUID
 
 from django.contrib import admin
-from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
@@ -15,55 +12,18 @@ from django.template.response import TemplateResponse
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, db, reports
-from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueReport, LogStatus, Trigger
+from .. import clock, reports
+from ..lifecycle import silent_runs
+from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueReport, Trigger
 from ..models.log_entry import RunQuerySet
 from ..templatetags import jobqueue_console as show
-from . import charts
+from . import charts, log_filters
 from .base import ReadOnlyAdmin
-from .frame import admin_url, may_view
+from .frame import admin_url, openable
+from .log_filters import asked_entry
 from .paging import BoundedChangeList
 
-
-def _asked_entry(request: HttpRequest) -> UUID | None:
-    try:
-        return UUID(request.GET["entry"]) if request.GET.get("entry") else None
-    except ValueError as error:
-        raise IncorrectLookupParameters(error) from None
-
-
-class EntryFilter(admin.SimpleListFilter):
-    """Offers only the entry that a link asked for; all of them could be a million."""
-
-    title = _("Job Queue Entry")
-    parameter_name = "entry"
-
-    def lookups(self, request: HttpRequest, model_admin: object) -> Iterable[tuple[Any, Any]]:
-        if not (asked := _asked_entry(request)):
-            return []
-        return [(self.value(), str(db.rows(JobQueueEntry).filter(pk=asked).first() or asked))]
-
-    def queryset(
-        self, request: HttpRequest, queryset: QuerySet[JobQueueLogEntry]
-    ) -> QuerySet[JobQueueLogEntry]:
-        return RunQuerySet.of(queryset).of_entry(asked) if (asked := _asked_entry(request)) else queryset
-
-
-class OutcomeFilter(admin.SimpleListFilter):
-    title = _("Status")
-    parameter_name = "status"
-
-    def lookups(self, request: HttpRequest, model_admin: object) -> Iterable[tuple[Any, Any]]:
-        return [*LogStatus.choices, ("snoozed", _("Snoozed"))]
-
-    def queryset(
-        self, request: HttpRequest, queryset: QuerySet[JobQueueLogEntry]
-    ) -> QuerySet[JobQueueLogEntry]:
-        if self.value() == LogStatus.IN_PROCESS:
-            return queryset.filter(pk__in=list(JobQueueLogEntry.objects.open().values_list("pk", flat=True)))
-        if self.value() in (LogStatus.SUCCESS, "snoozed"):
-            return queryset.filter(status=LogStatus.SUCCESS, snoozed=self.value() == "snoozed")
-        return queryset.filter(status=self.value()) if self.value() else queryset
+_BY_TIME = ("status", "from", "to", "failure")
 
 
 class LogChangeList(BoundedChangeList):
@@ -71,21 +31,35 @@ class LogChangeList(BoundedChangeList):
         """Newest first, along whichever index serves the filter."""
         if "o" in request.GET:
             return super().get_ordering(request, queryset)
-        if _asked_entry(request):
+        if asked_entry(request):
             return list(queryset.query.order_by)
-        return ["-started_at"] if request.GET.get("status") else ["-pk"]
+        return ["-started_at"] if any(map(request.GET.get, _BY_TIME)) else ["-pk"]
 
     def is_indexed(self, request: HttpRequest) -> bool:
         # No index has both.
-        return super().is_indexed(request) and not (request.GET.get("entry") and request.GET.get("status"))
+        has_both = request.GET.get("entry") and any(map(request.GET.get, _BY_TIME))
+        # Interruptions are searched among all errors, so only within a period.
+        is_rare = request.GET.get("status") == "interrupted" and not request.GET.get("from")
+        return super().is_indexed(request) and not (has_both or is_rare)
+
+    def period(self) -> dict[str, Any]:
+        return log_filters.period_form(self)
 
 
 class JobQueueLogEntryAdmin(ReadOnlyAdmin):
     list_display = ("job", "outcome", "started", "took", "detail")
-    list_filter = (EntryFilter, OutcomeFilter, "cause", "trigger")
+    list_filter = (
+        log_filters.EntryFilter,
+        log_filters.OutcomeFilter,
+        log_filters.FromFilter,
+        log_filters.ToFilter,
+        "cause",
+        "trigger",
+        log_filters.FailureFilter,
+    )
     search_fields = ("description", "object_id", "error_message", "parameter_string", "host")
     live_list = True
-    indexed_parameters = ("entry", "status")
+    indexed_parameters = ("entry", *_BY_TIME)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[JobQueueLogEntry]:
         return super().get_queryset(request).defer(*RunQuerySet.BULKY_FIELDS)
@@ -93,9 +67,12 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[BoundedChangeList]:
         return LogChangeList
 
+    def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
+        silent_runs.mark(rows)
+
     def newest_rows(self, request: HttpRequest, size: int) -> Q | None:
         rows = self.get_queryset(request)
-        asked = _asked_entry(request)
+        asked = asked_entry(request)
         return BoundedChangeList.newest(RunQuerySet.of(rows).of_entry(asked) if asked else rows, size)
 
     def changelist_view(
@@ -103,10 +80,10 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
     ) -> HttpResponse:
         response = super().changelist_view(request, extra_context)
         context = response.context_data if isinstance(response, TemplateResponse) else None
-        if context and "cl" in context and (asked := _asked_entry(request)):
+        if context and "cl" in context and (asked := asked_entry(request)):
             recent = list(RunQuerySet.of(self.get_queryset(request)).of_entry(asked)[:60])[::-1]
             context["run_chart"] = charts.durations(recent, lambda run: self.url("change", run.pk), 60)
-            context["entry_id"] = asked
+            context["entry_id"] = openable(self.admin_site, request, JobQueueEntry, asked) and asked
         return response
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -125,9 +102,10 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
         report = reports.readable_by(request.user).filter(log_entry=run.pk).first()
         if report and site.is_registered(JobQueueReport):
             report_url = admin_url(site, JobQueueReport, "download", report.pk)
-        if run.open_for and may_view(site, request, JobQueueEntry):
+        entry = openable(site, request, JobQueueEntry, run.entry_id)
+        if run.open_for and entry:
             entries: Any = site.get_model_admin(JobQueueEntry)
-            may_stop = not run.stop_requested and entries.has_operate_permission(request, run.entry)
+            may_stop = not run.stop_requested and entries.has_operate_permission(request, entry)
         waited = clock.aware(run.started_at) - clock.aware(run.due_at) if run.due_at else None
         return self.page(
             request,
@@ -139,6 +117,7 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
             report=report,
             report_url=report_url,
             may_stop=may_stop,
+            sees_entry=entry is not None,
             has_view_permission=sees_log,
         )
 
@@ -161,10 +140,12 @@ class JobQueueLogEntryAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("Duration"))
     def took(self, run: JobQueueLogEntry) -> str:
-        return show.span(run.duration)
+        return show.run_length(run)
 
     @admin.display(description=_("Message"))
     def detail(self, run: JobQueueLogEntry) -> str | None:
+        if show.is_silent(run):
+            return show.progress_text(run)
         if run.open_for:
             return show.two_lines(show.progress_bar(run), show.progress_text(run))
         text = run.error_message[:300] or run.progress_message

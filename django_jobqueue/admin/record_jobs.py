@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
 from .. import limits
-from ..lifecycle import explain, permissions
+from ..lifecycle import explain, permissions, silent_runs
 from ..models import JobQueueEntry
 from ..models.entry import EntryQuerySet
 from .entries.listing import state_of
@@ -44,9 +44,12 @@ class RecordJobsMixin:
 def _jobs(site: AdminSite, request: HttpRequest, record: Model) -> list[dict[str, Any]]:
     # No index has this order, so the database keeps to that of the record.
     entries = _readable(site, request).for_record(record).order_by("-created_at", "-id")
-    newest = list(entries.defer(*limits.BULKY_ENTRY_FIELDS).prefetch_related("category")[: _MOST_SHOWN + 1])
+    newest = list(
+        entries.defer(*limits.BULKY_ENTRY_FIELDS).prefetch_related("category", "user")[: _MOST_SHOWN + 1]
+    )
     runs = JobQueueEntry.objects.filter(pk__in=[entry.pk for entry in newest]).last_runs().summaries()
     last_runs = {run.entry_id: run for run in runs}
+    silent_runs.mark(last_runs.values())
     jobs = []
     for entry in newest:
         may_open = may_view(site, request, JobQueueEntry, entry)

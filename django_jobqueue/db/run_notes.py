@@ -1,4 +1,4 @@
-"""Progress, Stop and Cancel for a run on SQLite, as files beside the database.
+"""Progress, output, Stop and Cancel for a run on SQLite, as files beside the database.
 
 A job inside a transaction holds SQLite's only write lock, so none could be written to its log row.
 """
@@ -16,11 +16,28 @@ def _path(log_entry_id: int, kind: str) -> Path | None:
 
 
 def write_progress(log_entry_id: int, progress: Progress) -> None:
-    if path := _path(log_entry_id, "progress"):
+    _write(log_entry_id, "progress", progress)
+
+
+def write_output(log_entry_id: int, output: str) -> bool:
+    return _write(log_entry_id, "output", output)
+
+
+def _write(log_entry_id: int, kind: str, value: object) -> bool:
+    if path := _path(log_entry_id, kind):
         with suppress(OSError):
             draft = path.with_suffix(".draft")
-            draft.write_text(json.dumps(progress))
+            draft.write_text(json.dumps(value))
             draft.replace(path)
+            return True
+    return False
+
+
+def read_output(log_entry_id: int) -> str | None:
+    if path := _path(log_entry_id, "output"):
+        with suppress(OSError, ValueError):
+            return str(json.loads(path.read_text()))
+    return None
 
 
 def read_progress(log_entry_id: int) -> Progress | None:
@@ -55,7 +72,7 @@ def cancel_requested(log_entry_id: int) -> bool:
 
 
 def discard(log_entry_id: int) -> None:
-    for kind in ("progress", "stop", "cancel"):
+    for kind in ("progress", "output", "stop", "cancel"):
         if path := _path(log_entry_id, kind):
             with suppress(OSError):
                 path.unlink()

@@ -32,6 +32,8 @@ _LONGEST_WAIT_MILLISECONDS = 2**31 - 1
 #: Waiting writers poll every 100 ms and form no queue, so a pause of this length lets one of them in.
 PAUSE_SECONDS = 0.12
 
+_CHECK_MILLISECONDS = 500
+
 _ROWS_AT_ONCE = 500
 _BYTES_IN_MEMORY = 1 << 20
 
@@ -156,6 +158,47 @@ class SQLite(Backend):
 
     def stream(self, rows: Iterator[Item]) -> Iterator[Item]:
         return _spooled(rows)
+
+
+class WatchedWaits:
+    """An execute wrapper. While a statement waits for a lock, it calls `check`, which may raise.
+
+    `check` is told for how many seconds no statement has got through. Its own statements do not wait.
+    """
+
+    def __init__(self, check: Callable[[float], None]) -> None:
+        self._check = check
+        self._busy_since: float | None = None
+        self._is_checking = False
+
+    def __call__(self, execute: Callable[..., Any], sql: str, params: Any, many: bool, context: Any) -> Any:
+        backend = SQLite(context["connection"])
+        # Only a statement that begins its own transaction can be tried again.
+        if many or self._is_checking or backend.in_raw_transaction():
+            return execute(sql, params, many, context)
+        (usual,) = backend.connection.connection.execute("PRAGMA busy_timeout").fetchone()
+        began = time.monotonic()
+        with backend.lock_timeout(min(usual, _CHECK_MILLISECONDS)):
+            while True:
+                try:
+                    result = execute(sql, params, many, context)
+                except OperationalError as error:
+                    if not is_busy(error):
+                        raise
+                    self._note_wait(began)
+                    if time.monotonic() - began >= usual / 1000:
+                        raise
+                else:
+                    self._busy_since = None
+                    return result
+
+    def _note_wait(self, began: float) -> None:
+        self._busy_since = self._busy_since or began
+        self._is_checking = True
+        try:
+            self._check(time.monotonic() - self._busy_since)
+        finally:
+            self._is_checking = False
 
 
 def _spooled(rows: Iterator[Item]) -> Iterator[Item]:

@@ -40,7 +40,10 @@ def differences(entry: JobQueueEntry) -> dict[str, tuple[Any, Any]]:
 
 
 def reset(entry: JobQueueEntry, user: Actor = None) -> None:
-    """Undo those changes, as an edit by `user`. The status stays. Only a superuser resets the owner."""
+    """Undo those changes, as an edit by `user`. The status stays.
+
+    Only a superuser resets the owner. Anyone else who resets what the entry runs becomes its owner.
+    """
     from . import set_up
 
     set_up.reset(entry, user)

@@ -19,7 +19,7 @@ from .. import clock, db
 from ..conf import Actor
 from ..db import transactions
 from ..exceptions import InvalidTransition
-from ..lifecycle import edit, permissions, prerequisites, status, validation
+from ..lifecycle import edit, permissions, prerequisites, status, unique_keys, validation
 from ..models import JobQueueEntry, tracking
 
 SetUp = dict[str, Any]
@@ -56,7 +56,7 @@ def differing(one: SetUp, other: SetUp) -> list[str]:
 
 def differences(entry: JobQueueEntry) -> dict[str, tuple[Any, Any]]:
     declared = last_applied(entry)
-    if declared is None or notes(entry).get("removed"):
+    if declared is None or not is_declared(entry):
         return {}
     actual = of_entry(entry)
     return {
@@ -70,26 +70,51 @@ def reset(instance: JobQueueEntry, actor: Actor) -> None:
     with transactions.write():
         prerequisites.take_turn_to_link()
         entry = status.lock(instance.pk)
-        declared = last_applied(entry)
-        if declared is None or notes(entry).get("removed"):
-            raise InvalidTransition(_("The entry is not declared in code."))
-        names = differing(declared, of_entry(entry))
-        if actor is not None and not permissions.is_superuser(actor):
-            names = [name for name in names if name != "user"]
-        if names:
-            write(entry, {name: declared[name] for name in names}, actor)
+        if values := _to_reset(entry, actor):
+            write(entry, values, actor)
     tracking.refresh_from(instance, entry)
 
 
-def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Actor = None) -> None:
-    """Save the values, inside the caller's transaction."""
-    is_new = entry._state.adding
+def is_declared(entry: JobQueueEntry) -> bool:
+    return last_applied(entry) is not None and not notes(entry).get("removed")
+
+
+def _to_reset(entry: JobQueueEntry, actor: Actor) -> SetUp:
+    declared = last_applied(entry)
+    if declared is None or not is_declared(entry):
+        raise InvalidTransition(_("The entry is not declared in code."))
+    names = differing(declared, of_entry(entry))
+    if actor is not None and not permissions.is_superuser(actor):
+        names = [name for name in names if name != "user"]
+    return {name: declared[name] for name in names}
+
+
+def as_reset(instance: JobQueueEntry, actor: Any) -> JobQueueEntry | None:
+    """A copy as `reset` would leave it; `None` if that would change nothing. Raises what `reset` would."""
+    entry = tracking.draft(instance)
+    if not (values := _to_reset(entry, actor)):
+        return None
+    _assign(entry, values)
+    if not permissions.is_superuser(actor) and not validation.WHAT_RUNS.isdisjoint(values):
+        permissions.make_owner(entry, actor, named_owner=False)
+    validation.validate(entry, tracking.changes(entry))
+    unique_keys.refuse_if_held(entry)
+    return entry
+
+
+def _assign(entry: JobQueueEntry, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         if name == "user":
             entry.user = _user_named(value)
             entry.owner_name = value
         elif name != "run_after":
             setattr(entry, validation.fields_by_name()[name].attname, _decoded(name, value))
+
+
+def write(entry: JobQueueEntry, values: Mapping[str, Any], actor: Actor = None) -> None:
+    """Save the values, inside the caller's transaction."""
+    is_new = entry._state.adding
+    _assign(entry, values)
     if "earliest_start" in values and not is_new:
         # It may equal the time that the queue planned, and must still count as typed.
         tracking.mark_changed(entry, "earliest_start")

@@ -1,6 +1,6 @@
 """An entry in words and times: what its schedule will do, why it is not starting, and how it last failed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from django.core.exceptions import ValidationError
@@ -12,47 +12,87 @@ from ..models.choices import WAITING, MissedRuns, Origin, Status
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..models.runner import JobQueueRunner
-from . import concurrency_keys, edit, lanes, missed_runs, planning, prerequisites, slots, validation
+from . import (
+    concurrency_keys,
+    edit,
+    lanes,
+    missed_runs,
+    permissions,
+    planning,
+    prerequisites,
+    silent_runs,
+    slots,
+    validation,
+)
 
 _MOST_NAMES = 5
 #: A failure is nearly always among an entry's last few runs, so a few are read first.
 _RUNS_SEARCHED = (30, 10_000)
 
 
-def why_not_starting(entry: JobQueueEntry) -> str:
+ShowTime = Callable[[datetime], str]
+
+
+def why_not_starting(entry: JobQueueEntry, show_time: ShowTime = formatting.zoned_timestamp) -> str:
+    """`show_time` writes times as the page or message around the text does."""
     if entry.status == Status.IN_PROCESS:
-        return ""
-    reasons = _while_ready(entry) if entry.status == Status.READY else _by_status(entry)
-    return " ".join(reasons)
+        return " ".join(_silence(entry))
+    if entry.status == Status.READY:
+        return " ".join(_while_ready(entry, show_time))
+    obstacles = [*_obstacles(entry, show_time), *_silence(entry)]
+    if entry.status == Status.ON_HOLD and not obstacles:
+        return _("It is on hold. Set Status to Ready starts it.")
+    return " ".join([*_by_status(entry, show_time), *obstacles])
 
 
-def _by_status(entry: JobQueueEntry) -> Iterator[str]:
+def _silence(entry: JobQueueEntry) -> Iterator[str]:
+    run = JobQueueLogEntry.objects.open_for(entry.pk).summaries().first()
+    if run and silent_runs.is_silent(run):
+        yield _("Its worker on %s has fallen silent, and no dispatcher has recovered the run.") % run.host
+
+
+def _by_status(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
+    start = next_start(entry)
     if entry.status == Status.FINISHED:
         if entry.cancelled:
             yield _("It was cancelled.")
         else:
             yield _("It has expired.") if entry.expired else _("It has finished.")
-        return
-    if entry.status == Status.ON_HOLD:
-        yield _("It is on hold. Set Status to Ready starts it.")
-    elif entry.snooze_message is not None and entry.earliest_start:
-        yield _("It is snoozed until %s, or until it is woken.") % formatting.local_time(entry.earliest_start)
-        yield from filter(None, [entry.snooze_message])
+    elif entry.status == Status.ON_HOLD:
+        yield _("It is on hold.")
     elif entry.status == Status.ON_HOLD_INACTIVE and entry.earliest_start:
-        yield _("It had nothing to do, and sleeps until %s.") % formatting.local_time(entry.earliest_start)
-    elif entry.recurring and entry.earliest_start:
-        yield _("It gave up, and starts afresh at its next occurrence, %s.") % formatting.local_time(
-            entry.earliest_start
-        )
+        if entry.snooze_message is None:
+            yield _("It had nothing to do, and sleeps until %s.") % show_time(entry.earliest_start)
+        else:
+            yield _("It is snoozed until %s, or until it is woken.") % show_time(entry.earliest_start)
+            yield from filter(None, [entry.snooze_message])
+    elif start:
+        yield _("It gave up, and starts afresh at its next occurrence, %s.") % show_time(start)
     else:
         yield _("It gave up, and waits for someone to restart it.")
+
+
+def _obstacles(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
+    """What would keep an entry that is not Ready from running, even if it became Ready."""
+    if entry.expiration and planning.is_past_expiration(entry, clock.now()):
+        yield _("Its expiration, %s, has passed.") % show_time(entry.expiration)
+    elif entry.status == Status.ON_HOLD_INACTIVE and not next_start(entry):
+        yield _("It expires before its next start.")
+    if entry.status == Status.FINISHED:
+        return
+    if entry.category and entry.category.on_hold:
+        yield _("Its category %s is on hold.") % entry.category
     if not registry.find(entry.object_type, entry.object_id):
         yield registry.not_registered(entry.object_type, entry.object_id)
-    if entry.owner_is_gone:
-        yield _("The owner “%s” no longer exists.") % entry.owner_name
+    yield from filter(None, [why_owner_may_not_run(entry)])
 
 
-def _while_ready(entry: JobQueueEntry) -> Iterator[str]:
+def why_owner_may_not_run(entry: JobQueueEntry) -> str:
+    obj = registry.find(entry.object_type, entry.object_id)
+    return permissions.why_user_may_not_run(permissions.fresh_user(entry.user_id), entry.owner_name, obj)
+
+
+def _while_ready(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
     state = JobQueueState.current()
     if mismatch := state.environment_mismatch():
         yield mismatch
@@ -61,7 +101,9 @@ def _while_ready(entry: JobQueueEntry) -> Iterator[str]:
     yield from _runners(entry)
     if entry.category and entry.category.on_hold:
         yield _("Its category %s is on hold.") % entry.category
-    yield from _time(entry)
+    if reason := why_owner_may_not_run(entry):
+        yield _("Its run will be refused: %s") % reason
+    yield from _time(entry, show_time)
     if needed := prerequisites.unmet(entry):
         names = [f"“{other}” ({standing(other)})" for other in needed]
         yield _("It waits for these to succeed: %s.") % some_of(names)
@@ -94,7 +136,7 @@ def _runners(entry: JobQueueEntry) -> Iterator[str]:
             )
 
 
-def _time(entry: JobQueueEntry) -> Iterator[str]:
+def _time(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
     now = clock.now()
     start = clock.aware(entry.earliest_start)
     try:
@@ -105,29 +147,31 @@ def _time(entry: JobQueueEntry) -> Iterator[str]:
     if start is None:
         return
     opening = None if planning.is_forced(entry) else schedule.next_start(max(start, now))
-    if schedule.expiration and max(start, now) > schedule.expiration:
+    if schedule.expiration and now > schedule.expiration:
+        yield _("Its expiration, %s, has passed.") % show_time(schedule.expiration)
+    elif schedule.expiration and start > schedule.expiration:
         yield _("It expires before its next start.")
     elif start <= now and missed_runs.is_too_late(entry, schedule, now):
-        yield _("Its run of %s is too late to start, and will be skipped.") % formatting.local_time(
+        yield _("Its run of %s is too late to start, and will be skipped.") % show_time(
             entry.scheduled_for or start
         )
     elif opening and opening > start and not schedule.may_start(start, now):
         closed = entry.calendar and entry.calendar.is_closed(schedule.occurrence_at(now).anchor.date())
         if closed and not schedule.is_dated:
-            values = {"calendar": entry.calendar, "time": formatting.local_time(opening)}
+            values = {"calendar": entry.calendar, "time": show_time(opening)}
             yield _("Today is closed in the calendar %(calendar)s. It starts at %(time)s.") % values
         else:
-            yield _("It is outside its days and times, and starts at %s.") % formatting.local_time(opening)
+            yield _("It is outside its days and times, and starts at %s.") % show_time(opening)
     elif start > now:
-        yield (
-            _("It is retried at %s.") if entry.attempts else _("It is not due until %s.")
-        ) % formatting.local_time(start)
+        yield (_("It is retried at %s.") if entry.attempts else _("It is not due until %s.")) % show_time(
+            start
+        )
 
 
 def _slots(entry: JobQueueEntry) -> Iterator[str]:
     running = JobQueueLogEntry.objects.open()
     if entry.is_running:
-        yield _("It is running in the foreground.")
+        yield next(_silence(entry), _("It is running in the foreground."))
     limit = entry.category.max_concurrency if entry.category else None
     if limit and running.filter(category_code=entry.category_id).count() >= limit:
         values = {"category": entry.category, "limit": limit}
@@ -211,7 +255,22 @@ def planned_runs(
 def next_start(entry: JobQueueEntry) -> datetime | None:
     """The Earliest Start, if the entry will start then without anyone's help."""
     starts_afresh = entry.status == Status.ERROR and entry.recurring
-    return entry.earliest_start if entry.status in WAITING or starts_afresh else None
+    start = entry.earliest_start if entry.status in WAITING or starts_afresh else None
+    expires_first = start and planning.is_past_expiration(entry, max(clock.aware(start), clock.now()))
+    return None if expires_first else start
+
+
+def attempts_made(entry: JobQueueEntry, last_run: JobQueueLogEntry | None = None) -> int | None:
+    """In its present cycle; `None` if the log no longer tells. Pass its last run to save a query.
+
+    Giving up raises `attempts` to the maximum, so only the log row has the true number.
+    """
+    if entry.status != Status.ERROR:
+        return entry.attempts
+    if last_run is None or last_run.trigger == Trigger.RUN_ONCE:
+        runs = JobQueueLogEntry.objects.of_entry(entry.pk).exclude(trigger=Trigger.RUN_ONCE)
+        return runs.values_list("attempt", flat=True).first()
+    return last_run.attempt
 
 
 def waiting_since(entry: JobQueueEntry, *holds_ended: datetime | None) -> datetime:

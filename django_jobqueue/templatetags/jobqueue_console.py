@@ -10,7 +10,9 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from .. import clock, formatting
+from ..lifecycle import silent_runs
 from ..models import JobQueueLogEntry
+from ..monitoring.failures import INTERRUPTIONS, Fate
 
 register = template.Library()
 
@@ -35,12 +37,18 @@ def when(moment: datetime | None, precision: str = "minutes") -> str:
     """In the viewer's zone, which it names."""
     if moment is None:
         return ""
+    return _time(moment, formatting.local_time(moment, seconds=precision == "seconds"))
+
+
+@register.filter
+def as_in_mails(moment: datetime) -> str:
+    """For pages of notifications and events, whose stored texts write times like this."""
+    return _time(moment, formatting.zoned_timestamp(moment))
+
+
+def _time(moment: datetime, text: str) -> str:
     local = timezone.localtime(clock.aware(moment))
-    this_year = local.year == timezone.localtime(clock.now()).year
-    # Translators: Django date formats, for a day of this year and of another year.
-    day = formats.date_format(local, _("D j M") if this_year else _("D j M Y"))
-    time = local.time().isoformat("seconds" if precision == "seconds" else "minutes")
-    return format_html('<time datetime="{}">{}, {} {}</time>', local.isoformat(), day, time, local.tzname())
+    return format_html('<time datetime="{}">{}</time>', local.isoformat(), text)
 
 
 @register.filter
@@ -59,17 +67,37 @@ def badge(label: object, tone: str) -> SafeString:
 
 
 @register.filter
+def is_silent(run: JobQueueLogEntry | None) -> bool:
+    return silent_runs.is_silent(run)
+
+
+@register.filter
 def run_tone(run: JobQueueLogEntry) -> str:
-    if run.cause == "stopped" or run.snoozed:
+    if is_silent(run):
+        return "warn"
+    if run.cause in INTERRUPTIONS or run.snoozed:
         return "idle"
     return {"success": "good", "in_process": "busy"}.get(run.status, "bad")
 
 
 @register.filter
 def run_label(run: JobQueueLogEntry) -> str:
+    if is_silent(run):
+        return _("Worker silent")
     if run.snoozed:
         return str(_("Snoozed"))
     return str(run.get_status_display() if run.cause in ("", "exception") else run.get_cause_display())
+
+
+@register.filter
+def fate_tone(fate: Fate) -> str:
+    return {Fate.GAVE_UP: "bad", Fate.SUCCEEDED: "good"}.get(fate, "warn")
+
+
+@register.filter
+def run_length(run: JobQueueLogEntry) -> str:
+    """Blank for a silent run: nobody knows how long it went on."""
+    return "" if is_silent(run) else span(run.duration)
 
 
 @register.filter
@@ -79,6 +107,8 @@ def run_badge(run: JobQueueLogEntry) -> SafeString:
 
 @register.filter
 def progress_bar(run: JobQueueLogEntry) -> SafeString:
+    if is_silent(run):
+        return run_badge(run)
     if not run.progress_total:
         return format_html('<progress aria-label="{}"></progress>', _("Progress"))
     return format_html(
@@ -94,7 +124,8 @@ def progress_text(run: JobQueueLogEntry) -> str:
     count = "" if run.progress_done is None else grouped(run.progress_done)
     if count and run.progress_total:
         count = _("%(done)s of %(total)s") % {"done": count, "total": grouped(run.progress_total)}
-    return " · ".join(filter(None, [count, run.progress_message]))
+    silence = _("its lease has ended") if is_silent(run) else ""
+    return " · ".join(filter(None, [silence, count, run.progress_message]))
 
 
 def two_lines(first: object, second: object) -> str:

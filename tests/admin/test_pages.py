@@ -93,25 +93,25 @@ def fill(user, number):
 
 #: With three rows in every list, so a query per row would show.
 MOST_QUERIES = {
-    "list": 16,
-    "search": 17,
-    "overview": 16,
-    "add": 8,
-    "change": 15,
-    "status": 10,
-    "error": 8,
-    "record": 6,
-    "request_page": 6,
-    "history": 8,
+    "list": 19,
+    "search": 19,
+    "overview": 22,
+    "add": 9,
+    "change": 22,
+    "status": 20,
+    "error": 9,
+    "record": 7,
+    "request_page": 7,
+    "history": 9,
     "delete": 5,
-    "logentry": 7,
-    "category": 9,
-    "calendar": 7,
-    "report": 7,
-    "notification": 7,
-    "entry log": 9,
-    "run": 8,
-    "message": 6,
+    "logentry": 9,
+    "category": 10,
+    "calendar": 8,
+    "report": 8,
+    "notification": 8,
+    "entry log": 11,
+    "run": 10,
+    "message": 11,
     "calendar delete": 4,
 }
 
@@ -237,6 +237,7 @@ def test_a_retry_does_not_look_like_giving_up(boss, time_machine):
     assert "attempt 2 of 5, retrying in 8 s" in page
     assert "gave up" not in page and 'jq-bad">Error' not in page
     JobQueueEntry.objects.update(status="error", attempts=5)
+    add_run(JobQueueEntry.objects.get(), "Boom", attempt=5)
     page = boss.get(url("changelist")).text
     assert "gave up after 5 attempts" in page and "retrying" not in page
 
@@ -353,7 +354,7 @@ def test_the_overview_counts_groups_and_looks_ahead(boss, monkeypatch, time_mach
         3,
         False,
     )
-    assert [group.times for group in context["failures"]] == [2, 1]
+    assert [len(group.ids) for group in context["failures"].groups] == [2, 1]
     assert context["delay"].typical == timedelta(seconds=3)
     assert [(row["entry"], len(row["ticks"])) for row in context["upcoming"]["rows"]] == [(hourly, 25)]
     assert boss.get(url("overview") + "?period=week").context["chart"]["failures"] == 4
@@ -380,11 +381,11 @@ def test_a_duration_names_its_unit(seconds, words):
 
 
 @pytest.mark.parametrize("permissions", [OPERATOR, ["view_jobqueueentry"]], ids=["operator", "viewer"])
-def test_the_overview_links_to_ready_entries_in_the_order_of_their_next_run(staff, permissions):
+def test_the_overview_links_to_upcoming_entries_in_the_order_of_their_next_run(staff, permissions):
     now = timezone.now()
     entries = [enqueue(noop, earliest_start=now + timedelta(minutes=10 + ahead)) for ahead in range(13)]
     client = staff("ann", *permissions)
-    link = re.search(r'href="([^"]+)">All Ready entries', client.get(url("overview")).text)[1]
+    link = re.search(r'href="([^"]+)">All 13 entries', client.get(url("overview")).text)[1]
     assert listed(client.get(unescape(link))) == entries
 
 

@@ -77,7 +77,7 @@ def test_a_one_off_says_that_the_day_is_closed(queue, calendar):
     queue.go_to("01-05 23:00")
     entry = queue.add(calendar=calendar)
     queue.go_to("01-06 09:00")
-    assert "Today is closed in the calendar Bavaria. It starts at 01/07/2027" in entry.why_not_starting()
+    assert "Today is closed in the calendar Bavaria. It starts at 2027-01-07" in entry.why_not_starting()
     assert queue.claim() is None
 
 

@@ -53,10 +53,10 @@ HOURLY = {"recurring": True, "minutes_between_runs": 60}
     [
         ({}, None, "It has finished."),
         ({}, fail, "waits for someone to restart it"),
-        ({"max_attempts": 2, "rerun_delay": 60}, fail, "It is retried at 01/04/2027 09:01:00 UTC."),
-        (HOURLY, None, "It is not due until 01/04/2027 10:00:00 UTC."),
-        (HOURLY, fail, "starts afresh at its next occurrence, 01/04/2027 10:00:00"),
-        (HOURLY, idle, "sleeps until 01/04/2027 09:05:00"),
+        ({"max_attempts": 2, "rerun_delay": 60}, fail, "It is retried at 2027-01-04 09:01:00 UTC."),
+        (HOURLY, None, "It is not due until 2027-01-04 10:00:00 UTC."),
+        (HOURLY, fail, "starts afresh at its next occurrence, 2027-01-04 10:00:00"),
+        (HOURLY, idle, "sleeps until 2027-01-04 09:05:00"),
         (HOURLY | {"expiration": at("01-04 09:30")}, None, "expires before its next start"),
     ],
 )
@@ -76,5 +76,5 @@ def test_why_a_due_entry_is_not_starting(queue):
     JobQueueState.change(paused=True)
     queue.wait(hours=2)
     assert entry.why_not_starting() == (
-        "The whole queue is paused. It is outside its days and times, and starts at 01/05/2027 00:00:00 UTC."
+        "The whole queue is paused. It is outside its days and times, and starts at 2027-01-05 00:00:00 UTC."
     )

@@ -5,11 +5,15 @@ JOBQUEUE_TEST_ROWS sets the size of the tables.
 
 import os
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from django.db import connection, transaction
+from django.test import Client
 from rest_framework.test import APIClient
 
+from django_jobqueue.admin import paging
+from django_jobqueue.admin.overview import page as overview
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.monitoring import counts, retention
 from django_jobqueue.notifications import late_runs
@@ -69,7 +73,6 @@ def rows_read(into, name):
 
 
 @pytest.mark.timeout(1800)
-@pytest.mark.urls("tests.api.urls")
 def test_the_work_does_not_grow_with_the_tables(transactional_db, make_user, monkeypatch):
     monkeypatch.setattr(counts, "MOST", 50)
     ann, bob = make_user("ann"), make_user("bob")
@@ -131,6 +134,20 @@ def test_the_work_does_not_grow_with_the_tables(transactional_db, make_user, mon
                 assert response.status_code == 200
                 if b'"next": "' in response.content:
                     client.get(response.json()["next"])
+    # The overview reads up to these limits, which are near the size of this test's tables.
+    monkeypatch.setattr(overview, "capped_counts", partial(paging.capped_counts, cap=50))
+    monkeypatch.setattr(counts, "_MOST_SEARCHED", 50)
+    console = Client()
+    console.force_login(make_user("boss", is_staff=True, is_superuser=True))
+    log = "jobqueuelogentry/?from=2020-01-01"
+    for path in (
+        "jobqueueentry/overview/",
+        f"{log}&to=2020-01-02",
+        f"{log}&status=failed",
+        f"{log}&failure=x",
+    ):
+        with rows_read(work, path):
+            assert console.get(f"/admin/django_jobqueue/{path}").status_code == 200
     with rows_read(work, "prune"):
         assert not any(retention.prune().values())
     with rows_read(work, "for_record"):

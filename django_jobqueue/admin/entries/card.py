@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from datetime import datetime
+from collections import defaultdict
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from zoneinfo import available_timezones
 
-from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.utils.html import format_html_join
 from django.utils.translation import gettext_lazy as _
 
-from ... import clock, declarations, registry
-from ...lifecycle import actions, checkpoints, explain, permissions, prerequisites, validation
-from ...lifecycle.explain import planned_runs
-from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status, tracking
+from ... import formatting, registry
+from ...lifecycle import actions, checkpoints, explain, permissions, refusals
+from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status
 from ...models.entry import WEEKDAY_FIELDS
 from .. import charts
 from ..fields import in_words
 from ..frame import admin_url, may_view
+from . import declaration
 from .actions import BUTTONS, caption
 from .form import EntryForm
 from .listing import state_of
@@ -117,6 +115,11 @@ def field_group(fieldset: Any, form: EntryForm) -> dict[str, Any]:
             cell = {"name": name, "item": item}
             if item.is_readonly and column and not column.is_relation:
                 cell["words"] = "-" if value in (None, "") else in_words(column, value, shorten=False)
+            elif item.is_readonly and column and column.many_to_one:
+                # Django links to the other row, whether or not the viewer may open it.
+                other = getattr(form.instance, name)
+                if other and not may_view(form.admin_site, form.request, type(other), other):
+                    cell["words"] = str(other)
             cells.append(cell)
         lines.append(cells)
     folded = "collapse" in fieldset.classes
@@ -136,15 +139,20 @@ def status_panel(
     )
     if fitting and entry.status == Status.ON_HOLD_INACTIVE:
         fitting = [*fitting, "wake"]
+    refused = refusals.foresee(entry, fitting, request.user)
+    why = explain.why_not_starting(entry, formatting.local_time)
     obj = registry.find(entry.object_type, entry.object_id)
     sees_log = may_view(model_admin.admin_site, request, JobQueueLogEntry)
     natural = "restart" if entry.status == Status.ERROR else "set_status_to_ready"
-    if entry.is_snoozed or entry.cancelled:
+    if entry.is_snoozed or entry.status == Status.FINISHED:
         natural = "wake" if entry.is_snoozed else ""
     return {
         "entry": entry,
         "state": state_of(entry, last_run),
-        "why": entry.why_not_starting(),
+        "why": why,
+        "refusals": _unexplained(refused, why),
+        "attempts": explain.attempts_made(entry, last_run) if last_run else entry.attempts,
+        "declaration": declaration.panel(model_admin, request, entry),
         "checkpoint": checkpoints.state_of(entry) if permissions.is_superuser(request.user) else None,
         "next_run": explain.next_start(entry),
         "last_run": last_run,
@@ -152,7 +160,7 @@ def status_panel(
         "buttons": [
             {"name": name, "label": caption(name), "natural": name == natural}
             for name in BUTTONS
-            if name in fitting
+            if name in fitting and name not in refused
         ],
         "has_error": bool(entry.error_message) or any(run.status == LogStatus.ERROR for run in recent),
         "has_request_page": bool(obj and obj.has_request_page),
@@ -162,48 +170,17 @@ def status_panel(
     }
 
 
+def _unexplained(refused: dict[str, str], why: str) -> list[tuple[str, str]]:
+    """The captions of the missing buttons, by each reason that the panel does not give already."""
+    captions = defaultdict(list)
+    for action, reason in refused.items():
+        if reason not in why:
+            captions[reason].append(str(caption(action)))
+    return [(", ".join(names), reason) for reason, names in captions.items()]
+
+
 def _run_url(model_admin: JobQueueEntryAdmin, run: JobQueueLogEntry) -> str:
     return admin_url(model_admin.admin_site, JobQueueLogEntry, "change", run.pk)
 
 
-def differences(entry: JobQueueEntry) -> list[tuple[Any, str, str]]:
-    rows = []
-    with suppress(ValidationError):
-        for name, (declared, actual) in declarations.differences(entry).items():
-            field: Any = JobQueueEntry._meta.get_field(name)
-            rows.append((field.verbose_name, in_words(field, declared), in_words(field, actual)))
-    return rows
-
-
-_RUNS = 5
-_FIELDS = {name.removesuffix("_id") for name in validation.SCHEDULE} | {"expiration", "rerun_delay"}
-
-
-class Preview(NamedTuple):
-    words: str = ""
-    runs: tuple[datetime, ...] = ()
-    problems: tuple[str, ...] = ()
-    #: The runs are planned, not just what Set Status to Ready would plan.
-    planned: bool = False
-
-
-def preview_of(entry: JobQueueEntry) -> Preview:
-    # Stored and Ready, it goes on from its own next start, which need not be now.
-    moved = not validation.SCHEDULE.isdisjoint(tracking.changes(entry))
-    planned = entry.status == Status.READY
-    if not entry._state.adding:
-        prerequisites.prefetch([entry])
-    try:
-        words = entry.schedule_in_words()
-        runs = planned_runs(entry, _RUNS) if planned and not moved else entry.upcoming_runs(_RUNS)
-    except ValidationError as error:
-        return Preview(problems=tuple(error.messages))
-    return Preview(words, tuple(map(clock.aware, runs)), planned=planned)
-
-
-def preview_of_form(form: EntryForm) -> Preview:
-    """Only the schedule's own fields can stand in its way."""
-    wrong = [name for name in form.errors if name in _FIELDS]
-    if wrong:
-        return Preview(problems=tuple(f"{form[name].label}: {form.errors[name][0]}" for name in wrong))
-    return preview_of(form.instance)
+differences = declaration.differences

@@ -1,36 +1,39 @@
 """One page that tells whether all is well."""
 
-from contextlib import suppress
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
-from django.core.exceptions import PermissionDenied, ValidationError
-from django.db.models import prefetch_related_objects
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.utils import formats, timezone
-from django.utils.html import strip_tags
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ... import clock, limits
-from ...lifecycle.explain import planned_runs
-from ...models import JobQueueLogEntry, JobQueueRunner, Status
+from ... import clock, db, formatting, limits
+from ...lifecycle import silent_runs
+from ...models import JobQueueCategory, JobQueueLogEntry, JobQueueRunner, JobQueueState, Status
 from ...models.entry import EntryQuerySet
+from ...monitoring import counts, failures
 from ...templatetags import jobqueue_console as show
 from .. import charts
 from ..base import ConsoleAdmin
+from ..frame import may_view
+from ..log_filters import log_url
 from ..paging import Count, capped_counts
-from . import statistics
+from . import statistics, upcoming
 
 _PERIODS = {
     "hour": (_("Last hour"), timedelta(minutes=2), 30),
     "day": (_("Last 24 hours"), timedelta(hours=1), 24),
     "week": (_("Last 7 days"), timedelta(hours=6), 28),
 }
-_AHEAD = timedelta(hours=24)
-_TICKS = 48
-_MOST_LISTED = 12
+_MOST_GROUPS = 8
+_MOST_NAMED = 5
 _MOST_RUNNING = 200
+_OVERDUE_SECONDS = 60
+
+LogUrl = Callable[..., str]
 
 
 def overview_view(model_admin: ConsoleAdmin, request: HttpRequest) -> HttpResponse:
@@ -40,10 +43,16 @@ def overview_view(model_admin: ConsoleAdmin, request: HttpRequest) -> HttpRespon
     period = period if period in _PERIODS else "day"
     _label, step, count = _PERIODS[period]
     starts = statistics.bucket_starts(step, count)
+    site = model_admin.admin_site
+    sees_log = may_view(site, request, JobQueueLogEntry)
+    link: LogUrl = partial(log_url, site) if sees_log else lambda *period, **filters: ""
     entries = EntryQuerySet.of(model_admin.get_queryset(request))
-    counts = capped_counts({status: entries.order_by().with_status(status) for status in Status})
-    failures, more_failures = statistics.failure_groups(starts[0], 8)
-    upcoming = _upcoming(entries, only_recurring=counts[Status.READY].capped)
+    statuses = (Status.ERROR, Status.IN_PROCESS, Status.READY)
+    totals = capped_counts({str(status): entries.order_by().with_status(status) for status in statuses})
+    running = sorted(JobQueueLogEntry.objects.open().summaries()[:_MOST_RUNNING], key=lambda run: run.pk)
+    silent_runs.mark(running)
+    found = failures.of_runs(JobQueueLogEntry.objects.filter(started_at__gte=clock.stored(starts[0])))
+    shown = found.groups if "errors" in request.GET else found.groups[:_MOST_GROUPS]
     return model_admin.page(
         request,
         "jobqueueentry/overview",
@@ -51,86 +60,86 @@ def overview_view(model_admin: ConsoleAdmin, request: HttpRequest) -> HttpRespon
         original=gettext("Overview"),
         period=period,
         periods=[(name, label) for name, (label, *_rest) in _PERIODS.items()],
-        counts={str(status): count for status, count in counts.items()},
-        chart=_chart(statistics.buckets(starts, step), step),
+        counts=totals,
+        attention=_attention(entries, totals[Status.ERROR], running),
+        chart=_chart(statistics.buckets(starts, step), step, link),
         delay=statistics.delay(starts[0]),
-        failures=failures,
-        more_failures=more_failures,
-        sample=statistics.SAMPLE,
-        upcoming=upcoming,
-        next_run_column=_next_run_column(model_admin, request),
-        **_activity(),
+        failures=found,
+        failure_rows=[(group, link(starts[0], failure=group.key)) for group in shown],
+        upcoming=upcoming.panel(model_admin, request, entries, only_recurring=totals[Status.READY].capped),
+        **_activity(running),
     )
 
 
-def _next_run_column(model_admin: ConsoleAdmin, request: HttpRequest) -> str:
-    """The list sorts by a column's place, and only those who may act have a column of checkboxes."""
-    columns = list(model_admin.get_list_display(request))
-    if "next_run" not in columns:
-        return ""
-    return str(columns.index("next_run") + bool(model_admin.get_actions(request)))
+def _attention(entries: EntryQuerySet, in_error: Count, running: list[JobQueueLogEntry]) -> dict[str, Any]:
+    """What will not mend itself. Empty if all is well."""
+    entries = entries.defer(*limits.BULKY_ENTRY_FIELDS)
+    # Sorting very many would read them all.
+    failed = entries.with_status(Status.ERROR).order_by(*() if in_error.capped else ("recurring", "-id"))
+    late = counts.oldest_overdue(JobQueueState.current())
+    is_late = late and late.seconds > _OVERDUE_SECONDS and entries.filter(pk=late.id).exists()
+    parts = {
+        "failed": list(failed[:_MOST_NAMED]) if in_error else [],
+        "more_failed": in_error.number > _MOST_NAMED,
+        "silent": [run for run in running if silent_runs.is_silent(run)],
+        "overdue": late if is_late else None,
+        "held": list(db.rows(JobQueueCategory).filter(on_hold=True)),
+    }
+    return parts if any(parts.values()) else {}
 
 
-def _axis(moments: list[tuple[float, datetime]], pattern: str) -> list[tuple[str, str]]:
-    return [
-        (charts.percent(place), formats.date_format(timezone.localtime(moment), pattern))
-        for place, moment in moments
-    ]
-
-
-def _chart(buckets: list[statistics.Bucket], step: timedelta) -> dict[str, Any]:
+def _chart(buckets: list[statistics.Bucket], step: timedelta, link: LogUrl) -> dict[str, Any]:
     tallest = max(bucket.runs for bucket in buckets)
     bars = []
     for slot, bucket in enumerate(buckets):
-        title = gettext("From %(time)s. Runs: %(runs)s, failed: %(failures)s") % {
-            "time": strip_tags(show.when(bucket.start)),
+        values = {
+            "time": formatting.local_time(bucket.start),
             "runs": show.grouped(bucket.runs) if bucket.exact else f"≈{show.grouped(bucket.runs)}",
-            "failures": Count(bucket.failures, capped=bucket.failures > statistics.MOST_PER_BUCKET),
+            "failures": Count(bucket.failures, capped=bucket.has_more_errors),
+            "interruptions": Count(bucket.interruptions, capped=bucket.has_more_errors),
         }
-        for amount, tone in ((bucket.runs, "good"), (bucket.failures, "bad")):
-            if amount:
-                bars.append(charts.bar(slot, len(buckets), amount / tallest, tone, title))
+        period = bucket.start, bucket.start + step
+        if bucket.runs:
+            title = gettext("From %(time)s. Runs: %(runs)s") % values
+            bars.append(charts.bar(slot, len(buckets), bucket.runs / tallest, "good", title, link(*period)))
+        if bucket.interruptions:
+            # The failures are drawn over its lower part.
+            share = (bucket.failures + bucket.interruptions) / tallest
+            title = gettext("From %(time)s. Interrupted: %(interruptions)s") % values
+            bars.append(
+                charts.bar(slot, len(buckets), share, "idle", title, link(*period, status="interrupted"))
+            )
+        if bucket.failures:
+            title = gettext("From %(time)s. Failed: %(failures)s") % values
+            url = link(*period, status="failed")
+            bars.append(charts.bar(slot, len(buckets), bucket.failures / tallest, "bad", title, url))
     marks = [((slot + 0.5) / len(buckets), bucket.start) for slot, bucket in enumerate(buckets)]
+    since = buckets[0].start
+    runs = sum(bucket.runs for bucket in buckets)
+    estimated = not all(bucket.exact for bucket in buckets)
+    capped = any(bucket.has_more_errors for bucket in buckets)
+    failed = Count(sum(bucket.failures for bucket in buckets), capped)
+    interrupted = Count(sum(bucket.interruptions for bucket in buckets), capped)
+    totals = [
+        (gettext("Runs"), f"≈{show.grouped(runs)}" if estimated else show.grouped(runs), "good", link(since)),
+        (gettext("Failed"), failed, "bad", link(since, status="failed")),
+    ]
+    if interrupted:
+        totals.append((gettext("Interrupted"), interrupted, "idle", link(since, status="interrupted")))
     return {
         "bars": bars,
         "tallest": tallest,
-        "axis": _axis(marks[2::4], "D" if step > timedelta(hours=1) else "H:i"),
-        "runs": sum(bucket.runs for bucket in buckets),
-        "failures": sum(bucket.failures for bucket in buckets),
-        "estimated": not all(bucket.exact for bucket in buckets),
-        "more_failures": any(bucket.failures > statistics.MOST_PER_BUCKET for bucket in buckets),
+        "axis": charts.axis(marks[2::4], "D" if step > timedelta(hours=1) else "H:i"),
+        "totals": totals,
+        "runs": runs,
+        "failures": failed.number,
+        "estimated": estimated,
     }
 
 
-def _upcoming(entries: EntryQuerySet, *, only_recurring: bool) -> dict[str, Any]:
-    """No index sorts all Ready entries by time, so among very many only the recurring ones are listed."""
-    now = clock.now()
-    soon = entries.filter(earliest_start__lte=clock.stored(now + _AHEAD)).order_by("earliest_start", "pk")
-    soon = soon.defer(*limits.BULKY_ENTRY_FIELDS)
-    waiting = [Status.READY, Status.ON_HOLD_INACTIVE, Status.ERROR]
-    found = list(soon.recurring_in(waiting)[: _MOST_LISTED + 1])
-    if not only_recurring:
-        found += soon.filter(status=Status.READY, recurring=False)[: _MOST_LISTED + 1]
-    found.sort(key=lambda entry: entry.earliest_start or now)
-    prefetch_related_objects(found, "calendar", "category")
-    rows = []
-    for entry in found[:_MOST_LISTED]:
-        with suppress(ValidationError):
-            if runs := planned_runs(entry, _TICKS + 1, now + _AHEAD, _AHEAD / _TICKS - timedelta(seconds=1)):
-                ticks = [charts.percent(max((run - now) / _AHEAD, 0) * 0.99) for run in runs]
-                rows.append({"entry": entry, "ticks": ticks})
-    hour = timezone.localtime(now).replace(minute=0, second=0, microsecond=0)
-    hours = [clock.aware(hour) + timedelta(hours=ahead) for ahead in range(3, 24, 6)]
-    return {
-        "rows": rows,
-        "more": len(found) > _MOST_LISTED,
-        "only_recurring": only_recurring,
-        "axis": _axis([((moment - now) / _AHEAD, moment) for moment in hours], "H:i"),
-    }
-
-
-def _activity() -> dict[str, Any]:
-    running = sorted(JobQueueLogEntry.objects.open().summaries()[:_MOST_RUNNING], key=lambda run: run.pk)
+def _activity(running: list[JobQueueLogEntry]) -> dict[str, Any]:
+    """Silent runs keep no worker busy, and are listed among what needs attention."""
+    running = [run for run in running if not silent_runs.is_silent(run)]
     runners = JobQueueRunner.live()
     live = {runner.pk for runner in runners}
     return {

@@ -5,7 +5,15 @@
     const knewZone = document.cookie.split('; ').includes(`jobqueue_zone=${zone}`);
     document.cookie = `jobqueue_zone=${zone}; path=/; max-age=31536000; SameSite=Lax`;
 
+    // An answer that takes longer leaves the page out of date, even if it still comes.
+    const PATIENCE = 5000;
+
     let pressing = false;
+    let heldBack = false;
+
+    function warn(id, applies) {
+        document.getElementById(id)?.toggleAttribute('hidden', !applies);
+    }
 
     // The CSRF token is masked afresh in each response.
     function content(element) {
@@ -41,7 +49,9 @@
     }
 
     function update(old, fresh) {
-        if (old && fresh && !holdsSelectedText(old) && content(old) !== content(fresh)) morph(old, fresh);
+        if (!old || !fresh || content(old) === content(fresh)) return;
+        if (holdsSelectedText(old)) heldBack = true;
+        else morph(old, fresh);
     }
 
     function rowsById(form) {
@@ -55,6 +65,7 @@
         const sameRows = [...rows.keys()].join() === [...freshRows.keys()].join();
         const busy = form.querySelector('.action-select:checked, .actions select:focus') || holdsSelectedText(form);
         if (sameRows || busy) {
+            heldBack ||= !sameRows;
             for (const [id, row] of rows) {
                 const cells = [...(freshRows.get(id)?.cells ?? [])];
                 row.classList.toggle('jq-gone', !cells.length);
@@ -80,9 +91,20 @@
         if (!response.ok || response.redirected) throw new Error(response.statusText);
         const page = new DOMParser().parseFromString(await response.text(), 'text/html');
         if (pressing) return;
+        heldBack = false;
         document.querySelectorAll('[data-live]').forEach((part) => update(part, page.getElementById(part.id)));
         const [form, freshForm] = [document, page].map((root) => root.getElementById('changelist-form'));
         if (form && freshForm) updateList(form, freshForm);
+        warn('jq-held', heldBack);
+    }
+
+    // Ends early when the tab comes back into view, because a hidden page is not refreshed.
+    function pause(milliseconds) {
+        return new Promise((resolve) => {
+            const end = () => (document.removeEventListener('visibilitychange', end), resolve());
+            document.addEventListener('visibilitychange', end);
+            setTimeout(end, milliseconds);
+        });
     }
 
     async function keepCurrent(atOnce) {
@@ -90,12 +112,14 @@
         for (let timer; (timer = document.querySelector('[data-refresh]')); atOnce = false) {
             // A slow server is asked less often.
             const wait = atOnce ? 0 : Math.max(Number(timer.dataset.every), Math.min(3 * took, 30000));
-            await new Promise((resolve) => setTimeout(resolve, wait));
+            await pause(wait);
             if (document.hidden) continue;
             const began = performance.now();
+            const overdue = setTimeout(() => warn('jq-offline', true), PATIENCE);
             const failed = await refresh(timer.dataset.refresh || location.href).then(() => false, () => true);
             took = performance.now() - began;
-            document.getElementById('jq-offline')?.toggleAttribute('hidden', !failed);
+            clearTimeout(overdue);
+            warn('jq-offline', failed);
         }
     }
 

@@ -52,5 +52,6 @@ def printer(job):
 @codeunit("console.locker", "Hold a transaction open", atomic=True)
 def locker(job):
     Note.objects.create(text="Never committed")
+    print("Posting", flush=True)
     evidence.note("locked")
     time.sleep(600)
