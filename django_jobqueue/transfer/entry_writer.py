@@ -1,6 +1,6 @@
 """One row into one entry, through the same `save()` and actions as every other edit."""
 
-import json
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 from uuid import UUID
@@ -17,12 +17,12 @@ from ..lifecycle import edit, permissions, validation
 from ..lifecycle.status import lock
 from ..models import JobQueueEntry, Status, tracking
 from ..scheduling.kinds import MINUTES_PER_DAY, Kind, kind_of
-from . import activity
-from .exporting import setup_of
+from . import activity, changes, object_defaults
 from .rows import Batch, Outcome, Row, shown
 from .sources import own_format
 
 _AT_REST = (Status.ON_HOLD, Status.FINISHED)
+_RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 
 
 class EntryWriter:
@@ -30,8 +30,10 @@ class EntryWriter:
         self.actor = actor
         self.ready = ready
         self.is_trusted = actor is None or permissions.is_superuser(actor)
+        self.is_own_format = batch.source == own_format.NAME
+        self.defaults_of = cache(object_defaults.Defaults)
         # Business Central writes user names in capitals.
-        self.find_user = cache(lambda name: _user_named(name, any_case=batch.source != own_format.NAME))
+        self.find_user = cache(lambda name: _user_named(name, any_case=not self.is_own_format))
         self.stored_ids = _stored([row.values["id"] for row in batch.rows if row.values.get("id")])
         #: For a declared entry that has another ID here than in the file.
         self.local_ids: dict[UUID, UUID] = {}
@@ -39,23 +41,38 @@ class EntryWriter:
     def write(self, row: Row) -> Outcome:
         fields = _cleaned(row)
         entry = self._existing(row)
+        is_new = entry is None
+        object_type = fields.get("object_type", entry.object_type if entry else "codeunit")
+        defaults = self.defaults_of(object_type, fields["object_id"])
+        if entry and row.is_in_table and self.is_own_format:
+            former = self.defaults_of(entry.object_type, entry.object_id)
+            object_defaults.follow_object(fields, entry, defaults, former)
+        object_defaults.fill_in(row, fields, defaults)
         fields |= self._owner(row, entry)
         if entry is None:
             entry = self._create(row, fields)
-            outcome = Outcome.CREATED
         else:
+            if row.active is False and activity.is_active(entry):
+                self._hold(row, entry)
             self._update(row, entry, fields)
-            outcome = Outcome.UPDATED if row.changed else Outcome.UNCHANGED
+        if "run_after" in row.values:
+            self._link(row, entry, is_new=is_new)
+        # What a person has just written is refused for a slip. What an export brings along is only noted.
+        typed = set(row.values if is_new and row.is_typed else row.changed) if self.is_own_format else set()
+        _check_recurrence(row, entry, typed)
+        can_start = self._flag(row, entry) & _has_its_options(row, entry, typed)
+        if (is_new and row.is_typed) or "object_id" in row.changed:
+            object_defaults.note_departures(row, entry, defaults, defaults.names)
+        elif "category" in row.changed or (is_new and not self.is_own_format):
+            object_defaults.note_departures(row, entry, defaults, ["category"])
         self.local_ids[row.values["id"]] = entry.pk
-        can_start = self._flag(row, entry)
         if self.ready and row.active and can_start:
             entry = self._start(row, entry)
-        activity.remember(entry, self.actor, active=row.active, is_new=outcome == Outcome.CREATED)
         row.name = str(entry)
         row.schedule = entry.schedule_in_words()
         if entry.status == Status.READY and entry.earliest_start:
             row.next_start = clock.aware(entry.earliest_start).astimezone(timezone.get_default_timezone())
-        return outcome
+        return Outcome.CREATED if is_new else Outcome.UPDATED if row.changes else Outcome.UNCHANGED
 
     def _existing(self, row: Row) -> JobQueueEntry | None:
         entries = db.rows(JobQueueEntry)
@@ -92,9 +109,16 @@ class EntryWriter:
         edit.save(entry, actor=self.actor, expect={}, allow_unknown=True)
         if unique_key:
             db.rows(JobQueueEntry).filter(pk=entry.pk).update(unique_key=unique_key)
-        if row.values.get("run_after"):
-            edit.set_prerequisites(entry, self._prerequisites(row), self.actor, is_new=True)
         return entry
+
+    def _hold(self, row: Row, entry: JobQueueEntry) -> None:
+        if self.actor is not None and not permissions.has(self.actor, permissions.OPERATE):
+            row.note(_("It stays active: putting it On Hold needs the permission to operate entries."))
+            return
+        tracking.refresh_from(entry, lock(entry.pk))
+        if activity.is_active(entry):
+            entry.set_on_hold(self.actor)
+            row.changes.append(changes.hold())
 
     def _update(self, row: Row, entry: JobQueueEntry, fields: dict[str, Any]) -> None:
         fields.pop("key", None)
@@ -102,21 +126,30 @@ class EntryWriter:
             fields.pop("description", None)
         if fields.get("earliest_start", entry.not_before) == entry.not_before:
             fields.pop("earliest_start", None)
-        if not _differs(fields.get("parameters"), entry.parameters):
+        if "parameters" in fields and not changes.differs(fields["parameters"], entry.parameters):
             del fields["parameters"]
-        before = setup_of(entry, [])
         for name, value in fields.items():
             setattr(entry, name, value)
         if "earliest_start" in fields:
             # It may equal the time that the queue planned, and must still count as typed.
             tracking.mark_changed(entry, "earliest_start")
         if tracking.changes(entry):
+            # Under a lock, so that the values shown as old are those that are overwritten.
+            before = lock(entry.pk)
             # An entry that is going to run must stay able to.
             edit.save(entry, actor=self.actor, expect={}, allow_unknown=entry.status in _AT_REST)
-            after = setup_of(entry, [])
-            row.changed = [name for name in before if _differs(before[name], after[name])]
-        if "run_after" in row.values and edit.set_prerequisites(entry, self._prerequisites(row), self.actor):
-            row.changed.append("run_after")
+            row.changes += changes.of_entry(before, entry)
+
+    def _link(self, row: Row, entry: JobQueueEntry, *, is_new: bool) -> None:
+        wanted = self._prerequisites(row)
+        if is_new:
+            if wanted:
+                edit.set_prerequisites(entry, wanted, self.actor, is_new=True)
+            return
+        present = set(db.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("pk", flat=True))
+        if wanted != present:
+            edit.change_prerequisites(entry, self.actor, add=wanted - present, remove=present - wanted)
+            row.changes.append(changes.of_prerequisites(present, wanted))
 
     def _prerequisites(self, row: Row) -> set[UUID]:
         wanted = {self.local_ids.get(other, other) for other in row.values["run_after"]}
@@ -153,6 +186,33 @@ class EntryWriter:
         return entry
 
 
+def _check_recurrence(row: Row, entry: JobQueueEntry, typed: Collection[str]) -> None:
+    for name in () if entry.recurring else _RECURRING_ONLY:
+        if not getattr(entry, name):
+            continue
+        if name in typed:
+            message = _("The entry would run only once. Set “%s” to Yes, or clear this cell.")
+            raise ValidationError({name: message % row.columns.get("recurring", "recurring")})
+        caption = changes.caption(validation.fields_by_name()[name])
+        row.note(_("The entry is not recurring, so its %s has no effect.") % caption)
+
+
+def _has_its_options(row: Row, entry: JobQueueEntry, typed: Collection[str]) -> bool:
+    """Business Central's files hold no options, and a save lets that pass only for an import."""
+    obj = registry.find(entry.object_type, entry.object_id)
+    if obj is None or not obj.has_request_page or entry.status not in _AT_REST:
+        return True
+    try:
+        validation.check_parameters(tracking.draft(entry), obj)
+    except ValidationError as error:
+        if "object_id" in typed or "parameters" in typed:
+            raise
+        message = _("Fill in its request page before you set it to Ready: %s")
+        row.note(message % " ".join(error.messages))
+        return False
+    return True
+
+
 def _stored(ids: list[UUID]) -> set[UUID]:
     """Asking for each new row by itself would double the time of an import."""
     entries = db.rows(JobQueueEntry).values_list("pk", flat=True)
@@ -187,11 +247,6 @@ def _cleaned(row: Row) -> dict[str, Any]:
         raise ValidationError(errors)
     fields.pop("owner_name", None)
     return fields
-
-
-def _differs(one: object, other: object) -> bool:
-    """In Python True equals 1, and databases change the order of keys."""
-    return json.dumps(one, sort_keys=True) != json.dumps(other, sort_keys=True)
 
 
 def _user_named(name: str, *, any_case: bool) -> Any:

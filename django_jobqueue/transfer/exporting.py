@@ -84,9 +84,9 @@ def _entries(entries: QuerySet[JobQueueEntry]) -> Iterator[dict[str, Any]]:
         prerequisites = defaultdict(list)
         for entry_id, needed in links.values_list("from_jobqueueentry", "to_jobqueueentry"):
             prerequisites[entry_id].append(str(needed))
-        active = activity.active_ids(page)
         for entry in page:
-            yield setup_of(entry, sorted(prerequisites[entry.pk]), active=entry.pk in active)
+            values = values_of(entry, sorted(prerequisites[entry.pk]))
+            yield {name: _spelled(value) for name, value in values.items()}
 
 
 def _keys(entries: QuerySet[JobQueueEntry]) -> Iterator[UUID]:
@@ -97,9 +97,9 @@ def _keys(entries: QuerySet[JobQueueEntry]) -> Iterator[UUID]:
         page = list(keys.filter(pk__gt=page[-1])[:_PAGE])
 
 
-def setup_of(entry: JobQueueEntry, run_after: list[str], *, active: bool = False) -> dict[str, Any]:
+def values_of(entry: JobQueueEntry, run_after: list[str]) -> dict[str, Any]:
     special = {
-        "active": active,
+        "active": activity.is_active(entry),
         "user": entry.owner_label,
         "category": entry.category_id,
         "calendar": entry.calendar_id,
@@ -108,9 +108,7 @@ def setup_of(entry: JobQueueEntry, run_after: list[str], *, active: bool = False
         "parameters": json.loads(json.dumps(entry.parameters, sort_keys=True)),
         "run_after": run_after,
     }
-    return {
-        name: _spelled(special[name] if name in special else getattr(entry, name)) for name in FIELDS["entry"]
-    }
+    return {name: special[name] if name in special else getattr(entry, name) for name in FIELDS["entry"]}
 
 
 def _spelled(value: Any) -> Any:
@@ -188,7 +186,9 @@ def _write_workbook(file: IO[bytes], sections: Sections) -> int:
                     if value is None or value == "":
                         continue
                     value = text.for_workbook(value) if isinstance(value, str) else value
-                    if number >= workbook.SHEET_ROWS or len(str(value)) > _CELL_LENGTH:
+                    # Excel counts in UTF-16, where an emoji is two characters.
+                    length = len(str(value).encode("utf-16-le")) // 2
+                    if number >= workbook.SHEET_ROWS or length > _CELL_LENGTH:
                         message = _("“%(field)s” of %(id)s does not fit into a workbook. Export JSON or CSV.")
                         raise TransferError(message % {"field": names[column], "id": item[names[0]]})
                     if isinstance(value, str):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import IO, Any, TypeVar
 
@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from .parsing import tables, text, values, workbook
 from .parsing.dates import Dates
 from .parsing.tables import Line, Record
-from .rows import MAX_BYTES, MAX_ROWS, Batch, TransferError, check_row_count, shown
+from .rows import MAX_BYTES, MAX_ROWS, Batch, TransferError, as_flag, check_row_count, shown
 from .sources import business_central, celery_beat, own_format, q2
 
 Item = TypeVar("Item")
@@ -20,9 +20,17 @@ Item = TypeVar("Item")
 _FENCE = re.compile(r"\A\s*```\w*[\r\n]++(.*)```\s*\Z", re.DOTALL)
 
 
-def read(file: IO[bytes], *, time_zone: str = "", date_order: str = "", encoding: str = "") -> Batch:
+def read(
+    file: IO[bytes],
+    *,
+    time_zone: str = "",
+    date_order: str = "",
+    encoding: str = "",
+    name_of: Callable[[str], str] = as_flag,
+) -> Batch:
+    """`name_of` gives what messages call one of the other options."""
     batch = Batch()
-    dates = Dates(time_zone, date_order)
+    dates = Dates(time_zone, date_order, name_of("date_order"))
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise TransferError(_("The file is larger than 20 MB, which is the limit. Split it."))
@@ -30,7 +38,7 @@ def read(file: IO[bytes], *, time_zone: str = "", date_order: str = "", encoding
         _read_tables(workbook.sheets(data), batch, dates)
     else:
         _refuse_binary(data)
-        _read_text(text.decode(data, encoding, batch.note), batch, dates)
+        _read_text(text.decode(data, encoding, batch, name_of("encoding")), batch, dates)
     if not batch.rows:
         batch.note(_("The file holds nothing to import."))
     return batch

@@ -1,9 +1,11 @@
 """What every source is read into, and what an import reports."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, NamedTuple
 from uuid import UUID, uuid5
 
@@ -43,6 +45,16 @@ class Problem(NamedTuple):
         return f"{self.column}: {self.message}" if self.column else self.message
 
 
+class Change(NamedTuple):
+    field: str
+    caption: str
+    #: As they are shown: in words, shortened, and without secrets.
+    old: str
+    new: str
+    #: Both values as they are stored.
+    exact: object
+
+
 @dataclass
 class Row:
     """An entry, category or calendar, in our field names. A field that the file lacks is left alone."""
@@ -52,14 +64,20 @@ class Row:
     values: dict[str, Any] = field(default_factory=dict)
     #: What the file calls our fields.
     columns: dict[str, str] = field(default_factory=dict)
-    active: bool = False
+    #: `None` if the file does not say.
+    active: bool | None = None
+    is_in_table: bool = False
+    #: Written by a person in our own format, and not by an export.
+    is_typed: bool = False
+    #: The fields whose empty cells stand for the object's defaults.
+    left_empty: set[str] = field(default_factory=set)
     #: Only needed by other rows, so one that exists stays as it is.
     implied: bool = False
     notes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
     outcome: Outcome = Outcome.INVALID
-    changed: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
     name: str = ""
     schedule: str = ""
     started: bool = False
@@ -80,6 +98,10 @@ class Row:
             return None
 
     @property
+    def changed(self) -> list[str]:
+        return list(dict.fromkeys(change.field for change in self.changes))
+
+    @property
     def label(self) -> str:
         names = (self.values.get(name) for name in ("code", "description", "object_id"))
         return printable(self.name or next((str(name) for name in names if name), ""))[:250]
@@ -95,9 +117,13 @@ class Batch:
     """A file's rows and, once they were stored or tried, what became of them."""
 
     source: str = ""
+    #: Blank for a workbook.
+    encoding: str = ""
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stored: bool = False
+    #: Nothing was stored, because the result is not the one that was previewed.
+    is_outdated: bool = False
     _noted: set[str] = field(default_factory=set, init=False, repr=False)
 
     def note(self, message: str) -> None:
@@ -108,6 +134,27 @@ class Batch:
     @property
     def invalid(self) -> list[Row]:
         return [row for row in self.rows if row.problems]
+
+    @property
+    def changes_first(self) -> list[Row]:
+        def rank(row: Row) -> tuple[int, bool]:
+            if row.problems:
+                return 0, False
+            if row.outcome == Outcome.CREATED:
+                return 2, not row.notes
+            return (1 if row.changes or row.started else 3), not row.notes
+
+        return sorted(self.rows, key=rank)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that the import does. It leaves out what moves by itself, such as a first start."""
+        digest = sha256()
+        for row in self.rows:
+            exact = [(change.field, change.exact) for change in row.changes]
+            facts = [row.kind, {} if row.problems else row.values, row.outcome, exact, row.started]
+            digest.update(json.dumps(facts, sort_keys=True, default=str).encode())
+        return digest.hexdigest()[:16]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -122,6 +169,11 @@ class Batch:
             "%(started)d set to Ready"
         )
         return message % self.counts
+
+
+def as_flag(option: str) -> str:
+    """How messages name an option of the import, unless the caller has other names."""
+    return "--" + option.replace("_", "-")
 
 
 def stable_id(*parts: object) -> UUID:

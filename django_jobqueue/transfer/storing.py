@@ -16,6 +16,7 @@ from ..conf import Actor
 from ..db import transactions
 from ..exceptions import InvalidTransition
 from ..lifecycle import permissions, prerequisites, validation
+from . import changes
 from .entry_writer import EntryWriter
 from .rows import Batch, Outcome, Row, shown
 from .sources.own_format import MODELS
@@ -28,8 +29,12 @@ def store(
     ready: bool = False,
     dry_run: bool = False,
     skip_invalid: bool = False,
+    expect: str | None = None,
 ) -> Batch:
-    """Fills in each row's outcome. `user` is the actor, and gains no right by importing."""
+    """Fills in each row's outcome. `user` is the actor, and gains no right by importing.
+
+    `expect` is the fingerprint of a preview. With another result, nothing is stored.
+    """
     for needed in (permissions.ADD, permissions.CHANGE, *([permissions.OPERATE] if ready else [])):
         permissions.require(user, needed)
     _refuse_twins(batch.rows)
@@ -46,9 +51,10 @@ def store(
             _attempt(row, partial(writer.write, row))
             if row.problems:
                 failed.add((row.kind, _identity(row)))
-        batch.stored = not dry_run and (skip_invalid or not batch.invalid)
+        batch.rows = [row for row in batch.rows if not (row.implied and row.outcome == Outcome.UNCHANGED)]
+        batch.is_outdated = expect is not None and expect != batch.fingerprint
+        batch.stored = not (dry_run or batch.is_outdated) and (skip_invalid or not batch.invalid)
         transaction.set_rollback(not batch.stored, db.alias())
-    batch.rows = [row for row in batch.rows if not (row.implied and row.outcome == Outcome.UNCHANGED)]
     return batch
 
 
@@ -63,9 +69,19 @@ def _refuse_twins(rows: list[Row]) -> None:
             if (value := row.values.get(name)) and not row.problems:
                 twin = first.setdefault((row.kind, name, value), row)
                 if twin is not row:
-                    row.refuse(
-                        name, _("“%(value)s” is also in %(place)s.") % {"value": value, "place": twin.place}
-                    )
+                    message = _("“%(value)s” is also in %(place)s.") % {"value": value, "place": twin.place}
+                    row.refuse(name, f"{message} {_advice_for_copy(row)}".strip())
+
+
+def _advice_for_copy(row: Row) -> str:
+    if row.kind != "entry":
+        return _("Give the copy another code.")
+    filled = (name for name in ("id", "key", "unique_key") if row.values.get(name))
+    # An ID that the file lacks was derived, and has no cell.
+    cells = [row.columns[name] for name in filled if name in row.columns and name not in row.left_empty]
+    return (
+        _("To make the copy a new entry, clear these of its cells: %s.") % ", ".join(cells) if cells else ""
+    )
 
 
 def _refuse_if_it_needs(row: Row, failed: set[tuple[str, Any]]) -> None:
@@ -110,6 +126,9 @@ def _attempt(row: Row, write: Callable[[], Outcome]) -> None:
             row.refuse("" if name == NON_FIELD_ERRORS else name, " ".join(messages))
     except (PermissionDenied, InvalidTransition, IntegrityError, DataError) as error:
         row.refuse("", str(error))
+    if row.problems:
+        row.changes = []
+        row.started = False
 
 
 def _write_setup(row: Row, actor: Actor) -> Outcome:
@@ -130,9 +149,15 @@ def _write_setup(row: Row, actor: Actor) -> Outcome:
         del fields["on_hold"]
         row.note(_("The category stays On Hold: an import never releases one."))
     del fields["code"]
-    row.changed = [name for name, value in fields.items() if getattr(item, name) != value and not row.implied]
-    if not row.changed:
+    if row.implied or all(getattr(item, name) == value for name, value in fields.items()):
         return Outcome.UNCHANGED
+    # Read again under a lock, so that the values shown as old are those that are overwritten.
+    item = db.locked_rows(model).get(pk=item.pk)
+    row.changes = [
+        changes.of_field(model._meta.get_field(name), getattr(item, name), value)
+        for name, value in fields.items()
+        if getattr(item, name) != value
+    ]
     permissions.require(actor, f"django_jobqueue.change_{model._meta.model_name}")
     for name in row.changed:
         setattr(item, name, fields[name])

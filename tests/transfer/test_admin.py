@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -113,29 +112,15 @@ def test_the_download_is_the_commands_file(format, client, log_in):
     assert b"".join(response.streaming_content) == exported(format)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_import_and_export_in_a_browser(live_server, client, log_in, tmp_path):
-    from playwright.sync_api import sync_playwright
-
+def test_messages_name_the_pages_fields_and_no_flags(client, log_in):
     log_in("root", is_superuser=True)
-    (file := tmp_path / "jobs.csv").write_text("object_id;description;expiration\nnoop;Prüfen;01/02/2090\n")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page()
-        session = {"name": "sessionid", "value": client.cookies["sessionid"].value, "url": live_server.url}
-        page.context.add_cookies([session])
-        page.goto(f"{live_server.url}/admin/django_jobqueue/jobqueueentry/")
-        page.get_by_role("link", name="Import", exact=True).click()
-        page.get_by_label("File:").set_input_files(file)
-        page.get_by_role("button", name="Preview").click()
-        page.get_by_text("can be read as more than one date").wait_for()
-        page.get_by_label("Date Order").select_option("dmy")
-        page.get_by_role("button", name="Preview").click()
-        page.get_by_role("button", name="Import", exact=True).click()
-        page.get_by_text("Imported: 1 new").wait_for()
-        page.get_by_role("link", name="Export", exact=True).click()
-        with page.expect_download() as download:
-            page.get_by_role("button", name="Export").click()
-        (entry,) = json.loads(download.value.path().read_text())["entries"]
-        browser.close()
-    assert (entry["description"], entry["expiration"]) == ("Prüfen", "2090-02-01T00:00:00Z")
+    content = "object_id;description;expiration\nnoop;SyncÜbertragung prüfen;01/02/2090".encode("cp1252")
+    preview = client.post(IMPORT, {"file": SimpleUploadedFile("jobs.csv", content)}).text
+    refusal = client.post(IMPORT, {"file": SimpleUploadedFile("jobs.csv", content), "encoding": "utf-8"}).text
+    assert all(
+        words in preview
+        for words in ("Encoding: Windows-1252", "SyncÜbertragung prüfen", "the field “Date Order”")
+    )
+    for page in (preview, refusal):
+        assert "the field “Encoding”" in page
+        assert "--encoding" not in page and "--date-order" not in page

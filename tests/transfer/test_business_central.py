@@ -3,7 +3,7 @@ from datetime import UTC, datetime, time, timedelta
 import pytest
 
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry
-from tests.transfer.helpers import load, notes, only_entry, problems, workbook
+from tests.transfer.helpers import exported, load, notes, only_entry, problems, workbook
 
 pytestmark = pytest.mark.django_db
 ID = "0b7f3a52-4c1d-4e0a-9b63-5d2f8e1a7c40"
@@ -118,6 +118,9 @@ def test_every_file_type_gives_the_same_entry(file, make_user):
         ({"recurringJob": False, **NO_DAYS}, {"recurring": False, "run_on_monday": True}),
         ({"maxNumberAttemptsToRun": 0}, {"max_attempts": 1}),
         ({"jobTimeOut": "P0DT0H0M0.0S"}, {"job_timeout": timedelta(hours=12)}),
+        ({"maxNumberAttemptsToRun": 99}, {"max_attempts": 11, "retry_backoff": True}),
+        ({"maxNumberAttemptsToRun": 5}, {"max_attempts": 6, "retry_backoff": False}),
+        ({"jobQueueCategoryCode": ""}, {"priority": 0}),
         ({"jobTimeOut": 60}, {"job_timeout": timedelta(hours=12)}),
         ({"jobTimeOut": 3_600_000}, {"job_timeout": timedelta(hours=1)}),
         ({"priorityWithinCategory": 3000}, {"priority": -10}),
@@ -135,6 +138,38 @@ def test_conversions(given, expected, make_user):
     make_user("ann")
     entry = only_entry(API | given, ready=True)
     assert {name: getattr(entry, name) for name in expected} == expected
+
+
+def test_back_off_and_priority_are_explained():
+    listed = notes(load(API | {"maxNumberAttemptsToRun": 5}))
+    assert "its attempts span 6 min 51 s. Here they span 5 min." in listed
+    assert "ranks priorities only inside a category" in listed
+    assert "backs off" not in notes(load(API))
+
+
+def test_a_report_that_lacks_a_required_option_arrives_on_hold(make_user):
+    make_user("ann")
+    file = [API | {"objectTypeToRun": "Report", "objectIdToRun": "outbox.balances"}]
+    batch = load(file, ready=True)
+    entry = JobQueueEntry.objects.get()
+    assert (batch.stored, entry.status) == (True, "on_hold")
+    assert "Fill in its request page before you set it to Ready: until: This field is required." in notes(
+        batch
+    )
+
+    export = exported()
+    entry.delete()
+    entry = only_entry(export)
+    entry.parameters = {"until": "2090-01-01"}
+    entry.save()
+    entry = only_entry(file, ready=True)
+    assert (entry.status, entry.parameters) == ("ready", {"until": "2090-01-01"})
+
+
+def test_a_file_that_lacks_the_schedule_holds_no_entry():
+    file = "Status,Object Type to Run,Object ID to Run,Recurring Job\nReady,Codeunit,50100,Yes"
+    only_entry(file).set_status_to_ready()
+    assert only_entry(file).status == "ready"
 
 
 def test_what_is_dropped_or_missing_is_listed():

@@ -78,3 +78,23 @@ def test_a_failed_export_leaves_the_older_file(tmp_path):
     (file := tmp_path / "jobs.xlsx").write_text("older")
     assert "does not fit" in jobqueue("export", "-o", file, exits=4)
     assert file.read_text() == "older"
+
+
+def test_an_import_can_be_tied_to_its_dry_run(tmp_path):
+    entry = make_entry(priority=1)
+    entry.set_status_to_ready()
+    file = tmp_path / "jobs.csv"
+    file.write_text(f"id,object_id,priority\n,noop,0\n{entry.pk},noop,2")
+    told = jobqueue("import", file, "--dry-run")
+    assert told.index("Priority: 1 -> 2") < told.index("Next start: ") < told.index("| New |")
+    result = json.loads(jobqueue("import", file, "--dry-run", "--json"))
+    assert f"--expect {result['fingerprint']}" in told
+    assert result["rows"][1]["changes"] == [
+        {"field": "priority", "caption": "Priority", "old": "1", "new": "2"}
+    ]
+
+    JobQueueEntry.objects.update(priority=7)
+    assert "Priority: 7 -> 2" in jobqueue("import", file, "--expect", result["fingerprint"], exits=4)
+    assert JobQueueEntry.objects.get().priority == 7
+    JobQueueEntry.objects.update(priority=1)
+    assert "Stored: 1 new, 1 updated" in jobqueue("import", file, "--expect", result["fingerprint"])

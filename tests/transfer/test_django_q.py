@@ -204,3 +204,40 @@ def test_what_is_dropped_is_listed():
     assert "q_options.group" in listed
     entry = JobQueueEntry.objects.get()
     assert (entry.job_timeout, entry.parameters["kwargs"]) == (timedelta(seconds=90), {})
+
+
+CALL_COMMAND = "django.core.management.call_command"
+
+
+@pytest.mark.parametrize(
+    ("fields", "line"),
+    [
+        ({"args": "'check'"}, ""),
+        ({"args": "('check', 'auth', '--tag', 'a b')"}, "auth --tag 'a b'"),
+        (
+            {"args": "'check'", "kwargs": "deploy=True, list_tags=False, verbosity=0"},
+            "--deploy --verbosity=0",
+        ),
+        ({"args": "'check'", "kwargs": "{'databases': ['a', 'b']}"}, "--database=a --database=b"),
+    ],
+)
+def test_call_command_becomes_a_command_entry(fields, line):
+    entry = only_entry(dump(func=CALL_COMMAND, **fields), ready=True)
+    assert (entry.object_type, entry.object_id, entry.parameter_string) == ("command", "check", line)
+    assert (entry.description, entry.parameters, entry.status) == ("check", {}, "ready")
+
+
+def test_a_command_that_is_not_listed_waits_and_gets_its_real_options_once_it_is(settings):
+    file = dump(func=CALL_COMMAND, args="'migrate'", kwargs="interactive=False, fake_initial=True")
+    listed = notes(load(file, ready=True))
+    assert "not listed in JOBQUEUE['COMMANDS']" in listed
+    assert "Check them" in listed
+    assert JobQueueEntry.objects.get().status == "on_hold"
+    settings.JOBQUEUE = {"COMMANDS": ["migrate"]}
+    assert only_entry(file).parameter_string == "--no-input --fake-initial"
+
+
+def test_a_call_that_no_command_line_can_say_is_a_bad_row():
+    assert "names no command" in problems(load(dump(func=CALL_COMMAND)))[0]
+    file = dump(func=CALL_COMMAND, args="'check'", kwargs="stdout=1")
+    assert "cannot say “stdout=1”" in problems(load(file))[0]

@@ -161,20 +161,38 @@ def test_a_time_without_an_offset_is_in_the_entrys_zone():
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
+    ("text", "encoding", "name"),
     [
-        ("Отчёт", "cp1251"),
-        ("日次処理", "shift_jis"),
-        ("Prüfen", "mac_roman"),
-        ("Größe", "cp850"),
-        ("Opłaty", "cp1250"),
+        ("SyncÜbertragung", "cp1252", "Windows-1252"),
+        ("Mahnläufe", "cp1252", "Windows-1252"),
+        ("Opłaty", "cp1250", "Windows-1250"),
+        ("Ежедневный отчёт", "cp1251", "Windows-1251"),
+        ("日次処理", "shift_jis", "CP932"),
     ],
 )
-def test_another_code_page_is_refused_until_it_is_named(text, encoding):
-    file = f"object_id,description\nnoop,{text}".encode(encoding)
-    with pytest.raises(transfer.TransferError, match=r"Line 2 .*--encoding"):
-        read(file)
-    assert read(file, encoding=encoding).rows[0].values["description"] == text
+def test_another_encoding_is_read_and_named(text, encoding, name):
+    batch = read(f"object_id,description\nnoop,{text}".encode(encoding))
+    assert (batch.rows[0].values["description"], batch.encoding.lower()) == (text, name.lower())
+    assert (
+        f"as in “{text.replace(' ', ', ')}”. If that is wrong, name the right encoding with --encoding"
+        in notes(batch)
+    )
+
+
+def test_the_whole_file_decides_its_encoding():
+    batch = read(("object_id,description\n" + f"noop,{'x' * 200}\n" * 1100 + "noop,Prüfen").encode())
+    assert (batch.rows[-1].values["description"], batch.encoding, batch.notes) == ("Prüfen", "utf-8", [])
+
+
+def test_a_named_encoding_overrides():
+    file = "object_id,description\nnoop,Größe".encode("cp850")
+    batch = read(file, encoding="cp850")
+    assert (batch.rows[0].values["description"], batch.encoding, batch.notes) == ("Größe", "cp850", [])
+    with pytest.raises(transfer.TransferError, match=r"Line 2 is not valid utf-8.*--encoding"):
+        read(file, encoding="utf-8")
+    for name in ("klingon", "hex", "a\0"):
+        with pytest.raises(transfer.TransferError, match="not a known encoding"):
+            read(file, encoding=name)
 
 
 @pytest.mark.parametrize(

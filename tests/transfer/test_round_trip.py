@@ -173,39 +173,16 @@ def test_an_export_that_no_import_would_take_says_so(monkeypatch):
     assert [entry["id"] for entry in json.loads(file.getvalue())["entries"]] == sorted(ids)
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_it_comes_back_the_same_while_the_entries_are_on_hold(format, make_user):
-    full_setup(make_user)
-    first = exported(format)
+@pytest.mark.parametrize("obstacle", [{}, {"object_id": "not.yet"}, {"user": "nobody"}])
+def test_an_entry_that_an_import_left_on_hold_is_not_exported_as_active(obstacle):
+    assert only_entry(own({"active": True, **obstacle}), ready=bool(obstacle)).status == "on_hold"
+    second_hop = exported()
+    assert json.loads(second_hop)["entries"][0]["active"] is False
     empty_the_database()
-    for _ in range(2):
-        assert problems(load(first)) == []
-        assert set(JobQueueEntry.objects.values_list("status", flat=True)) == {"on_hold"}
-        assert exported(format) == first
+    assert only_entry(second_hop, ready=True).status == "on_hold"
 
 
-def is_exported_as_active():
-    (entry,) = json.loads(exported())["entries"]
-    return entry["active"]
-
-
-@pytest.mark.parametrize("obstacle", [{"object_id": "not.yet"}, {"user": "nobody"}])
-def test_an_entry_that_cannot_start_here_stays_active_in_the_file(obstacle):
-    assert only_entry(own({"active": True, **obstacle}), ready=True).status == "on_hold"
-    assert is_exported_as_active()
-
-
-def test_an_imports_hold_counts_as_active_until_someone_decides_otherwise():
-    entry = only_entry(own({"active": True}))
-    entry.priority = 1
-    entry.save()
-    assert is_exported_as_active()
-    load(own({"active": False}))
-    assert not is_exported_as_active()
-
-    empty_the_database()
-    entry = only_entry(own({"active": True}))
-    entry.set_status_to_ready()
-    entry.set_on_hold()
-    load(own({"active": True}))
-    assert not is_exported_as_active()
+def test_a_workbook_counts_a_cell_in_utf_16():
+    make_entry(parameters={"a": "😀" * 17_000})
+    with pytest.raises(transfer.TransferError, match="does not fit"):
+        exported("xlsx")

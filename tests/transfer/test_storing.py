@@ -43,6 +43,29 @@ def test_importing_again_never_runs_a_job_again(status):
     assert only_entry(own({"active": True}), ready=True).status == status
 
 
+@pytest.mark.parametrize("status", ["ready", "on_hold_inactive"])
+def test_a_row_that_is_not_active_holds_its_entry(status):
+    make_entry(key="nightly").set_status_to_ready()
+    JobQueueEntry.objects.update(status=status)
+    for silent in (own({"key": "nightly"}), "key,object_id,active\nnightly,noop,"):
+        assert only_entry(silent).status == status
+    (row,) = load(own({"key": "nightly", "active": False}), ready=True).rows
+    assert (row.outcome, row.changed, JobQueueEntry.objects.get().status) == (
+        "updated",
+        ["active"],
+        "on_hold",
+    )
+    assert load(own({"key": "nightly", "active": False})).counts["unchanged"] == 1
+
+
+def test_a_running_entry_is_held_after_its_run_and_a_failed_one_keeps_its_status():
+    load(own({"active": True}), ready=True)
+    JobQueueEntry.objects.update(status="error")
+    assert only_entry(own({"active": False})).status == "error"
+    JobQueueEntry.objects.update(status="in_process")
+    assert only_entry(own({"active": False})).hold_requested
+
+
 def test_an_update_writes_only_what_the_file_has():
     entry = make_entry(priority=5, parameters={"a": 1}, recurring=True, cron="@daily")
     entry.set_status_to_ready()
@@ -68,7 +91,10 @@ def test_rows_without_ids_update_and_twins_stay_two():
 
 
 def test_an_id_may_come_once():
-    assert problems(load(own({"id": A}, {"id": A}))) == [f"entries[1]: id: “{A}” is also in entries[0]."]
+    assert problems(load(f"ID,Key,object_id\n{A},nightly,noop\n{A},nightly,noop")) == [
+        f"Row 3: ID: “{A}” is also in Row 2. To make the copy a new entry, clear these of its cells: ID, Key."
+    ]
+    assert problems(load(f"ID,Key,object_id\n{A},nightly,noop\n,nightly,noop"))[0].endswith("cells: Key.")
 
 
 def test_an_objects_defaults_fill_what_the_file_lacks():
@@ -201,6 +227,11 @@ class TestRights:
         assert (
             only_entry(own({"id": str(entry.pk), "user": "", "parameter_string": "x"}), user=ann).user == ann
         )
+
+    def test_a_hold_needs_the_permission_to_operate(self, make_user):
+        load(own({"active": True}), ready=True)
+        assert "It stays active" in notes(load(own({"active": False}), user=make_user("ann", *EDIT)))
+        assert JobQueueEntry.objects.get().status == "ready"
 
     def test_the_objects_permissions_are_the_importers(self, make_user):
         file = own({"object_id": "transfer.guarded", "user": ""})

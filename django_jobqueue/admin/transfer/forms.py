@@ -50,7 +50,7 @@ class ImportForm(forms.Form):
         label=_("Encoding"),
         required=False,
         max_length=30,
-        help_text=_("Only for a file that is not UTF-8, UTF-16 or Windows-1252."),
+        help_text=_("Such as cp1250. Empty means that it is told from the file; the preview names it."),
     )
     ready = forms.BooleanField(
         label=_("Set to Ready the entries that were active at their source"),
@@ -68,6 +68,8 @@ class ImportForm(forms.Form):
         self._signer = signing.Signer(salt=f"django_jobqueue.import:{user.pk}")
         self.content = b""
         self.file_name = ""
+        #: The fingerprint of what the import would do.
+        self.result = ""
         if not user.has_perm(permissions.OPERATE):
             self.fields["ready"].disabled = True
             self.fields["ready"].help_text = _("This needs the permission to operate entries.")
@@ -103,13 +105,23 @@ class ImportForm(forms.Form):
 
     @property
     def fingerprint(self) -> str:
+        """Of the preview that this page shows."""
+        return f"{self._inputs}:{self.result}"
+
+    @property
+    def _inputs(self) -> str:
         return sha256(
             self.content + ascii([self.cleaned_data[name] for name in _OPTIONS]).encode()
         ).hexdigest()
 
     @property
-    def was_previewed(self) -> bool:
-        return bool(self.data.get("previewed") == self.fingerprint)
+    def previewed_result(self) -> str | None:
+        """The fingerprint of the preview's result, if that was of this file with these options."""
+        inputs, _colon, result = self.data.get("previewed", "").partition(":")
+        return str(result) if inputs == self._inputs else None
+
+    def name_of(self, option: str) -> str:
+        return gettext("the field “%s”") % self.fields[option].label
 
 
 class ExportForm(forms.Form):

@@ -14,9 +14,10 @@ from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
 from django.utils.translation import gettext as _
 
-from ... import transfer
+from ... import formatting, transfer
 from ...lifecycle import permissions
 from ...models import JobQueueCategory, Status
+from ...transfer.rows import Row
 from .forms import ExportForm, ImportForm
 
 if TYPE_CHECKING:
@@ -37,9 +38,9 @@ def import_view(model_admin: JobQueueEntryAdmin, request: HttpRequest) -> HttpRe
             return HttpResponseRedirect(model_admin.url("changelist"))
     context: dict[str, Any] = {"form": form, "batch": batch}
     if batch:
-        rows = sorted(batch.rows, key=lambda row: (not row.problems, not row.notes))
+        rows = batch.changes_first
         context |= {
-            "rows": rows[:SHOWN_ROWS],
+            "rows": [(row, _next_start(row)) for row in rows[:SHOWN_ROWS]],
             "more_rows": max(len(rows) - SHOWN_ROWS, 0),
             "can_store": len(batch.invalid) < len(rows)
             and (form.cleaned_data["skip_invalid"] or not batch.invalid),
@@ -48,28 +49,40 @@ def import_view(model_admin: JobQueueEntryAdmin, request: HttpRequest) -> HttpRe
     return _transfer_page(model_admin, request, "import", title=_("Import Entries"), **context)
 
 
+def _next_start(row: Row) -> str:
+    return formatting.local_time(row.next_start) if row.next_start and (row.started or row.changes) else ""
+
+
 def _run_import(request: HttpRequest, form: ImportForm) -> transfer.Batch | None:
     chosen = form.cleaned_data
     try:
         options = {name: chosen[name] for name in ("time_zone", "date_order", "encoding")}
-        batch = transfer.read(io.BytesIO(form.content), **options)
+        batch = transfer.read(io.BytesIO(form.content), name_of=form.name_of, **options)
     except transfer.TransferError as error:
         form.add_error("file", str(error))
         return None
     confirmed = "_import" in request.POST
-    if confirmed and not form.was_previewed:
+    expected = form.previewed_result if confirmed else None
+    if confirmed and expected is None:
         messages.warning(
             request,
             _("The file or the options changed, so here is a new preview. Nothing is stored yet."),
         )
-    dry_run = not (confirmed and form.was_previewed)
-    return transfer.store(
+    transfer.store(
         batch,
         user=request.user,
         ready=chosen["ready"],
         skip_invalid=chosen["skip_invalid"],
-        dry_run=dry_run,
+        dry_run=expected is None,
+        expect=expected,
     )
+    if batch.is_outdated:
+        messages.warning(
+            request,
+            _("Entries have changed since the preview, so here is a new one. Nothing is stored yet."),
+        )
+    form.result = batch.fingerprint
+    return batch
 
 
 def export_view(model_admin: JobQueueEntryAdmin, request: HttpRequest) -> HttpResponseBase:

@@ -105,8 +105,9 @@ def _import_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--time-zone", default="", metavar="ZONE", help="The zone of times that name none.")
     parser.add_argument("--date-order", choices=DATE_ORDERS, help="How to read a date such as 01/02/2027.")
+    parser.add_argument("--encoding", default="", help="Such as cp1250. Default: told from the file.")
     parser.add_argument(
-        "--encoding", default="", help="For a file that is not UTF-8, UTF-16 or Windows-1252."
+        "--expect", metavar="FINGERPRINT", help="Store only if the result is that of this dry run."
     )
 
 
@@ -118,7 +119,11 @@ def _import(command: TerminalCommand, options: Options) -> None:
             command.print_json({"stored": False, "error": str(error)})
         raise CommandError(str(error), returncode=exit_codes.REFUSED) from error
     transfer.store(
-        batch, ready=options["ready"], dry_run=options["dry_run"], skip_invalid=options["skip_invalid"]
+        batch,
+        ready=options["ready"],
+        dry_run=options["dry_run"],
+        skip_invalid=options["skip_invalid"],
+        expect=options["expect"],
     )
     if options["json"]:
         rows = list(map(_as_json, batch.rows))
@@ -126,6 +131,8 @@ def _import(command: TerminalCommand, options: Options) -> None:
             {
                 "stored": batch.stored,
                 "source": batch.source,
+                "encoding": batch.encoding,
+                "fingerprint": batch.fingerprint,
                 **batch.counts,
                 "notes": batch.notes,
                 "rows": rows,
@@ -133,6 +140,11 @@ def _import(command: TerminalCommand, options: Options) -> None:
         )
     else:
         _tell(command, batch, options["dry_run"])
+    if batch.is_outdated:
+        message = _(
+            "Nothing was stored: the file, the options or the entries have changed since that dry run."
+        )
+        raise CommandError(message, returncode=exit_codes.REFUSED)
     if batch.invalid and not options["skip_invalid"]:
         first = batch.invalid[0]
         message = _("Nothing was stored. Mend the invalid rows or use --skip-invalid. %(place)s: %(problem)s")
@@ -169,6 +181,10 @@ def _as_json(row: Row) -> dict[str, Any]:
         "name": row.label,
         "outcome": row.outcome.value,
         "changed": row.changed,
+        "changes": [
+            {"field": change.field, "caption": change.caption, "old": change.old, "new": change.new}
+            for change in row.changes
+        ],
         "started": row.started,
         "next_start": row.next_start,
         "notes": row.notes,
@@ -179,22 +195,30 @@ def _as_json(row: Row) -> dict[str, Any]:
 def _tell(command: TerminalCommand, batch: transfer.Batch, dry_run: bool) -> None:
     if batch.source:
         command.say(_("Format: %s") % batch.source)
+    if batch.encoding:
+        command.say(_("Encoding: %s") % batch.encoding)
     for note in batch.notes:
         command.say(note, "yellow")
     # The invalid ones last, where a long list leaves them in sight.
-    for row in sorted(batch.rows, key=lambda row: bool(row.problems)):
+    for row in sorted(batch.changes_first, key=lambda row: bool(row.problems)):
         facts = [row.place, str(row.outcome.label), row.title, row.schedule]
         command.say(" | ".join(filter(None, facts)), "red" if row.problems else "")
-        if row.changed:
-            command.say("    " + _("Changed: %s") % ", ".join(row.changed))
+        for change in row.changes:
+            command.say(f"    {change.caption}: {change.old} -> {change.new}")
         if row.started and row.next_start:
             command.say(
                 "    " + _("Set to Ready. First start: %s") % f"{row.next_start:%Y-%m-%d %H:%M %Z}", "green"
+            )
+        elif row.changes and row.next_start:
+            command.say(
+                "    " + _("Next start: %(start)s") % {"start": f"{row.next_start:%Y-%m-%d %H:%M %Z}"}
             )
         for note in row.notes:
             command.say(f"    {note}", "yellow")
         for problem in row.problems:
             command.say(f"    {problem}", "red")
+    if dry_run or batch.is_outdated:
+        command.say(_("To store exactly this, import with --expect %s") % batch.fingerprint)
     if batch.stored:
         command.say(_("Stored: %s.") % batch.summary, "bold")
     else:

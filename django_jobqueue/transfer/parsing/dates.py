@@ -5,15 +5,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.utils.translation import gettext as _
 
-from ...scheduling.zones import find_zone
-from ..rows import BadValue, TransferError, shown
+from ...scheduling.zones import find_zone, proper_name
+from ..rows import BadValue, TransferError, as_flag, shown
 from . import values
 
 DATE_ORDERS = ("dmy", "mdy")
@@ -34,15 +33,7 @@ _OFFSET = re.compile(r" ?(z|utc|gmt|(?:utc|gmt)?([-+]\d\d(?::?\d\d)?))$")
 
 def zone_name(value: Any) -> str:
     """The zone's own spelling of "europe/berlin". An unknown name is left for validation to refuse."""
-    name = values.text(value)
-    if not name or find_zone(name):
-        return name
-    return _zones_in_lower_case().get(values.plain(name), name)
-
-
-@cache
-def _zones_in_lower_case() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones()}
+    return proper_name(values.text(value).strip())
 
 
 @dataclass
@@ -50,6 +41,8 @@ class Dates:
     #: Of the times that name none. Blank leaves it to the entry, and then to the project.
     time_zone: str = ""
     order: str = ""
+    #: What messages call the place for `order`.
+    order_option: str = as_flag("date_order")
 
     def __post_init__(self) -> None:
         self._order_was_given = bool(self.order)
@@ -130,10 +123,10 @@ class Dates:
         unclear = not order and first != second and max(first, second) <= 12
         if unclear or (short_year and not dotted and not self._order_was_given):
             message = _(
-                "“%s” can be read as more than one date. Write it as YYYY-MM-DD, "
-                "or give the date order (--date-order dmy or mdy)."
+                "“%(value)s” can be read as more than one date. Write it as YYYY-MM-DD, "
+                "or say with %(option)s whether the day or the month comes first."
             )
-            raise BadValue(message % match[0])
+            raise BadValue(message % {"value": match[0], "option": self.order_option})
         day, month = (first, second) if order == "dmy" or (not order and first > 12) else (second, first)
         return date(year + 2000 * short_year, month, day)
 

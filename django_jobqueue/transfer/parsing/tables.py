@@ -36,7 +36,7 @@ class Record:
     in_table: bool = False
 
     def row(self) -> Row:
-        row = Row(self.place, columns=dict(self.headings))
+        row = Row(self.place, columns=dict(self.headings), is_in_table=self.in_table)
         if self.problem:
             row.refuse("", self.problem)
         return row

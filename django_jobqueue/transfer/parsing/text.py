@@ -1,55 +1,60 @@
 """From bytes to text, and text that survives a spreadsheet."""
 
-import codecs
 import re
 import unicodedata
-from collections.abc import Callable
 
+import chardet
 from django.utils.translation import gettext as _
 
-from ..rows import TransferError
+from ..rows import Batch, TransferError, printable
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-#: What other code pages look like when read as Windows-1252: no Western word is spelled so.
-_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-z][ŠŸŒŽÀ-Þƒ†‡‰„]|[a-z][”³¹¿]\w|[ÂÃ][^\x00-\x7fÀ-ÿ]")
+_SAMPLES = 8
 _CONVERTIBLE_WORD = re.compile(
     r"e|t|z|[ap]m?|(jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*"
 )
 
 
-def decode(data: bytes, encoding: str, note: Callable[[str], None]) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), encoding) or _utf_16(data)
+def decode(data: bytes, encoding: str, batch: Batch, option: str) -> str:
+    """`option` is what the reader calls the place for `encoding`."""
+    # Left to choose among all, chardet takes short Windows texts for the code pages of DOS and old Macs.
+    era = chardet.EncodingEra.MODERN_WEB
+    name = (
+        encoding
+        or chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
+        or "utf-8"
+    )
     try:
-        return data.decode(encoding or "utf-8").lstrip("\ufeff")
-    except LookupError:
-        raise TransferError(_("“%s” is not a known encoding.") % encoding) from None
+        text = data.decode(name).lstrip("\ufeff")
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-    text = data.decode("cp1252", errors="replace")
-    if encoding or "\ufffd" in text or _NOT_WESTERN.search(text):
         message = _(
-            "Line %(line)d is not valid %(encoding)s. Save the file as UTF-8, or name its encoding "
-            "(--encoding), such as cp1252, cp1250 or cp1251."
+            "Line %(line)d is not valid %(encoding)s. Save the file as UTF-8, or name its encoding, "
+            "such as cp1252, cp1250 or cp1251, with %(option)s."
         )
-        raise TransferError(message % {"line": line, "encoding": encoding or "UTF-8"})
-    sample = re.search(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text)
-    note(_("The file is not UTF-8 and was read as Windows-1252, as in “%s”.") % (sample and sample[0]))
+        raise TransferError(message % {"line": line, "encoding": name, "option": option}) from None
+    except (LookupError, ValueError):
+        raise TransferError(_("“%s” is not a known encoding.") % printable(name)) from None
+    is_guess = not (encoding or name.lower().startswith("utf"))
+    batch.encoding = "ASCII" if is_guess and text.isascii() else printable(name)
+    if is_guess and not text.isascii():
+        message = _(
+            "The file was read as %(encoding)s, as in “%(sample)s”. If that is wrong, name the right "
+            "encoding with %(option)s."
+        )
+        batch.note(message % {"encoding": name, "sample": _samples(text), "option": option})
     return text
 
 
-def _utf_16(data: bytes) -> str:
-    """Without a mark, it shows in the zero bytes of the ASCII characters."""
-    head = data[:200]
-    for name, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > len(head) // 4:
-            return name
-    return ""
+def _samples(text: str) -> str:
+    """A word for each of the first few characters that another encoding would read differently."""
+    characters = sorted((each for each in set(text) if not each.isascii()), key=text.index)
+    words: list[str] = []
+    for character in characters:
+        if len(words) < _SAMPLES and character not in "".join(words):
+            place = text.index(character)
+            around = text[max(place - 20, 0) : place + 21]
+            words += re.findall(rf"\w*{re.escape(character)}\w*", around)[:1]
+    return ", ".join(words)
 
 
 def tidy(text: str) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from ... import registry
+from ... import formatting, registry
+from ...lifecycle.planning import BACKOFF_CAP
 from ...models.entry import WEEKDAY_FIELDS
 from ..parsing import text, values
 from ..parsing.dates import Dates
@@ -64,6 +65,12 @@ _ACTIVE = {
 _PRIORITIES = {"High": 10, "Normal": 0, "Low": -10, "1000": 10, "2000": 0, "3000": -10}
 _OUTPUTS = {"PDF": "pdf", "Excel": "xlsx", "None (Processing only)": "none", "None": "none"}
 _DEFAULT_TIMEOUT = timedelta(hours=12)
+#: The seconds that Business Central adds to the Rerun Delay before each retry. It makes no further ones.
+_EXTRA_WAITS = (0.01, 0.1, 1, 10, 100, 1000, 10_000, 21_600, 21_600, 21_600)
+#: Up to this many retries, those add up to about a second.
+_PROMPT_RETRIES = 3
+#: Validation refuses a longer one.
+_LONGEST_DELAY = 366 * 86400
 
 
 def json_records(document: Any, batch: Batch) -> Iterator[Record]:
@@ -108,6 +115,13 @@ def _note_gaps(records: list[Record], batch: Batch, dates: Dates) -> None:
         batch.note(_("Times that name no zone are taken to be in the project's, %s.") % dates.zone())
     if any(row.values.get("recurring") and row.values.get("minutes_between_runs") for row in batch.rows):
         batch.note(_("Intervals count from a run's scheduled start. Business Central counts from its end."))
+    if any(row.values.get("priority") for row in batch.rows):
+        batch.note(
+            _(
+                "Business Central ranks priorities only inside a category. Here High also starts before "
+                "the entries of other categories, and Low after them, when all workers are busy."
+            )
+        )
 
 
 def _row(record: Record, dates: Dates) -> Row:
@@ -149,6 +163,10 @@ def _row(record: Record, dates: Dates) -> Row:
     _read_options(row, cells)
     if not row.problems:
         _settle_schedule(row)
+        _settle_attempts(row)
+        _settle_priority(row)
+    if "category" in cells and not row.values["category"]:
+        row.left_empty.add("category")
     return row
 
 
@@ -220,14 +238,43 @@ def _read_options(row: Row, cells: dict[str, Any]) -> None:
             row.note(_("Not imported: %s.") % f"{_COLUMNS[name][0]} ({shown(cells[name])})")
 
 
+def _settle_attempts(row: Row) -> None:
+    retries = row.values.get("max_attempts", 1) - 1
+    if retries > len(_EXTRA_WAITS):
+        retries = len(_EXTRA_WAITS)
+        row.values["max_attempts"] = retries + 1
+        row.note(_("Business Central runs a job at most 11 times, so that is its number of attempts."))
+    delay = row.values.get("rerun_delay", 0)
+    if retries <= _PROMPT_RETRIES or delay > _LONGEST_DELAY:
+        return
+    theirs = retries * delay + sum(_EXTRA_WAITS[:retries])
+    even = retries * delay
+    cap = max(BACKOFF_CAP.total_seconds(), delay)
+    doubled = sum(min(max(delay, 1) * 2**retry, cap) for retry in range(retries))
+    doubles = row.values["retry_backoff"] = abs(doubled - theirs) < abs(even - theirs)
+    message = (
+        _("Business Central backs off: its attempts span %(theirs)s. Here the delay doubles, over %(ours)s.")
+        if doubles
+        else _("Business Central backs off: its attempts span %(theirs)s. Here they span %(ours)s.")
+    )
+    spans = {"theirs": theirs, "ours": doubled if doubles else even}
+    row.note(
+        message % {name: formatting.exact_duration(timedelta(seconds=round(n))) for name, n in spans.items()}
+    )
+
+
+def _settle_priority(row: Row) -> None:
+    if row.values.get("priority") and "category" in row.values and not row.values["category"]:
+        row.values["priority"] = 0
+        row.note(_("Without a category, its priority has no effect in Business Central. It is set to 0."))
+
+
 def _settle_schedule(row: Row) -> None:
     fields = row.values
     days = [fields[name] for name in WEEKDAY_FIELDS if name in fields]
     formula = fields.get("next_run_date_formula")
     if "recurring" not in fields and (days or formula or fields.get("minutes_between_runs")):
         fields["recurring"] = bool(any(days) or formula or (not days and fields["minutes_between_runs"]))
-    if formula and not fields["recurring"]:
-        row.note(_("The entry is not recurring, so its Next Run Date Formula has no effect."))
     if days and (formula or not (fields["recurring"] or any(days))):
         fields |= dict.fromkeys(WEEKDAY_FIELDS, True)
     if fields.get("ending_time") and fields["ending_time"] == fields.get("starting_time"):
@@ -235,5 +282,5 @@ def _settle_schedule(row: Row) -> None:
     if fields.get("recurring") and not formula and not fields.get("minutes_between_runs"):
         if "next_run_date_formula" not in fields or "minutes_between_runs" not in fields:
             row.note(_("The file does not say how often it runs. It is set to daily, and is not started."))
-            row.active = False
+            row.active = None if row.active else row.active
         fields["minutes_between_runs"] = 1440

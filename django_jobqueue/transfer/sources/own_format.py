@@ -39,6 +39,8 @@ FIELDS = {
 ALL_FIELDS = tuple(dict.fromkeys(name for names in FIELDS.values() for name in names))
 #: In a table every row says what it is, so that rows can be sorted, filtered and copied.
 TABLE_FIELDS = ("kind", "format_version")
+#: In an exported entry.
+_NEVER_EMPTY = ("format_version", "object_type", "priority", "max_attempts")
 
 
 @cache
@@ -101,6 +103,11 @@ def _row(record: Record, dates: Dates) -> Row:
     if row.problems:
         return row
     cells.setdefault("object_id" if row.kind == "entry" else "code", None)
+    row.is_typed = values.is_blank(cells.get("id")) or any(
+        values.is_blank(record.cells[name]) for name in _NEVER_EMPTY if name in record.cells
+    )
+    if row.is_typed and record.in_table:
+        row.left_empty = {name for name, value in cells.items() if values.is_blank(value)}
     if row.kind == "entry" and all(values.is_blank(cells.get(name)) for name in WEEKDAY_FIELDS):
         cells |= {name: True for name in WEEKDAY_FIELDS if name in cells}
     # The zone comes first, since times without an offset are read in it.
@@ -112,7 +119,7 @@ def _row(record: Record, dates: Dates) -> Row:
             row.values[name] = row.read(name, partial(_parse, row, name, dates), value)
         elif not values.is_blank(value):
             row.refuse(name, _("A row of the kind “%s” has no such field.") % row.kind)
-    row.active = bool(row.values.pop("active", False))
+    row.active = row.values.pop("active", None)
     if dates.time_zone and row.kind == "entry" and not row.values.get("time_zone"):
         row.values["time_zone"] = dates.time_zone
     return row
@@ -124,7 +131,7 @@ def _parse(row: Row, name: str, dates: Dates, value: Any) -> Any:
         case "id":
             return None if blank else values.identifier(value)
         case "active":
-            return not blank and values.boolean(value)
+            return None if blank else values.boolean(value)
         case "object_id":
             return values.object_id(value)
         case "parameters":

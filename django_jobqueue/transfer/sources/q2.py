@@ -12,7 +12,7 @@ from ...models.entry import WEEKDAY_FIELDS
 from ..parsing import values
 from ..parsing.dates import Dates
 from ..rows import BadValue, Row, shown, stable_id
-from . import cron, dumps
+from . import commands, cron, dumps
 
 NAME = "django-q2"
 MODEL = "django_q.schedule"
@@ -88,13 +88,15 @@ def _read_arguments(row: Row, fields: dict[str, Any]) -> None:
             row.values["job_timeout"] = timedelta(seconds=options.pop("timeout"))
         if options:
             row.note(_("Not imported: %s.") % ", ".join(f"q_options.{shown(name)}" for name in options))
-    parameters = {"args": args, "kwargs": kwargs}
+    parameters: dict[str, Any] = {"args": args, "kwargs": kwargs}
     if problem := limits.json_problem(parameters):
         row.refuse("parameters", _("This cannot be stored as JSON: %s.") % problem)
     elif (stored := _as_json(parameters)) != parameters:
         row.note(_("In the arguments, tuples become lists and keys become text."))
         parameters = stored
     row.values["parameters"] = parameters
+    if not row.problems:
+        commands.convert(row, **parameters)
 
 
 def _as_json(value: Any) -> Any:
