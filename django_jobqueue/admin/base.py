@@ -21,6 +21,8 @@ from django.utils.safestring import SafeString, mark_safe
 from django.views.decorators.http import require_http_methods
 
 from .. import db
+from ..middleware import locked_response
+from ..monitoring import write_lock
 from . import frame
 from .fields import keep_browser_from_restoring
 from .frame import Frame, admin_url
@@ -67,7 +69,11 @@ class ConsoleAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         def framed(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
             zone = frame.viewer_zone(request)
             with timezone.override(zone or timezone.get_current_timezone()):
-                response = view(request, *args, **kwargs)
+                try:
+                    with write_lock.giving_up_soon():
+                        response = view(request, *args, **kwargs)
+                except write_lock.Locked as locked:
+                    return locked_response(request, locked)
                 if isinstance(response, TemplateResponse) and response.context_data is not None:
                     response.context_data["console"] = Frame(self, request)
                     response.context_data["newest_event"] = cache(newest_event)

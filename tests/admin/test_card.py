@@ -257,7 +257,9 @@ def test_a_declared_entry_shows_its_difference_and_resets_it(boss):
     entry = JobQueueEntry.objects.get(key="nightly")
     assert "Reset to Declaration" not in card(boss, entry).response.text
     assert card(boss, entry).submit(job_timeout="2 h")
-    assert card(boss, entry).response.context["differences"] == [("Job Timeout", "5 min", "2 h")]
+    assert card(boss, entry).response.context["declaration"]["differences"] == [
+        ("Job Timeout", "5 min", "2 h")
+    ]
     boss.post(url("reset", entry.pk))
     assert stored(entry).job_timeout == timedelta(minutes=5)
 

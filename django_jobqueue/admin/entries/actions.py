@@ -18,7 +18,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from ... import db, declarations, limits
+from ... import db, formatting, limits
 from ...db import transactions
 from ...exceptions import REFUSALS, InvalidTransition
 from ...lifecycle import bulk, explain, status
@@ -28,7 +28,7 @@ from .. import paging
 from ..base import reason
 from ..frame import admin_url
 from ..resubmission import done_since_page
-from . import questions
+from . import declaration, questions
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -67,7 +67,7 @@ def _why_it_waits(entry_id: UUID, start: datetime | None) -> str:
     """Blank also if a worker has taken the entry since it was given that `start`."""
     ready = db.rows(JobQueueEntry).filter(pk=entry_id, status=Status.READY, earliest_start=start)
     entry = ready.defer(*limits.BULKY_ENTRY_FIELDS).first()
-    why = entry.why_not_starting() if entry else ""
+    why = explain.why_not_starting(entry, formatting.local_time) if entry else ""
     return why if why and ready.exists() else ""
 
 
@@ -158,12 +158,7 @@ def reset_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: 
     entry = model_admin.viewable(request, str(entry_id))
     if not model_admin.has_change_permission(request, entry):
         raise PermissionDenied
-    try:
-        declarations.reset(entry, user=request.user)
-    except REFUSALS as error:
-        model_admin.message_user(request, reason(error), messages.ERROR)
-    else:
-        model_admin.message_user(request, _("“%s” matches its declaration again.") % entry, messages.SUCCESS)
+    declaration.reset(model_admin, request, entry)
     return back_to_card(model_admin, request, entry)
 
 

@@ -181,6 +181,3 @@ def _unexplained(refused: dict[str, str], why: str) -> list[tuple[str, str]]:
 
 def _run_url(model_admin: JobQueueEntryAdmin, run: JobQueueLogEntry) -> str:
     return admin_url(model_admin.admin_site, JobQueueLogEntry, "change", run.pk)
-
-
-differences = declaration.differences

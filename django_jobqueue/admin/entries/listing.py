@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, db, registry
-from ...lifecycle import actions, explain
+from ...lifecycle import actions, explain, planning, silent_runs
 from ...models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
 from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
@@ -124,6 +124,9 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
     if entry.cancelled:
         label = explain.standing(entry)
         tone = "idle"
+    elif silent_runs.is_silent(last_run) and entry.status == Status.IN_PROCESS:
+        tone = "warn"
+        details.append(gettext("its worker has fallen silent"))
     elif entry.is_snoozed:
         label = gettext("Snoozed")
     elif entry.status == Status.READY and entry.attempts and entry.snooze_message is None:
@@ -141,9 +144,10 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
             gettext("attempt %(attempt)d of %(most)d") % {**numbers, "attempt": entry.attempts + 1}
         )
     elif entry.status == Status.ERROR:
-        # After an early final failure only the log row has the true attempt.
-        made = last_run.attempt if last_run and last_run.trigger != "run_once" else entry.attempts
-        details.append(ngettext("gave up after %d attempt", "gave up after %d attempts", made) % made)
+        if made := last_run and explain.attempts_made(entry, last_run):
+            details.append(ngettext("gave up after %d attempt", "gave up after %d attempts", made) % made)
+        else:
+            details.append(gettext("gave up"))
     elif entry.expired:
         details.append(gettext("expired"))
     if entry.cancel_requested:
@@ -153,10 +157,24 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
     elif entry.hold_requested:
         details.append(gettext("goes on hold after this run"))
     elif last_run and last_run.open_for and entry.status != Status.IN_PROCESS:
-        details.append(gettext("running in the foreground"))
-    if entry.status == Status.READY and entry.category and entry.category.on_hold:
+        is_silent = silent_runs.is_silent(last_run)
+        details.append(
+            gettext("its Run Once has fallen silent") if is_silent else gettext("running in the foreground")
+        )
+    obstacles = [] if entry.status == Status.FINISHED else list(_obstacles(entry))
+    if obstacles and entry.status in WAITING:
         tone = "warn"
-        details.append(gettext("category on hold"))
-    if entry.status != Status.FINISHED and not registry.find(entry.object_type, entry.object_id):
-        details.append(gettext("object not registered"))
-    return State(label, tone, " · ".join(details))
+    return State(label, tone, " · ".join(details + obstacles))
+
+
+def _obstacles(entry: JobQueueEntry) -> Iterator[str]:
+    if entry.category and entry.category.on_hold:
+        yield gettext("category on hold")
+    if planning.is_past_expiration(entry, clock.now()):
+        yield gettext("past its expiration")
+    if entry.owner_is_gone:
+        yield gettext("owner deleted")
+    elif entry.user and not entry.user.is_active:
+        yield gettext("owner inactive")
+    if not registry.find(entry.object_type, entry.object_id):
+        yield gettext("object not registered")

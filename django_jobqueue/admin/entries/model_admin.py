@@ -21,7 +21,7 @@ from django.utils.translation import gettext_lazy as _
 from ... import db, limits, registry
 from ...db import transactions
 from ...exceptions import InvalidTransition
-from ...lifecycle import deleting, explain, permissions, prerequisites
+from ...lifecycle import deleting, explain, permissions, prerequisites, silent_runs
 from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from ...templatetags import jobqueue_console as show
 from .. import fields
@@ -29,6 +29,7 @@ from ..base import READ
 from ..edit_form import EditForm, EditingAdmin
 from ..frame import admin_url, may_view
 from ..overview import page as overview_page
+from ..overview.upcoming import UpcomingFilter
 from ..paging import MOST_COUNTED
 from ..transfer import pages as transfer_pages
 from . import actions as entry_actions
@@ -43,7 +44,7 @@ _BULK_ACTIONS = [entry_actions.in_bulk(name) for name in entry_actions.BUTTONS i
 
 class JobQueueEntryAdmin(EditingAdmin):
     list_display = ("job", "state", "schedule", "next_run", "latest_run", "category_code")
-    list_filter = (StatusFilter, CategoryFilter, "recurring", "object_type")
+    list_filter = (StatusFilter, CategoryFilter, UpcomingFilter, "recurring", "object_type")
     list_select_related = ()
     list_deferred = limits.BULKY_ENTRY_FIELDS
     search_fields = ("description", "object_caption", "object_id", "parameter_string", "error_message", "key")
@@ -149,10 +150,11 @@ class JobQueueEntryAdmin(EditingAdmin):
         )
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
-        prefetch_related_objects(rows, "category", "calendar")
+        prefetch_related_objects(rows, "category", "calendar", "user")
         prerequisites.prefetch(rows)
         listed = JobQueueEntry.objects.filter(pk__in=[entry.pk for entry in rows])
         last_runs = {run.entry_id: run for run in listed.last_runs().summaries()}
+        silent_runs.mark(last_runs.values())
         sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
         for entry in rows:
             entry.listed_run = run = last_runs.get(entry.pk)
@@ -315,7 +317,6 @@ class JobQueueEntryAdmin(EditingAdmin):
             # A refused form has left its values on `original`.
             entry = self.viewable(request, str(original.pk)) if form.is_bound else original
             context |= card.status_panel(self, request, entry)
-            context["differences"] = card.differences(entry)
             context |= {"title": form.stored.get("description") or str(original), "subtitle": None}
         context["preview"] = preview_of_form(form) if form.is_bound else preview_of(form.instance)
         return super().render_change_form(request, context, *args, **kwargs)
