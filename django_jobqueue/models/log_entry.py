@@ -147,6 +147,10 @@ class JobQueueLogEntry(QueueModel):
         row = super().from_db(db, field_names, values, **kwargs)
         if row.__dict__.get("status") == "in_process" and (progress := run_notes.read_progress(row.pk)):
             row.progress_done, row.progress_total, row.progress_message = progress
+        # `refresh_from_db` may ask for the output alone.
+        wants_output = "output" in row.__dict__ and row.__dict__.get("status", "in_process") == "in_process"
+        if wants_output and (output := run_notes.read_output(row.pk)):
+            row.output = output
         return row
 
     @property

@@ -5,7 +5,7 @@ import time
 from django.db import Error
 from django.db.models import F
 
-from ... import db
+from ... import db, limits
 from ...conf import setting
 from ...db import run_notes, transactions
 from ...db.base import Values
@@ -36,7 +36,7 @@ class Lease:
         self._length = float(setting("LEASE_SECONDS"))
         self._renewed = self._checked = self._output_shown_at = granted_after
         self._progress_shown: Progress | None = None
-        self._output_shown = 0
+        self._output_shown = self._output_noted = 0
         self._shows_output = True
         self._unwritten: Progress | None = None
         # On SQLite a job may keep everyone from writing, so a run lasts while its worker lives.
@@ -62,6 +62,7 @@ class Lease:
         if progress and progressed:
             run_notes.write_progress(self._log_id, progress)
             self._unwritten = progress
+        noted = printed and self._note_output(output)
         self.stop_requested |= run_notes.stop_requested(self._log_id)
         try:
             with db.backend().lock_timeout():
@@ -85,7 +86,14 @@ class Lease:
         if printed:
             self._output_shown = output.size
             self._output_shown_at = now
-        return progressed or printed
+        return progressed or printed or noted
+
+    def _note_output(self, output: OutputBuffer) -> bool:
+        """Also while the job keeps the row from being written. Says whether there was anything new."""
+        if output.size == self._output_noted or not db.backend().has_one_writer:
+            return False
+        self._output_noted = output.size
+        return run_notes.write_output(self._log_id, limits.bounded(output.text(), limits.OUTPUT))
 
     def renew(self, columns: Values) -> None:
         asked = time.monotonic()
