@@ -13,8 +13,8 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from ... import db, formatting, limits
-from ...lifecycle import explain
-from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus
+from ...lifecycle import explain, silent_runs
+from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status
 from .exit_codes import NOT_FOUND
 from .terminal import TerminalCommand, one_line, styled
 
@@ -81,6 +81,10 @@ def entry_as_json(entry: JobQueueEntry) -> dict[str, Any]:
 
 
 def status_in_words(row: JobQueueEntry | JobQueueLogEntry) -> str:
+    if row.status == Status.IN_PROCESS and silent_runs.is_silent(
+        row.last_run if isinstance(row, JobQueueEntry) else row
+    ):
+        return ", ".join([row.get_status_display(), _("its worker has fallen silent")])
     if isinstance(row, JobQueueLogEntry):
         return _("Snoozed") if row.snoozed else row.get_status_display()
     if row.cancel_requested:

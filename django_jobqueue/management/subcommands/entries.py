@@ -107,6 +107,7 @@ def _show(command: TerminalCommand, options: Options) -> None:
         command.print_json(data)
         return
     last = entry.last_run
+    made = explain.attempts_made(entry, last)
     facts = {
         _("ID"): entry.pk,
         _("Description"): entry.description,
@@ -123,7 +124,7 @@ def _show(command: TerminalCommand, options: Options) -> None:
         _("Parameters"): entry.parameters and json.dumps(entry.parameters, ensure_ascii=False),
         _("Record"): f"{entry.record_type} {entry.record_id}".strip(),
         _("Run After"): ", ".join(data["run_after"]),
-        _("Attempts"): f"{entry.attempts} / {max(entry.max_attempts, 1)}",
+        _("Attempts"): None if made is None else f"{made} / {max(entry.max_attempts, 1)}",
         _("Job Timeout"): entry.job_timeout,
         _("Expiration"): formatting.timestamp(entry.expiration),
         _("Last run"): last and common.summary(last),

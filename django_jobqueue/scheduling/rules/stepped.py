@@ -8,8 +8,7 @@ from datetime import date, datetime, time, timedelta
 from itertools import takewhile
 
 from ..days import HORIZON_DAYS, ClosedDays, days_from
-from ..formula.calculation import calc_date
-from ..formula.parser import DateFormulaError
+from ..formula.calculation import next_date
 from ..occurrence import Occurrence
 from ..window import Window
 from ..zones import DAY, TICK, first_day_reaching, instant, wall_clock
@@ -166,9 +165,4 @@ class Formula(Stepped):
         return self.earliest_start is None and self._step(day - DAY) == day
 
     def _step(self, day: date) -> date | None:
-        # CM on the 31st stands still, so try the days after it.
-        results = (calc_date(self.formula, start) for start in days_from(day))
-        try:
-            return next((result for result in results if result > day), None)
-        except DateFormulaError:  # past the year 9999
-            return None
+        return next_date(self.formula, day)
