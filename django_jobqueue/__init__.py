@@ -12,11 +12,11 @@ from .decorators import codeunit, report
 from .entry_fields import EntryFields as _EntryFields
 from .exceptions import EditConflict, GiveUp, InvalidTransition, JobFailed, Retry, Snooze, StopRequested
 from .job import Job
-from .registry import ObjectReference
+from .registry import ObjectReference, PreparedCall
 from .scheduling import DateFormulaError, calc_date
 
 if TYPE_CHECKING:
-    from .models import JobQueueEntry
+    from .models import JobQueueBatch, JobQueueEntry
 
 __all__ = [
     "DateFormulaError",
@@ -33,6 +33,7 @@ __all__ = [
     "calc_date",
     "codeunit",
     "enqueue",
+    "enqueue_batch",
     "enqueue_many",
     "report",
     "schedule",
@@ -51,6 +52,21 @@ def enqueue_many(obj: ObjectReference, entries: Iterable[Mapping[str, Any]], /) 
     from .lifecycle import enqueue
 
     return enqueue.enqueue_many(obj, entries)
+
+
+def enqueue_batch(
+    calls: Iterable[PreparedCall],
+    *,
+    description: str = "",
+    on_complete: PreparedCall | None = None,
+    on_success: PreparedCall | None = None,
+    user: Any = None,
+) -> JobQueueBatch:
+    """Make a batch with one member per `.prepare()` call: all or none, in the caller's transaction."""
+    from .lifecycle import batch_actions
+
+    callbacks = {"on_complete": on_complete, "on_success": on_success}
+    return batch_actions.create(calls, description, callbacks, user)
 
 
 async def aenqueue(obj: ObjectReference, /, **entry_fields: Unpack[_EntryFields]) -> JobQueueEntry:

@@ -16,7 +16,7 @@ class JobQueueConfig(AppConfig):
     def ready(self) -> None:
         from . import checks, notifications, tasks  # noqa: F401
         from .declarations import hooks
-        from .lifecycle import model_receivers  # noqa: F401
+        from .lifecycle import deleting, model_receivers  # noqa: F401
 
         post_migrate.connect(hooks.after_migrate, sender=self)
         tasks.discover()

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack
 
 from asgiref.sync import sync_to_async
 
 from .entry_fields import EntryFields
 from .job import Job
-from .registry import RegisteredObject
+from .registry import PreparedCall, RegisteredObject
 
 if TYPE_CHECKING:
     from .models import JobQueueEntry
@@ -20,14 +19,6 @@ P = ParamSpec("P")
 Result = TypeVar("Result", covariant=True)
 
 _METHODS = ("enqueue", "aenqueue", "prepare", "using")
-
-
-@dataclass(frozen=True)
-class PreparedCall:
-    """A call that was checked, and not stored. `enqueue(reference, **fields)` would store it."""
-
-    reference: tuple[str, str]
-    fields: Mapping[str, Any]
 
 
 class Caller(Generic[P]):
@@ -56,7 +47,7 @@ class Caller(Generic[P]):
         from .lifecycle import enqueue
 
         fields = enqueue.fields_of_call(self._obj, self._fields, args, kwargs)
-        return PreparedCall(self._reference, enqueue.checked(self._obj, fields))
+        return enqueue.prepare(self._obj, fields)
 
 
 class JobFunction(Caller[P], Generic[P, Result]):

@@ -8,6 +8,8 @@ from django.utils import timezone
 
 #: Added to the time. Only `testing` moves it.
 offset = timedelta()
+#: Under `run_due()`, where rate limits follow this clock instead of the database's.
+is_simulated = False
 
 
 def now() -> datetime:

@@ -56,6 +56,7 @@ class DeclaredFields(TypedDict, total=False):
     category: JobQueueCategory | str | None
     category_id: str | None
     priority: int
+    partition: str | int | UUID
     concurrency_key: str
     unique_key: str
     unique_until: Literal["end", "start"]

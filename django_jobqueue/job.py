@@ -11,7 +11,7 @@ from . import limits
 from .exceptions import StopRequested
 
 if TYPE_CHECKING:
-    from .models import JobQueueEntry
+    from .models import JobQueueBatch, JobQueueEntry
 
 _LARGEST_COUNT = 2**63 - 1
 
@@ -79,6 +79,11 @@ class Job:
         """Show how far the job is. Visible at once, even from inside a transaction."""
         text = limits.bounded(str(message), limits.PROGRESS_MESSAGE)
         self._supervision.report(Progress(_count(done), None if total is None else _count(total), text))
+
+    @property
+    def batch(self) -> JobQueueBatch | None:
+        """The batch of which the entry is a member or a callback."""
+        return self.entry.batch
 
     @property
     def state(self) -> Any:

@@ -46,6 +46,14 @@ class _Decorated(Protocol):
 ObjectReference: TypeAlias = _Decorated | tuple[str, str | int] | _Task
 
 
+@dataclass(frozen=True)
+class PreparedCall:
+    """A call that was checked, and not stored. `enqueue(reference, **fields)` would store it."""
+
+    reference: tuple[str, str]
+    fields: Mapping[str, Any]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RegisteredObject:
     type: str

@@ -15,6 +15,7 @@ from django.db.models.signals import post_save
 from django_jobqueue.db import sqlite
 from django_jobqueue.lifecycle import receivers
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
+from django_jobqueue.testing import time_travel
 from tests.support import evidence, servers
 from tests.support.commands import Command
 from tests.support.driver import START, Queue
@@ -108,6 +109,7 @@ def queue(transactional_db, monkeypatch):
     # By a clock that stands still, the pause for other writers would come before every commit.
     monkeypatch.setattr(sqlite, "PAUSE_SECONDS", 0)
     with time_machine.travel(START, tick=False) as traveller:
+        time_travel.begin()
         yield Queue(traveller)
 
 

@@ -266,7 +266,8 @@ class _Session:
             self.execute(
                 f"{prefix}PREPARE {name} AS {re.sub('%s', lambda match: f'${next(numbers)}', sql)}", None
             )
-            self._calls[sql] = f"EXECUTE {name}({', '.join(['%s'] * sql.count('%s'))})"
+            arguments = ", ".join(["%s"] * sql.count("%s"))
+            self._calls[sql] = f"EXECUTE {name}({arguments})" if arguments else f"EXECUTE {name}"
         return self._calls[sql]
 
     def execute(self, sql: str, parameters: Sequence[object] | None) -> Any:

@@ -57,6 +57,16 @@ def is_timeout(error: Error) -> bool:
     )
 
 
+def unless_slow(read: Callable[..., Result], seconds: float) -> Result | None:
+    """Calls `read(timeout=seconds)`. `None` if that ran out."""
+    try:
+        return read(timeout=seconds)
+    except Error as error:
+        if not is_timeout(error):
+            raise
+    return None
+
+
 def is_changed_since_snapshot(error: Error) -> bool:
     """On PostgreSQL above READ COMMITTED. Going back to a savepoint keeps the transaction."""
     return postgresql.error_code(error) == postgresql.SERIALIZATION_FAILURE

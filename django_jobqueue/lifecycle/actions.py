@@ -19,7 +19,7 @@ from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
 from ..models.log_entry import JobQueueLogEntry
 from ..scheduling import Schedule
-from . import permissions, planning, prerequisites, status, unique_keys, validation
+from . import batch_status, permissions, planning, prerequisites, status, unique_keys, validation
 
 Change = Callable[[JobQueueEntry, datetime], bool]
 
@@ -29,14 +29,15 @@ _RESTARTABLE = (Status.ERROR, Status.ON_HOLD, Status.ON_HOLD_INACTIVE)
 def available(entry: JobQueueEntry, *, running: bool | None = None) -> list[str]:
     """The names of the actions that would do something now, for showing buttons."""
     running = entry.status == Status.IN_PROCESS or (entry.is_running if running is None else running)
-    in_time = not planning.is_past_expiration(entry, clock.now())
+    is_barred = entry.is_batch_member and entry.batch is not None and entry.batch.cancelled_at is not None
+    in_time = not (is_barred or planning.is_past_expiration(entry, clock.now()))
     fits = {
         "set_status_to_ready": (entry.hold_requested and not entry.cancel_requested)
         or (in_time and entry.status not in (Status.READY, Status.IN_PROCESS)),
         "set_on_hold": entry.status not in (Status.ON_HOLD, Status.FINISHED)
-        and not (entry.hold_requested or entry.cancel_requested),
+        and not (entry.hold_requested or entry.cancel_requested or is_barred),
         "restart": in_time and entry.status in _RESTARTABLE,
-        "run_once": not running,
+        "run_once": not (running or is_barred),
         "run_now": in_time and not running,
         "stop": running,
         "cancel": entry.status != Status.FINISHED and not entry.cancel_requested,
@@ -60,6 +61,8 @@ def _action(change: Change, name: str = "") -> Callable[[JobQueueEntry, Actor], 
                 db.wake_dispatchers()
             # Read again: a receiver may have acted too.
             current = status.lock_if_present(instance.pk) or entry
+            if has_changed:
+                batch_status.follow([current])
         tracking.refresh_from(instance, current)
         return has_changed
 
@@ -81,6 +84,7 @@ def _begin_cycle(entry: JobQueueEntry, now: datetime) -> Schedule:
         entry.description = entry.description or entry.object_caption
     schedule = validation.valid_schedule(entry)
     permissions.require_owner_may_run(entry)
+    batch_status.admit(entry)
     if holder := unique_keys.take(entry):
         raise InvalidTransition(unique_keys.held_by(holder))
     entry.attempts = 0
@@ -120,6 +124,7 @@ def set_on_hold(entry: JobQueueEntry, now: datetime) -> bool:
     if entry.status == Status.IN_PROCESS:
         entry.hold_requested = True
     else:
+        batch_status.admit(entry)
         status.move(entry, Status.ON_HOLD, now)
     return True
 
@@ -168,7 +173,7 @@ def wake(entry: JobQueueEntry, now: datetime) -> bool:
     may_finish = entry.status == Status.READY and not entry.recurring and entry.is_running
     if entry.status == Status.IN_PROCESS or may_finish:
         entry.wake_requested = True
-    if entry.status not in WAITING:
+    if entry.status not in WAITING or entry.cancel_requested:
         return entry.wake_requested
     schedule = planning.usable_schedule(entry)
     start = planning.soonest_start(entry, schedule, now) if schedule else None
@@ -188,7 +193,7 @@ def wake(entry: JobQueueEntry, now: datetime) -> bool:
 def stop(instance: JobQueueEntry, actor: Actor) -> None:
     permissions.require(actor, permissions.OPERATE)
     run = JobQueueLogEntry.objects.open_for(instance.pk).only("pk").first()
-    noted = run is not None and _leave_stop_note(run.pk)
+    noted = run is not None and leave_stop_note(run.pk)
     with transactions.write():
         entry = status.lock(instance.pk)
         open_run = JobQueueLogEntry.objects.open_for(entry.pk)
@@ -209,7 +214,7 @@ def cancel(instance: JobQueueEntry, actor: Actor) -> bool:
     noted = None
     if db.backend().has_one_writer:
         run = JobQueueLogEntry.objects.open_for(instance.pk).exclude(entry__status=Status.FINISHED).first()
-        noted = run.pk if run and _leave_stop_note(run.pk, cancel=True) else None
+        noted = run.pk if run and leave_stop_note(run.pk, cancel=True) else None
     has_changed = _cancel(instance, actor)
     if noted and not JobQueueLogEntry.objects.open().filter(pk=noted).exists():
         run_notes.discard(noted)
@@ -223,9 +228,13 @@ def cancel(instance: JobQueueEntry, actor: Actor) -> bool:
 
 @partial(_action, name=JobQueueEvent.Action.CANCEL)
 def _cancel(entry: JobQueueEntry, now: datetime) -> bool:
-    if entry.status == Status.FINISHED or entry.cancel_requested:
+    run = JobQueueLogEntry.objects.open_for(entry.pk)
+    # A batch's cancel lets a running member finish.
+    if entry.status == Status.FINISHED or (
+        entry.cancel_requested and run.filter(stop_requested=True).exists()
+    ):
         return False
-    is_running = JobQueueLogEntry.objects.open_for(entry.pk).update(stop_requested=True)
+    is_running = run.update(stop_requested=True)
     if is_running and entry.status == Status.IN_PROCESS:
         entry.cancel_requested = True
     else:
@@ -233,7 +242,7 @@ def _cancel(entry: JobQueueEntry, now: datetime) -> bool:
     return True
 
 
-def _leave_stop_note(log_id: int, *, cancel: bool = False) -> bool:
+def leave_stop_note(log_id: int, *, cancel: bool = False) -> bool:
     """On SQLite the job may hold the write lock, which only its end sets free."""
     if db.backend().holds_write_lock():
         # The caller has that lock. A note that outlived its rollback would stop some later run.

@@ -7,7 +7,7 @@ clears the notes that no longer hold. A missing note costs only time, since a cl
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import partial
 from itertools import pairwise
@@ -19,11 +19,12 @@ from ..db import batch, transactions
 from ..db.base import Rows
 from ..models.choices import Status
 from ..models.entry import JobQueueEntry
-from . import concurrency_keys, lanes, prerequisites
+from . import concurrency_keys, lanes, partitions, prerequisites
 
 #: Noting an entry and clearing the note costs more than passing over fewer than this.
 MANY = 100
 _PORTION = 500
+_PARTITIONS = 4
 
 
 class _Waiting(NamedTuple):
@@ -35,12 +36,18 @@ class _Waiting(NamedTuple):
 
 
 def are_many_in_the_way(*, timeout: float) -> bool:
-    return any(_is_blocked(lane, timeout) for lane in lanes.long_lanes(MANY, timeout=timeout))
+    return any(_is_blocked(lane, timeout) for lane in _where_claims_look(timeout))
+
+
+def _where_claims_look(timeout: float | None = None) -> Iterator[lanes.LaneKey]:
+    for lane in lanes.long_lanes(MANY, timeout=timeout):
+        yield lane
+        yield from partitions.next_in_turn(lane, _PARTITIONS, timeout)
 
 
 def note_blocked() -> None:
     """In each lane that begins with many blocked entries, until most can start again."""
-    for lane in filter(_is_blocked, lanes.long_lanes(MANY)):
+    for lane in filter(_is_blocked, _where_claims_look()):
         after = None
         while True:
             portion, blockers = _read(lane, after, _PORTION)
@@ -117,7 +124,7 @@ def _read(
     keyed = [entry for entry in portion if entry.concurrency_key and entry.id not in blockers]
     blockers |= _in_line(keyed, now)
     if firsts := [entry.id for entry in keyed if entry.id not in blockers]:
-        entries, keys = _by_ids_sql(firsts)
+        entries, keys = lanes.by_ids_sql(firsts)
         running = f"SELECT open_for FROM {lanes.LOG} WHERE key_slot = e.concurrency_key"
         sql = f"SELECT e.id, {concurrency_keys.ahead_in_line_sql()}, ({running}) FROM {entries}"
         for entry_id, ahead, holder in lanes.fetch(sql, [db.time_parameter(now), *keys], timeout):
@@ -147,7 +154,7 @@ def _note(blockers: dict[UUID, UUID]) -> None:
                 joint.update(JobQueueEntry, blocker, {"blocks_others": True})
         if locked:
             # The blockers too, whose own notes an outcome may have passed over meanwhile.
-            entries, keys = _by_ids_sql(list(locked))
+            entries, keys = lanes.by_ids_sql(list(locked))
             sql = f"SELECT e.id FROM {entries} AND e.blocked_by IS NOT NULL AND {_is_outdated_sql()}"
             _clear(_ids(joint.select(sql, [*keys, db.time_parameter(clock.now())], pinned=True).rows))
 
@@ -163,16 +170,9 @@ def _clear(entry_ids: list[UUID]) -> int:
 
 def _lock(joint: batch.Batch, entry_ids: list[UUID]) -> dict[UUID, str]:
     """With their statuses. It waits for none: an outcome must not depend on someone's open transaction."""
-    entries, keys = _by_ids_sql(entry_ids)
+    entries, keys = lanes.by_ids_sql(entry_ids)
     sql = f"SELECT e.id, e.status FROM {entries} {joint.backend.skip_locked_sql}"
     return {_uuid(key): status for key, status in joint.select(sql, keys, pinned=True).rows}
-
-
-def _by_ids_sql(entry_ids: list[UUID]) -> tuple[str, list[object]]:
-    backend = db.backend()
-    among, keys = backend.among_sql(entry_ids)
-    # For a long list MariaDB would read, and lock, the whole table.
-    return f"{lanes.ENTRIES} e {backend.force_index_sql('PRIMARY')} WHERE e.id {among}", keys
 
 
 def _outdated_sql(comparison: str, blocker: UUID) -> tuple[str, list[object]]:

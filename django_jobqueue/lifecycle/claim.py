@@ -21,13 +21,27 @@ from ..db import batch, transactions
 from ..db.base import SecondsFromNow, Values
 from ..exceptions import InvalidTransition
 from ..models import tracking
+from ..models.category import JobQueueCategory
 from ..models.choices import Cause, Status, Trigger, UniqueUntil
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..scheduling import Schedule
-from . import finish, lanes, missed_runs, permissions, planning, run_log, slots, status, validation
+from . import (
+    batch_status,
+    finish,
+    lanes,
+    missed_runs,
+    permissions,
+    planning,
+    rate_limits,
+    run_log,
+    slots,
+    status,
+    turns,
+    validation,
+)
 
 
 class RunInfo(NamedTuple):
@@ -99,18 +113,29 @@ class Claiming:
         self._is_careful = is_careful
         self._started: list[tuple[JobQueueEntry, Values]] = []
         self._log_ids: batch.Select | None = None
-        query = lanes.first_entries_sql(
-            joint.backend, claimant, position, clock.now(), min(count, position.lane.claim_ahead), closing
-        )
-        self._entries = status.LockedEntries(joint, *query, pinned=True)
+        self._permit: rate_limits.Permit | None = None
         lane = position.lane
+        self._turn = turns.Turn(joint, claimant, position) if lane.takes_turns else None
+        self._first: status.LockedEntries | None = None
+        if not (lane.takes_turns or lane.rate_limit):
+            self._first = self._ask_for_first(min(count, lane.claim_ahead), closing)
         self._open_runs = (
             slots.count_open_runs(joint, lane.category, closing) if lane.limit and lane.category else None
         )
 
     @cached_property
     def entries(self) -> list[JobQueueEntry]:
-        return self._entries.get()
+        lane = self.position.lane
+        if lane.rate_limit and lane.category:
+            self._permit = rate_limits.Permit(self._batch, lane.category, lane.rate_limit)
+            if not self._permit.is_granted:
+                return []
+        return self._turn.first_entry() if self._turn else (self._first or self._ask_for_first(1, 0)).get()
+
+    def _ask_for_first(self, count: int, closing: int) -> status.LockedEntries:
+        backend = self._batch.backend
+        query = lanes.first_entries_sql(backend, self._claimant, self.position, clock.now(), count, closing)
+        return status.LockedEntries(self._batch, *query, pinned=True)
 
     def apply(self, freed_slots: Sequence[str] = ()) -> bool:
         """Says whether it found an entry. `freed_slots` are of runs that this transaction has closed."""
@@ -131,7 +156,11 @@ class Claiming:
             self._go_past(entry)
             self._start(entry, now, missed, freed_slots)
         self.callbacks = [callback for callback, _robust in before_start.pop_callbacks()]
+        if self._turn and (self._started or self.has_put_aside):
+            self._turn.pass_on()
         if self._started:
+            if self._permit:
+                self._permit.use()
             among, keys = self._batch.backend.among_sql([entry.pk for entry, _log in self._started])
             sql = f"SELECT open_for, id FROM {lanes.LOG} WHERE open_for {among}"
             self._log_ids = self._batch.select(sql, keys)
@@ -145,6 +174,10 @@ class Claiming:
     def _go_past(self, entry: JobQueueEntry) -> None:
         start = entry.earliest_start
         self.position = self.position._replace(after=(start, entry.pk) if start else None)
+        until = self.position.until
+        if self._turn and start and until and clock.aware(start) > until:
+            # Turns go by partition and not by time, so the query could not keep to `until`.
+            self.position = self.position._replace(compare_at=until)
 
     def _comes_along(self, entry: JobQueueEntry, now: datetime) -> int | None:
         """Like `_check`, but it puts nothing aside: the receivers of that would keep claimed runs waiting."""
@@ -163,12 +196,13 @@ class Claiming:
     def _start(self, entry: JobQueueEntry, now: datetime, missed: int, freed_slots: Sequence[str]) -> None:
         log = _new_log(entry, self._claimant, now) | {"missed_occurrences": missed}
         limit = self.position.lane.limit
+        per_partition = self.position.lane.per_partition
         slot = None
         if limit and self._open_runs and self._open_runs.rows[0][0] < limit:
             slot = slots.own(freed_slots, entry.category_id or "")
-        if self._is_careful or (limit and not slot):
+        if self._is_careful or (limit and not slot) or (per_partition and entry.partition):
             try:
-                slots.take(_as_instance(log), entry, limit)
+                slots.take(_as_instance(log), entry, limit, per_partition)
             except slots.NoSlot:
                 return
         else:
@@ -183,7 +217,8 @@ def may_claim_ahead(entry: JobQueueEntry) -> bool:
     # These record their own success, or take far longer to start than to claim.
     gains_nothing = obj is None or obj.atomic or obj.fresh_process
     is_last_attempt = entry.attempts + 1 >= entry.max_attempts
-    return not (gains_nothing or is_last_attempt or entry.expiration or any(slots.of_keys(entry).values()))
+    goes_alone = entry.expiration or entry.batch_id or any(slots.of_keys(entry).values())
+    return not (gains_nothing or is_last_attempt or goes_alone)
 
 
 def _has_changed(entry: JobQueueEntry) -> bool:
@@ -194,6 +229,9 @@ def _has_changed(entry: JobQueueEntry) -> bool:
 
 def _check(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> int | None:
     """How many missed occurrences the due entry's run stands in for; `None` if it was put aside instead."""
+    if entry.cancel_requested:
+        finish.cancel_with_batch(entry, now)
+        return None
     schedule = _schedule_if_sound(entry)
     if schedule is None:
         refuse(entry, claimant, _damage(entry))
@@ -284,6 +322,7 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
         if mismatch := JobQueueState.current().environment_mismatch():
             raise InvalidTransition(mismatch)
         obj = validation.registered_object(entry)
+        batch_status.admit(entry, reopens=False)
         log = _as_instance(_new_log(entry, claimant, clock.now()))
         log.trigger = Trigger.RUN_ONCE.value
         log.attempt = 1
@@ -296,16 +335,30 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
             permissions.fresh_user(log.user_id), log.owner_name, obj
         ):
             raise PermissionDenied(reason)
-        try:
-            slots.take(log, entry, entry.category.max_concurrency if entry.category else None)
-        except slots.NoSlot as full:
-            raise InvalidTransition(str(full)) from None
-        if entry.unique_until == UniqueUntil.START:
+        _take_within_limits(log, entry)
+        if entry.unique_until == UniqueUntil.START and finish.may_finish_entry(entry, log.user_id):
             # A caller with an older snapshot would not see this run, whose success finishes the entry.
             entry.held_key = None
             status.store(entry)
         record_event(entry.pk, JobQueueEvent.Action.RUN_ONCE, actor)
     return Run(entry, RunInfo.of(vars(log)))
+
+
+def _take_within_limits(log: JobQueueLogEntry, entry: JobQueueEntry) -> None:
+    category = entry.category or JobQueueCategory()
+    with batch.joined(db.backend()) as joint:
+        permit = None
+        if category.rate_limit:
+            permit = rate_limits.Permit(joint, category.code, category.rate_limit, wait=True)
+            if not permit.is_granted:
+                raise InvalidTransition(rate_limits.why_not_now(category))
+            log.started_at = clock.stored_now()
+        try:
+            slots.take(log, entry, category.max_concurrency, category.max_per_partition)
+        except slots.NoSlot as full:
+            raise InvalidTransition(str(full)) from None
+        if permit:
+            permit.use()
 
 
 def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
@@ -346,6 +399,7 @@ def _new_log(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> V
         "object_id": registry.normal_id(entry.object_id),
         "description": entry.description,
         "category_code": entry.category_id or "",
+        "partition": entry.partition,
         "parameter_string": entry.parameter_string,
         "parameters": {}
         if not entry.parameters or limits.json_problem(entry.parameters)

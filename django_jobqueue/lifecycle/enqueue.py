@@ -1,7 +1,8 @@
 """New entries that are Ready from the start."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from copy import deepcopy
 from datetime import date, datetime, timedelta
 from functools import cache, partial
@@ -25,7 +26,15 @@ from .overflow import Overflow
 
 #: Fields that change nothing else about an entry, and so can differ between copies of one.
 _INDEPENDENT = frozenset(
-    {"parameter_string", "parameters", "description", "priority", "unique_key", "concurrency_key"}
+    {
+        "parameter_string",
+        "parameters",
+        "description",
+        "priority",
+        "unique_key",
+        "concurrency_key",
+        "partition",
+    }
 )
 
 _ROWS_PER_INSERT = 2000
@@ -34,17 +43,45 @@ _ROWS_PER_INSERT = 2000
 Built = tuple[JobQueueEntry, list[UUID]]
 
 
+#: Called with a new entry and the holder of its key, which then stands in for it.
+OnHeldKey = Callable[[JobQueueEntry, JobQueueEntry], None]
+
+#: The builder of the batch whose calls are being made.
+_preparing_for: ContextVar["Builder | None"] = ContextVar("django_jobqueue.preparing_for", default=None)
+
+
 def enqueue(reference: registry.ObjectReference, fields: Mapping[str, Any]) -> JobQueueEntry:
-    built = _build(registry.resolve(reference), fields, clock.now())
-    return _store([built], Overflow(), {built[0].pk} if _replaces(fields) else set())[0]
+    built = [_build(registry.resolve(reference), fields, clock.now())]
+    add_context(built)
+    return store(built, on_held_key=_replace if _replaces(fields) else None)[0]
 
 
 def enqueue_many(
     reference: registry.ObjectReference, entries: Iterable[Mapping[str, Any]]
 ) -> list[JobQueueEntry]:
+    obj = registry.resolve(reference)
+    builder = Builder()
+    built: list[Built] = []
+    replacing = set()
+
+    def replace_if_asked(entry: JobQueueEntry, holder: JobQueueEntry) -> None:
+        if entry.pk in replacing:
+            _replace(entry, holder)
+
     with closing(Overflow()) as overflow:
-        built, replacing = _build_many(registry.resolve(reference), entries, overflow)
-        return _store(built, overflow, replacing) if built else []
+        for index, fields in enumerate(entries):
+            try:
+                built.append(builder.build(obj, fields))
+            except ValidationError as error:
+                error.add_note(f"In entry {index} of enqueue_many(), counted from 0.")
+                raise
+            if _replaces(fields):
+                replacing.add(built[-1][0].pk)
+            overflow.add(built[-1][0])
+        if not built:
+            return []
+        add_context(built)
+        return store(built, overflow, on_held_key=replace_if_asked)
 
 
 def fields_of_call(
@@ -59,40 +96,71 @@ def fields_of_call(
     return {**fields, "parameters": {**others, **arguments}}
 
 
-def checked(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields, if `enqueue` would take them. Later changes to an argument do not reach them."""
-    entry, needed = _build(obj, fields, clock.now())
-    fixed = {"parameters": deepcopy(entry.parameters), "run_after": needed}
-    return {name: fixed.get(name, value) for name, value in fields.items()}
+def prepare(obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> registry.PreparedCall:
+    return (_preparing_for.get() or Builder()).prepare(obj, fields)
 
 
-def _build_many(
-    obj: registry.RegisteredObject, entries: Iterable[Mapping[str, Any]], overflow: Overflow
-) -> tuple[list[Built], set[UUID]]:
-    """With the IDs of those that would replace a holder."""
-    # One time for all, so that they start in the order given.
-    now = clock.now()
-    built = []
-    replacing = set()
-    models: dict[object, tuple[dict[str, Any], list[UUID]]] = {}
-    # A record follows from the parameters, which then are not independent.
-    may_copy = not (obj.signature and values.has_records(obj))
-    for index, fields in enumerate(entries):
+class Builder:
+    """Checks and builds entries. What many of them share is checked once."""
+
+    def __init__(self, owner: Mapping[str, Any] | None = None) -> None:
+        """`owner` is the field for the entries that name none."""
+        self._owner = owner
+        # One time for all, so that they start in the order given.
+        self._now = clock.now()
+        self._models: dict[object, tuple[dict[str, Any], list[UUID]]] = {}
+        self._last_prepared: tuple[registry.PreparedCall, Built] | None = None
+
+    def build(self, obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> Built:
+        kind = obj.type, obj.id, _kind(fields)
+        if model := self._models.get(kind):
+            return _copy(obj, model[0], fields), model[1]
+        entry, needed = _build(obj, self._with_owner(obj, fields), self._now)
+        # A record follows from the parameters, which then are not independent.
+        if not (obj.signature and values.has_records(obj)):
+            self._models[kind] = _shared_columns(entry, fields), needed
+        return entry, needed
+
+    def prepare(self, obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> registry.PreparedCall:
+        """Later changes to an argument do not reach the call."""
+        entry, needed = self.build(obj, fields)
+        fixed = dict(fields)
+        if "parameters" in fixed:
+            fixed["parameters"] = deepcopy(entry.parameters)
+        if "run_after" in fixed:
+            fixed["run_after"] = needed
+        call = registry.PreparedCall((obj.type, obj.id), fixed)
+        self._last_prepared = call, (entry, needed)
+        return call
+
+    def build_prepared(self, call: registry.PreparedCall) -> Built:
+        last, self._last_prepared = self._last_prepared, None
+        if last is None or last[0] is not call:
+            return self.build(registry.resolve(call.reference), call.fields)
+        entry = last[1][0]
+        if "parameters" in call.fields:
+            entry.parameters = call.fields["parameters"]
+        return last[1]
+
+    @contextmanager
+    def serving_prepare(self) -> Iterator[None]:
+        """Inside, `.prepare()` uses this builder, so that a generator's call is not checked twice."""
+        token = _preparing_for.set(self)
         try:
-            kind = _kind(fields)
-            if model := models.get(kind):
-                built.append((_copy(obj, model[0], fields), model[1]))
-            else:
-                built.append(_build(obj, fields, now))
-                if may_copy:
-                    models[kind] = _shared_columns(built[-1][0], fields), built[-1][1]
-        except ValidationError as error:
-            error.add_note(f"In entry {index} of enqueue_many(), counted from 0.")
-            raise
-        if _replaces(fields):
-            replacing.add(built[-1][0].pk)
-        overflow.add(built[-1][0])
-    return built, replacing
+            yield
+        finally:
+            _preparing_for.reset(token)
+
+    def forget(self) -> None:
+        self._models.clear()
+
+    def _with_owner(self, obj: registry.RegisteredObject, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not self._owner:
+            return fields
+        given = {**obj.defaults, **fields}
+        if given.get("user") is not None or given.get("user_id") is not None:
+            return fields
+        return {**{name: value for name, value in fields.items() if name != "user"}, **self._owner}
 
 
 def _shared_columns(entry: JobQueueEntry, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -183,12 +251,22 @@ def _refuse_arguments_as_fields(obj: registry.RegisteredObject, fields: Mapping[
             raise ValidationError({name: message})
 
 
-def _store(built: list[Built], overflow: Overflow, replacing: set[UUID]) -> list[JobQueueEntry]:
-    (first, first_needs), *others = built
-    is_one_statement = not (others or first_needs or first.unique_key or receivers.project_listens())
+def _replace(entry: JobQueueEntry, holder: JobQueueEntry) -> None:
+    debounce.replace(holder, entry, clock.now())
+
+
+def add_context(built: list[Built]) -> None:
     if collected := context.collect():
         for entry, _needed in built:
             entry.context = deepcopy(collected)
+
+
+def store(
+    built: list[Built], overflow: Overflow | None = None, *, on_held_key: OnHeldKey | None = None
+) -> list[JobQueueEntry]:
+    overflow = overflow or Overflow()
+    (first, first_needs), *others = built
+    is_one_statement = not (others or first_needs or first.unique_key or receivers.project_listens())
     holders: dict[UUID, JobQueueEntry] = {}
     # A single statement needs no transaction around it, except for the wait for SQLite's write lock.
     with nullcontext() if is_one_statement and not db.backend().has_one_writer else transactions.write():
@@ -197,9 +275,9 @@ def _store(built: list[Built], overflow: Overflow, replacing: set[UUID]) -> list
         # Two batches that share keys would deadlock if they took them in different orders.
         for entry in sorted(keyed, key=lambda each: unique_keys.digest(each.unique_key) or ""):
             if holder := _insert_or_find_holder(entry, overflow):
-                if entry.pk in replacing:
+                if on_held_key:
                     with overflow.restored([entry]):
-                        debounce.replace(holder, entry, clock.now())
+                        on_held_key(entry, holder)
                 overflow.add_stored(holder)
                 holders[entry.pk] = holder
         new = [(entry, needed) for entry, needed in built if entry.pk not in holders] if holders else built

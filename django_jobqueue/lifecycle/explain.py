@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
 from .. import clock, db, formatting, registry, trouble
-from ..models import Cause, JobQueueEntry, LogStatus, Trigger
+from ..models import Cause, JobQueueCategory, JobQueueEntry, LogStatus, Trigger
 from ..models.choices import WAITING, MissedRuns, Origin, Status
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
@@ -20,6 +20,7 @@ from . import (
     permissions,
     planning,
     prerequisites,
+    rate_limits,
     silent_runs,
     slots,
     validation,
@@ -172,15 +173,24 @@ def _slots(entry: JobQueueEntry) -> Iterator[str]:
     running = JobQueueLogEntry.objects.open()
     if entry.is_running:
         yield next(_silence(entry), _("It is running in the foreground."))
-    limit = entry.category.max_concurrency if entry.category else None
-    if limit and running.filter(category_code=entry.category_id).count() >= limit:
-        values = {"category": entry.category, "limit": limit}
-        yield _("Its category %(category)s is full: it runs at most %(limit)d at once.") % values
+    if entry.category:
+        yield from _limits(entry, entry.category)
     if entry.concurrency_key and not _is_first_in_line(entry):
         yield _("Another entry with the concurrency key “%s” goes first.") % entry.concurrency_key
     unique_key = slots.of_keys(entry)["unique_slot"]
     if unique_key and running.filter(unique_slot=unique_key).exclude(open_for=entry.pk).exists():
         yield _("Another entry with the unique key “%s” is running.") % unique_key
+
+
+def _limits(entry: JobQueueEntry, category: JobQueueCategory) -> Iterator[str]:
+    limit = category.max_concurrency
+    if limit and JobQueueLogEntry.objects.open().filter(category_code=category.code).count() >= limit:
+        yield slots.category_is_full(category.code, limit)
+    limit = category.max_per_partition
+    if limit and entry.partition and len(slots.of_partition(category.code, entry.partition)) >= limit:
+        yield slots.partition_is_full(category.code, entry.partition, limit)
+    if category.rate_limit and rate_limits.holds_back(category):
+        yield rate_limits.why_not_now(category)
 
 
 def _is_first_in_line(entry: JobQueueEntry) -> bool:

@@ -26,7 +26,7 @@ from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
 from ..models.report import scratch_prefix
 from ..scheduling import Schedule
-from . import lanes, planning, receivers, status
+from . import batch_status, lanes, permissions, planning, receivers, status
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -87,6 +87,7 @@ class _OpenRun(NamedTuple):
     stop_requested: bool
     object_type: str
     category_slot: str | None
+    user_id: Any
 
 
 _RUN_COLUMNS = Columns(JobQueueLogEntry, _OpenRun._fields)
@@ -95,7 +96,9 @@ _RUN_COLUMNS = Columns(JobQueueLogEntry, _OpenRun._fields)
 def record(entry_id: UUID, log_id: int, outcome: Outcome) -> JobQueueEntry | None:
     """Record one outcome inside the caller's transaction."""
     with batch.joined(db.backend()) as joint:
-        return Recording(joint, [Ended(entry_id, log_id, outcome)]).apply()[0]
+        entries = Recording(joint, [Ended(entry_id, log_id, outcome)]).apply()
+        batch_status.follow(entries)
+    return entries[0]
 
 
 class Recording:
@@ -115,7 +118,7 @@ class Recording:
         self._runs = joint.select(f"SELECT {columns} FROM {lanes.LOG} e WHERE e.id {among} {lock}", keys)
 
     def apply(self) -> list[JobQueueEntry | None]:
-        """Each entry as its outcome left it; `None` if the run was already closed."""
+        """Each entry as its outcome left it, for `batch_status.follow`; `None` if its run was closed."""
         connection = self._batch.backend.connection
         entries = {entry.pk: entry for entry in self._entries.get()}
         runs = {row[0]: _OpenRun(**_RUN_COLUMNS.values(row, connection)) for row in self._runs.rows}
@@ -154,10 +157,15 @@ class Recording:
         if entry and is_entrys_run:
             return _apply(entry, run, outcome, now)
         finishes = entry and entry.status == Status.READY and not entry.recurring and outcome.is_success
-        if entry and finishes and run.trigger == Trigger.RUN_ONCE:
+        if entry and finishes and run.trigger == Trigger.RUN_ONCE and may_finish_entry(entry, run.user_id):
             _succeed(entry, outcome, run.started_at, now)
             status.store(entry)
         return entry
+
+
+def may_finish_entry(entry: JobQueueEntry, user_id: Any) -> bool:
+    """Of a Run Once as this user. A colleague's report goes to them, so the owner's is still owed."""
+    return entry.object_type != "report" or permissions.is_run_for_owner(entry, user_id)
 
 
 def _error_message(outcome: Outcome) -> str:
@@ -174,7 +182,9 @@ def _closing_columns(outcome: Outcome, now: datetime) -> Values:
         "error_message": _error_message(outcome),
         "call_stack": limits.bounded(outcome.call_stack, limits.CALL_STACK),
         "result": outcome.result,
-        **dict.fromkeys(("open_for", "lease_until", "category_slot", "key_slot", "unique_slot")),
+        **dict.fromkeys(
+            ("open_for", "lease_until", "category_slot", "partition_slot", "key_slot", "unique_slot")
+        ),
         **trace_columns(outcome.output, outcome.progress),
     }
     if outcome.snooze is not None:
@@ -191,17 +201,28 @@ def _release(entry: JobQueueEntry, now: datetime) -> None:
     entry.last_ready_state = ready_since
 
 
+def cancel_with_batch(entry: JobQueueEntry, now: datetime) -> None:
+    """A waiting entry has `cancel_requested` set, which its batch's cancel has not yet acted on."""
+    status.move_to_cancelled(entry, now)
+    status.store(entry)
+    batch_status.follow([entry])
+
+
 def expire(entry: JobQueueEntry, now: datetime) -> None:
     """A waiting entry can no longer start. If it waited for a retry or snoozed, that is its final failure."""
+    if entry.cancel_requested:
+        cancel_with_batch(entry, now)
+        return
     if entry.snooze_message is not None:
         message = f"It expired while it was snoozed. {entry.snooze_message}"
         entry.error_message = limits.bounded(message.strip(), limits.ERROR_MESSAGE)
     if entry.snooze_message is not None or (entry.status == Status.READY and entry.attempts):
         runs = JobQueueLogEntry.objects.of_entry(entry.pk).exclude(trigger=Trigger.RUN_ONCE)
-        _give_up(entry, runs.first(), planning.usable_schedule(entry), now)
+        entry = _give_up(entry, runs.first(), planning.usable_schedule(entry), now)
     else:
         status.move_to_expired(entry, now)
         status.store(entry)
+    batch_status.follow([entry])
 
 
 def _apply(entry: JobQueueEntry, run: _OpenRun, outcome: Outcome, now: datetime) -> JobQueueEntry:

@@ -18,7 +18,7 @@ from ..conf import setting
 from ..db.base import Backend, Rows
 from ..db.postgresql import text_array
 from ..models.runner import is_served
-from . import concurrency_keys, prerequisites, slots
+from . import concurrency_keys, prerequisites, rate_limits, slots
 
 ENTRIES = "django_jobqueue_jobqueueentry"
 LOG = "django_jobqueue_jobqueuelogentry"
@@ -70,12 +70,47 @@ class Lane(NamedTuple):
     category: str | None
     #: The category's limit.
     limit: int | None
-    #: The earliest start of its first entry.
+    #: The earliest start of its first entry or, if that is later, of the next that its rate limit allows.
     head: datetime
     #: Of all Ready entries, due or not, when the lane was seen.
     highest_priority: int
     #: How many of its entries a worker may claim at a time.
     claim_ahead: int = 1
+    rate_limit: str = ""
+    #: The category's `max_per_partition`.
+    per_partition: int | None = None
+    #: Whether it is claimed partition by partition.
+    takes_turns: bool = False
+    #: Whether an entry is due, and only the rate limit keeps it waiting.
+    waits_for_rate: bool = False
+
+    def is_claimed_like(self, other: Lane) -> bool:
+        return self._replace(head=other.head, highest_priority=other.highest_priority) == other
+
+
+class Partitions(NamedTuple):
+    """A range of them. The blank one comes first."""
+
+    after: str | None = None
+    up_to: str | None = None
+    start: str = ""
+    is_null: bool = False
+
+    @classmethod
+    def only(cls, name: str) -> Partitions:
+        return cls(start=name, up_to=name)
+
+    def sql(self) -> tuple[str, list[object]]:
+        if self.is_null:
+            return f"e.partition {_is_null_sql()}", []
+        sql, bound = (
+            ("e.partition >= %s", self.start) if self.after is None else ("e.partition > %s", self.after)
+        )
+        return (sql, [bound]) if self.up_to is None else (f"{sql} AND e.partition <= %s", [bound, self.up_to])
+
+
+#: The entries that release 1 inserted. They take their turn apart from the other blank ones.
+OF_RELEASE_1 = Partitions(is_null=True)
 
 
 def _may_run_sql() -> str:
@@ -118,20 +153,45 @@ def _is_null_sql() -> str:
     return "<=> NULL" if db.backend().orders_by_whole_index() else "IS NULL"
 
 
-def _lane_sql(priority: str, category: str, condition: str, *, with_blocked: bool = False) -> str:
-    """From FROM to ORDER BY, a lane's entries. `category` is a comparison."""
+def by_ids_sql(entry_ids: list[UUID]) -> tuple[str, list[object]]:
     backend = db.backend()
-    blocker = "" if with_blocked else "e.blocked_by, "
-    order = "e.earliest_start, e.id"
+    among, keys = backend.among_sql(entry_ids)
+    # For a long list MariaDB would read, and lock, the whole table.
+    return f"{ENTRIES} e {backend.force_index_sql('PRIMARY')} WHERE e.id {among}", keys
+
+
+def _lane_sql(
+    priority: str,
+    category: str,
+    condition: str,
+    *,
+    with_blocked: bool = False,
+    partitions: str = "",
+    descending: bool = False,
+) -> str:
+    """From FROM to ORDER BY, a lane's entries. `category` is a comparison.
+
+    With `partitions`, a condition that follows the other, they come partition by partition.
+    """
+    backend = db.backend()
+    fixed = ["e.status", *([] if with_blocked else ["e.blocked_by"]), "e.priority", "e.category_id"]
+    order = ["e.earliest_start", "e.id"]
+    if partitions:
+        condition += f" AND {partitions}"
+        if partitions == OF_RELEASE_1.sql()[0]:
+            fixed.append("e.partition")
+        else:
+            order.insert(0, "e.partition")
     # Where a column IS NULL, PostgreSQL follows the index only if it is named, MariaDB only if it is not.
     if backend.orders_by_whole_index():
-        order = f"e.status, {blocker}e.priority, e.category_id, {order}"
+        order = fixed + order
     elif backend.orders_by_fixed_columns:
-        order = f"{blocker}e.category_id, {order}"
-    entries = f"{by_blocker_sql()} WHERE e.blocked_by {_is_null_sql()} AND"
+        order = [column for column in fixed if column not in ("e.status", "e.priority")] + order
+    index = "jobqueue_entry_turns" if partitions else "jobqueue_entry_unblocked"
+    entries = f"{ENTRIES} e {backend.force_index_sql(index)} WHERE e.blocked_by {_is_null_sql()} AND"
     return f"""FROM {f"{_entries_by_lane()} WHERE" if with_blocked else entries}
         e.status = 'ready' AND e.priority = {priority} AND e.category_id {category} AND {condition}
-        ORDER BY {order}"""
+        ORDER BY {", ".join(f"{column} DESC" if descending else column for column in order)}"""
 
 
 def _highest_priority_sql(condition: str) -> str:
@@ -162,7 +222,8 @@ def due_lanes(
     claimant: Claimant, now: datetime, ahead: timedelta = timedelta(), *, timeout: float | None = None
 ) -> list[Lane]:
     """The lanes with an entry that can start by `now + ahead`, the most urgent first. One statement."""
-    return lanes_in(fetch(*due_lanes_sql(claimant, now, ahead), timeout), claimant)
+    found = _lanes_in(fetch(*due_lanes_sql(claimant, now, ahead), timeout), claimant, now)
+    return [lane for lane in found if lane.head <= now + ahead]
 
 
 def fetch(sql: str, parameters: Sequence[object], timeout: float | None) -> Rows:
@@ -179,40 +240,74 @@ def due_lanes_sql(
 
 @cache
 def _due_lanes_sql(known: str) -> str:
-    start = db.backend().readable_time_sql("e.earliest_start")
+    backend = db.backend()
+    start = backend.readable_time_sql("e.earliest_start")
 
     def head(category: str) -> str:
         condition = f"{_startable_sql(known)} AND e.earliest_start <= %s"
         return f"(SELECT {start} {_lane_sql('levels.priority', category, condition)} LIMIT 1)"
 
+    def last_partition(category: str) -> str:
+        # MySQL would not seek by the comparison, and only PostgreSQL puts NULL after all text.
+        named = "e.partition > ''" if backend.seeks_outer_ranges else "1 = 1"
+        lane = _lane_sql("levels.priority", category, "1 = 1", partitions=named, descending=True)
+        return f"(SELECT e.partition {lane} LIMIT 1)"
+
+    last_start = f"(SELECT last_start FROM {rate_limits.RATES} WHERE category = c.code)"
     return f"""
         WITH RECURSIVE {_levels_sql(_may_run_sql())}
-        SELECT levels.priority, c.code, c.max_concurrency, c.claim_ahead, {head("= c.code")}
+        SELECT levels.priority, c.code, {head("= c.code")}, {last_partition("= c.code")},
+            c.max_concurrency, c.claim_ahead, c.max_per_partition, c.rate_limit,
+            CASE WHEN c.rate_limit <> '' THEN {last_start} END, {backend.epoch_sql}
         FROM levels CROSS JOIN {CATEGORIES} c
         WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
             OR c.max_concurrency > {slots.open_runs_sql("c.code")})
         UNION ALL
-        SELECT levels.priority, NULL, NULL, NULL, {head(_is_null_sql())}
+        SELECT levels.priority, NULL, {head(_is_null_sql())}, {last_partition(_is_null_sql())},
+            NULL, NULL, NULL, NULL, NULL, NULL
         FROM levels WHERE levels.priority IS NOT NULL
     """
 
 
-def lanes_in(rows: Rows, claimant: Claimant) -> list[Lane]:
+class _LaneRow(NamedTuple):
+    priority: int
+    category: str | None
+    head: datetime | str | None
+    last_partition: str | None
+    limit: int | None
+    claim_ahead: int | None
+    per_partition: int | None
+    rate_limit: str | None
+    last_start: float | None
+    database_time: object
+
+
+def _lanes_in(rows: Rows, claimant: Claimant, now: datetime) -> list[Lane]:
     """From the answer to `due_lanes_sql`."""
-    highest = max((priority for priority, *_ in rows), default=0)
-    lanes = [
-        Lane(
-            int(priority),
-            category,
-            limit and int(limit),
-            db.time_from_sql(first),
-            int(highest),
-            claim_ahead=1 if limit else int(ahead or 1),
-        )
-        for priority, category, limit, ahead, first in rows
-        if first is not None and claimant.serves(category)
-    ]
+    highest = int(max((priority for priority, *_ in rows), default=0))
+    found = (row for row in map(_LaneRow._make, rows) if row.head is not None)
+    lanes = [_lane(row, highest, now) for row in found if claimant.serves(row.category)]
     return sorted(lanes, key=lambda lane: (-lane.priority, lane.head))
+
+
+def _lane(row: _LaneRow, highest_priority: int, now: datetime) -> Lane:
+    head = first = db.time_from_sql(row.head)
+    if row.rate_limit:
+        opening = rate_limits.opening(row.rate_limit, row.last_start, row.database_time, now)
+        head = max(head, opening) if opening > now else head
+    takes_turns = bool(row.last_partition or row.per_partition)
+    return Lane(
+        int(row.priority),
+        row.category,
+        row.limit and int(row.limit),
+        head,
+        highest_priority,
+        claim_ahead=1 if row.limit or row.rate_limit or takes_turns else int(row.claim_ahead or 1),
+        rate_limit=row.rate_limit or "",
+        per_partition=row.per_partition and int(row.per_partition),
+        takes_turns=takes_turns,
+        waits_for_rate=first <= now < head,
+    )
 
 
 class Position(NamedTuple):
@@ -223,47 +318,81 @@ class Position(NamedTuple):
     until: datetime | None = None
     #: The Earliest Start and ID of the entry claimed last. The index still has the rows claimed before it.
     after: tuple[datetime, UUID] | None = None
+    #: From then on, the lanes must be compared before the next claim, as when a rate limit allows a start.
+    compare_at: datetime | None = None
 
 
-def positions(due: list[Lane]) -> list[Position]:
-    rivals = [*due[1:], None]
+def due_positions(claimant: Claimant, now: datetime) -> list[Position]:
+    return positions_in(fetch(*due_lanes_sql(claimant, now), None), claimant, now)
+
+
+def positions_in(rows: Rows, claimant: Claimant, now: datetime) -> list[Position]:
+    """From the answer to `due_lanes_sql`, the lanes in which an entry can start now."""
+    found = _lanes_in(rows, claimant, now)
+    opening = min((lane.head for lane in found if lane.rate_limit and lane.head > now), default=None)
+    due = [lane for lane in found if not lane.rate_limit or lane.head <= now]
     return [
-        Position(lane, rival.head if rival and rival.priority == lane.priority else None)
-        for lane, rival in zip(due, rivals, strict=False)
+        Position(
+            lane,
+            until=rival.head if rival and rival.priority == lane.priority else None,
+            compare_at=now if lane.rate_limit else opening,
+        )
+        for lane, rival in zip(due, [*due[1:], None], strict=False)
     ]
 
 
 def first_entries_sql(
-    backend: Backend, claimant: Claimant, position: Position, now: datetime, count: int, closing: int
+    backend: Backend,
+    claimant: Claimant,
+    position: Position,
+    now: datetime,
+    count: int = 1,
+    closing: int = 0,
+    *,
+    among: Partitions | None = None,
+    lock: bool = True,
 ) -> tuple[str, list[object]]:
     """From FROM on, the query that locks the first due entries that nobody else has locked.
 
-    It finds none if a pause, a hold or another limit came after `due_lanes`; nor, when it goes on in a lane,
+    It finds none if a pause, a hold or other limits came after `due_lanes`; nor, when it goes on in a lane,
     if a higher priority has appeared. The run `closing` counts as closed.
     """
-    lane, until, after = position
+    lane, until, after, _compare_at = position
     adapt = backend.connection.ops.adapt_datetimefield_value
     known, known_parameters = claimant.known_sql
     parameters: list[object] = [lane.priority]
     if lane.category is not None:
-        parameters += [lane.category, lane.category, lane.limit or 0]
+        parameters += [
+            lane.category,
+            lane.category,
+            lane.limit or 0,
+            lane.per_partition or 0,
+            lane.rate_limit,
+        ]
     parameters += [*known_parameters, closing, adapt(clock.stored(now)), _environment()]
-    parameters.append(adapt(clock.stored(min(now, until or now) if after else now)))
+    # Each partition has a time of its own at which it stands.
+    seeks = bool(after and among is None)
+    parameters.append(adapt(clock.stored(min(now, until or now) if seeks else now)))
     if after:
-        parameters += [*_after_parameters(backend, after), lane.highest_priority]
-    return _first_entries_sql(known, lane.category is not None, bool(after), count), parameters
+        parameters += [lane.highest_priority, *(_after_parameters(backend, after) if seeks else ())]
+    partitions, bounds = among.sql() if among is not None else ("", [])
+    sql = _first_entries_sql(known, lane.category is not None, bool(after), partitions, count)
+    return f"{sql} {backend.skip_locked_sql if lock else ''}", parameters + bounds
 
 
 @cache
-def _first_entries_sql(known: str, has_category: bool, goes_on: bool, count: int) -> str:
+def _first_entries_sql(known: str, has_category: bool, goes_on: bool, partitions: str, count: int) -> str:
     category = _is_null_sql()
     if has_category:
-        category = f"""= %s AND NOT EXISTS (
-            SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (on_hold OR COALESCE(max_concurrency, 0) <> %s))"""
+        category = f"""= %s AND NOT EXISTS (SELECT 1 FROM {CATEGORIES} WHERE code = %s AND (
+            on_hold OR COALESCE(max_concurrency, 0) <> %s OR COALESCE(max_per_partition, 0) <> %s
+            OR COALESCE(rate_limit, '') <> %s))"""
     condition = f"{_startable_sql(known, '%s')} AND {_may_run_sql()} AND e.earliest_start <= %s"
     if goes_on:
-        condition += f" AND {_AFTER} AND {_highest_priority_sql('')} <= %s"
-    return f"{_lane_sql('%s', category, condition)} LIMIT {count} {db.backend().skip_locked_sql}"
+        condition += f" AND {_highest_priority_sql('')} <= %s"
+    if goes_on and not partitions:
+        condition += f" AND {_AFTER}"
+    return f"{_lane_sql('%s', category, condition, partitions=partitions)} LIMIT {count}"
 
 
 # MySQL seeks only by the first of these, and the others by the second.
@@ -278,6 +407,8 @@ def _after_parameters(backend: Backend, after: tuple[datetime, UUID]) -> list[ob
 class LaneKey(NamedTuple):
     priority: int
     category: str | None
+    #: Only these of it.
+    partitions: Partitions | None = None
 
 
 def long_lanes(count: int, *, timeout: float | None = None) -> list[LaneKey]:
@@ -302,13 +433,14 @@ def long_lanes(count: int, *, timeout: float | None = None) -> list[LaneKey]:
 def portion_sql(lane: LaneKey, after: tuple[datetime, UUID] | None, count: int) -> tuple[str, list[object]]:
     """From FROM on, the query for a lane's next entries within the horizon, whether or not they can start."""
     category = _is_null_sql() if lane.category is None else "= %s"
-    parameters: list[object] = [value for value in lane if value is not None]
+    parameters: list[object] = [lane.priority, *filter(None, [lane.category])]
     parameters.append(db.time_parameter(clock.now() + HORIZON))
     condition = "e.earliest_start <= %s"
     if after:
         condition += f" AND {_AFTER}"
         parameters += _after_parameters(db.backend(), after)
-    return f"{_lane_sql('%s', category, condition)} LIMIT {count}", parameters
+    partitions, bounds = lane.partitions.sql() if lane.partitions is not None else ("", [])
+    return f"{_lane_sql('%s', category, condition, partitions=partitions)} LIMIT {count}", parameters + bounds
 
 
 class Head(NamedTuple):

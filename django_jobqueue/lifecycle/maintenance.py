@@ -20,7 +20,19 @@ from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
 from ..models.queue_state import JobQueueState
 from ..models.runner import JobQueueRunner
-from . import claim, clock_steps, finish, lanes, planning, prerequisites, receivers, run_log, status
+from . import (
+    batch_actions,
+    batch_status,
+    claim,
+    clock_steps,
+    finish,
+    lanes,
+    planning,
+    prerequisites,
+    receivers,
+    run_log,
+    status,
+)
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -38,6 +50,7 @@ class Due(NamedTuple):
     has_lapsed_leases: bool
     #: Some entry is noted as blocked.
     has_blocked: bool
+    has_running_batches: bool
     #: The database is another environment's.
     is_other_environment: bool
     #: Seconds since 1970.
@@ -65,17 +78,19 @@ def read_due() -> Due:
             WHERE open_for IS NOT NULL AND lease_until < {backend.epoch_sql}),
         (SELECT e.id FROM {lanes.by_blocker_sql()}
             WHERE e.status = 'ready' AND e.blocked_by >= '{UUID(int=0).hex}' ORDER BY e.blocked_by LIMIT 1),
+        EXISTS (SELECT 1 FROM {batch_status.BATCHES} WHERE completed_at IS NULL),
         EXISTS (SELECT 1 FROM {lanes.STATE} WHERE {lanes.other_environment_sql()}),
         {", ".join(times)}"""
     horizon = db.time_parameter(clock.now() + lanes.HORIZON)
     with backend.connection.cursor() as cursor:
         cursor.execute(sql, [setting("ENVIRONMENT") or "", *[horizon] * len(times)])
-        database_time, lapsed, blocked, foreign, delivery, *changes = cursor.fetchone()
+        database_time, lapsed, blocked, batches, foreign, delivery, *changes = cursor.fetchone()
     return Due(
         transition_at=min((db.time_from_sql(at) for at in changes if at is not None), default=None),
         delivery_at=None if delivery is None else db.time_from_sql(delivery),
         has_lapsed_leases=bool(lapsed),
         has_blocked=bool(blocked),
+        has_running_batches=bool(batches),
         is_other_environment=bool(foreign),
         database_time=float(database_time),
     )
@@ -114,6 +129,11 @@ def _change_if_still(
 def expire_and_resume(commit: Commit = _commit_or_log) -> None:
     _change_each(JobQueueEntry.objects.due_to_expire(clock.now()), _expire, commit)
     _change_each(JobQueueEntry.objects.due_to_resume(clock.now()), _resume, commit)
+
+
+def settle_batches(batch_ids: Iterable[UUID], commit: Commit = _commit_or_log) -> None:
+    for batch_id in batch_ids:
+        batch_actions.cancel_marked(batch_id, commit)
 
 
 def recover_runs(log_ids: Iterable[int], lapsed_by: float | None = None) -> None:
@@ -160,7 +180,7 @@ def _resume(entry: JobQueueEntry) -> None:
     schedule = planning.usable_schedule(entry)
     start = clock.aware(entry.earliest_start) or now
     if entry.status == Status.ON_HOLD_INACTIVE:
-        if planning.is_past_expiration(entry, now):
+        if entry.cancel_requested or planning.is_past_expiration(entry, now):
             _expire(entry)
             return
         if entry.snooze_message is not None:
@@ -209,12 +229,21 @@ def _recover_run(lapsed_runs: QuerySet[JobQueueLogEntry], log_id: int) -> None:
     outcome = finish.Outcome(
         cause=Cause.STOPPED if stopped else Cause.LOST,
         message=f"The worker on {log.host} fell silent, and its lease ended.",
+        times=(clock.aware(log.started_at), _end_of_lease(log)),
     )
     finish.record(entry_id, log_id, outcome)
     if entry and not stopped:
         run_log.log_failure(entry, log.attempt, outcome)
     if entry:
         run_log.log_end(entry, log.attempt, outcome)
+
+
+def _end_of_lease(log: JobQueueLogEntry) -> datetime:
+    """By then the job was dead, however much later this is."""
+    now = clock.now()
+    since_start = now - clock.aware(log.started_at)
+    since_end = timedelta(seconds=db.backend().time() - (log.lease_until or 0))
+    return now - max(min(since_end, since_start), timedelta())
 
 
 def _recover_entry(entry: JobQueueEntry) -> None:

@@ -20,16 +20,17 @@ from django.utils.translation import gettext as _
 from .. import clock, db
 from ..exceptions import InvalidTransition
 from ..models import JobQueueReport
-from ..models.choices import WAITING
+from ..models.choices import UNFINISHED, WAITING
 from ..models.entry import JobQueueEntry
 from ..models.report_storage import ReportStorage
-from . import blocking, edit, planning, prerequisites
+from . import batch_status, blocking, edit, permissions, planning, prerequisites
 
 logger = logging.getLogger("django_jobqueue")
 
 Function = TypeVar("Function", bound=Callable[..., None])
 
 _FROM_FIXTURE = "_jobqueue_from_fixture"
+_LEAVES_BATCH = "_jobqueue_leaves_batch"
 
 
 def receiver_with_proxies(signal: Signal, model: type[models.Model]) -> Callable[[Function], Function]:
@@ -54,20 +55,34 @@ def receiver_with_proxies(signal: Signal, model: type[models.Model]) -> Callable
 @receiver_with_proxies(signals.pre_delete, JobQueueEntry)
 def keep_running_entry(instance: JobQueueEntry, **kwargs: object) -> None:
     # The lock keeps a claim from slipping in before the delete commits.
-    blocks_others = any(
-        db.locked_rows(JobQueueEntry).filter(pk=instance.pk).values_list("blocks_others", flat=True)
-    )
+    locked = db.locked_rows(JobQueueEntry).filter(pk=instance.pk)
+    row = locked.values(
+        "blocks_others", "batch_id", "batch_callback", "status", "cancelled", "expired"
+    ).first()
     if instance.is_running:
         raise InvalidTransition(_("“%s” is running and cannot be deleted. Stop it first.") % instance)
-    if blocks_others:
+    if row and row["blocks_others"]:
         blocking.free_all_behind(instance.pk)
+    if row and row["batch_id"] and not row["batch_callback"]:
+        batch_id = row["batch_id"]
+        if row["status"] in UNFINISHED:
+            vars(instance)[_LEAVES_BATCH] = batch_id
+        batch_status.count_deleted(
+            batch_id, row["status"], cancelled=row["cancelled"], expired=row["expired"]
+        )
+
+
+@receiver_with_proxies(signals.post_delete, JobQueueEntry)
+def settle_batch(instance: JobQueueEntry, **kwargs: object) -> None:
+    if batch_id := vars(instance).pop(_LEAVES_BATCH, None):
+        batch_status.settle_in_passing(batch_id)
 
 
 @receiver_with_proxies(signals.pre_delete, get_user_model())
 def remember_owner(instance: AbstractBaseUser, using: str, **kwargs: object) -> None:
     """`owner_name` may be an earlier name or, after a fixture, blank: that would read as the system."""
     if using == db.alias():
-        name = str(instance.get_username() or instance.pk)[:255]
+        name = permissions.name_of(instance)
         db.rows(JobQueueEntry).filter(user=instance.pk).exclude(owner_name=name).update(owner_name=name)
 
 

@@ -13,7 +13,6 @@ from uuid import UUID
 
 from .. import limits
 from ..models import JobQueueEntry, tracking
-from . import deleting  # noqa: F401  Its receiver completes a deferred entry that the caller deletes.
 
 _FIELDS = ("parameters", "parameter_string")
 #: Less than this is small beside the instance itself, and always stays in it.

@@ -35,6 +35,16 @@ def require(actor: Actor, permission: str) -> None:
         )
 
 
+def name_of(user: Any) -> str:
+    """As a row remembers it. Never blank, which would read as the system."""
+    return str(user.get_username() or user.pk)[:255]
+
+
+def is_run_for_owner(entry: JobQueueEntry, user_id: Any) -> bool:
+    """Not if someone's Run Once lends their own rights to another user's entry. The system's is anyone's."""
+    return user_id == entry.user_id or (entry.user_id is None and not entry.owner_is_gone)
+
+
 def fresh_user(user_id: Any) -> Any:
     """A new instance, because Django caches permissions on the old one."""
     return None if user_id is None else db.rows(get_user_model()).filter(pk=user_id).first()

@@ -11,7 +11,7 @@ from django.db.models.expressions import RawSQL
 from django.utils.translation import gettext as _
 
 from .. import db, limits
-from ..models import JobQueueEntry
+from ..models import JobQueueEntry, Status
 from ..models.entry import EntryQuerySet
 from ..models.queue_state import JobQueueState
 
@@ -26,6 +26,8 @@ _UNMET = """
         OR (needed.recurring AND needed.status = 'ready' AND needed.scheduled_for <= {entry}.scheduled_for)
         OR (NOT needed.recurring AND needed.status <> 'finished'))
 """
+
+_PORTION = 500
 
 #: By entry, the prerequisites that the searches for circles have read inside `remembering_links`.
 _known_links: ContextVar[dict[UUID, list[UUID]] | None] = ContextVar("django_jobqueue.links", default=None)
@@ -66,6 +68,55 @@ def unmet(entry: JobQueueEntry) -> list[JobQueueEntry]:
         ORDER BY found.id
     """
     return list(db.rows(JobQueueEntry).raw(sql, [entry._meta.pk.get_db_prep_value(entry.pk, connection)]))
+
+
+def are_all_stranded(entry_ids: Sequence[UUID], known: dict[UUID, bool]) -> bool:
+    """Whether each of these Ready entries waits, also through others, for one that has ended without success.
+
+    `known` remembers the answers.
+    """
+    for start in range(0, len(entry_ids), _PORTION):
+        portion = entry_ids[start : start + _PORTION]
+        _find_stranded(set(portion) - known.keys(), known)
+        if not all(known[entry_id] for entry_id in portion):
+            return False
+    return True
+
+
+def _find_stranded(entry_ids: set[UUID], known: dict[UUID, bool]) -> None:
+    dependents: dict[UUID, list[UUID]] = {}
+    stranded = []
+    while entry_ids:
+        known.update(dict.fromkeys(entry_ids, False))
+        further = set()
+        for waiting, needed, has_ended, is_ready in _unmet_links(list(entry_ids)):
+            if has_ended or known.get(needed):
+                stranded.append(waiting)
+            elif is_ready:
+                dependents.setdefault(needed, []).append(waiting)
+                further.add(needed)
+        entry_ids = further - known.keys()
+    while stranded:
+        entry_id = stranded.pop()
+        known[entry_id] = True
+        stranded += dependents.pop(entry_id, ())
+
+
+def _unmet_links(entry_ids: list[UUID]) -> Iterator[tuple[UUID, UUID, bool, bool]]:
+    """The waiting entry, the needed one, whether that has ended for good, and whether it is Ready."""
+    is_unmet = _UNMET.format(entry="e", is_own="link.from_jobqueueentry_id = e.id")
+    for start in range(0, len(entry_ids), _PORTION):
+        among, keys = db.backend().among_sql(entry_ids[start : start + _PORTION])
+        sql = f"""
+            SELECT e.id, found.id, found.status, found.recurring AND found.earliest_start IS NOT NULL
+            FROM django_jobqueue_jobqueueentry e
+            JOIN django_jobqueue_jobqueueentry_run_after own ON own.from_jobqueueentry_id = e.id
+            JOIN django_jobqueue_jobqueueentry found ON found.id = own.to_jobqueueentry_id
+            WHERE e.id {among} AND EXISTS (SELECT 1 {is_unmet} AND needed.id = found.id)
+        """
+        for waiting, needed, status, starts_afresh in db.backend().fetch(sql, keys):
+            has_ended = status == Status.FINISHED or (status == Status.ERROR and not starts_afresh)
+            yield UUID(str(waiting)), UUID(str(needed)), has_ended, status == Status.READY
 
 
 def prefetch(entries: Sequence[JobQueueEntry]) -> None:

@@ -86,6 +86,11 @@ def applying(policy: ReceiverPolicy) -> Iterator[None]:
         _policy.reset(token)
 
 
+def is_contained() -> bool:
+    """Whether this is one of the queue's own transactions, in which a receiver's failure is only logged."""
+    return _policy.get() is not None
+
+
 def commit(step: Callable[[], Result], *, with_project: bool = True) -> Result:
     """Run `step` in a transaction of its own; as a last resort, without the project's receivers."""
     policy = ReceiverPolicy(with_project=with_project, may_retry=with_project)
@@ -152,7 +157,7 @@ def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None
 
 def send_final_failure_after_commit(entry: JobQueueEntry, log_entry: JobQueueLogEntry | None) -> None:
     failed = tracking.snapshot(entry)
-    logs_errors = _policy.get() is not None
+    logs_errors = is_contained()
 
     def send_to_each() -> None:
         for receiver in connected(job_failed_finally):

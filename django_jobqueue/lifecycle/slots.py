@@ -1,5 +1,6 @@
-"""A run's slot in its category and under its keys. Unique columns decide races."""
+"""A run's slot in its category, in its partition and under its keys. Unique columns decide races."""
 
+import hashlib
 import random
 from collections.abc import Sequence
 from uuid import UUID
@@ -15,7 +16,11 @@ from ..models.log_entry import JobQueueLogEntry
 
 
 class NoSlot(Exception):
-    """The category is full, or a key is in use."""
+    """The category or the partition is full, or a key is in use."""
+
+
+_OPEN_RUNS = f"{JobQueueLogEntry._meta.db_table} e WHERE open_for >= '{UUID(int=0).hex}'"
+OPEN_PARTITIONS_SQL = f"SELECT e.category_code, e.partition FROM {_OPEN_RUNS}"
 
 
 def of_keys(entry: JobQueueEntry) -> dict[str, str | None]:
@@ -26,8 +31,7 @@ def of_keys(entry: JobQueueEntry) -> dict[str, str | None]:
 
 def open_runs_sql(category: str) -> str:
     """SQL for their number. In WHERE, the category would lead the database through all its runs."""
-    return f"""(SELECT COUNT(CASE WHEN category_code = {category} THEN 1 END)
-        FROM {JobQueueLogEntry._meta.db_table} WHERE open_for >= '{UUID(int=0).hex}')"""
+    return f"(SELECT COUNT(CASE WHEN category_code = {category} THEN 1 END) FROM {_OPEN_RUNS})"
 
 
 def count_open_runs(joint: Batch, category: str, closing: int) -> Select:
@@ -40,10 +44,11 @@ def own(freed: Sequence[str], category: str) -> str | None:
     return next((slot for slot in freed if slot.partition(":")[2] == category), None)
 
 
-def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None:
+def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None, per_partition: int | None) -> None:
     """Insert the row. Unique columns give each slot in a category, and each key, to one run."""
     vars(log).update(of_keys(entry))
-    may_race = limit or log.key_slot or log.unique_slot
+    per_partition = per_partition if log.partition else None
+    may_race = limit or per_partition or log.key_slot or log.unique_slot
     open_runs = JobQueueLogEntry.objects.open()
     lease = log.lease_until
     while True:
@@ -54,7 +59,16 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None
         if limit:
             in_use = open_runs.values_list("category_code", "category_slot")
             taken = [slot for category, slot in in_use if category == log.category_code]
+            if len(taken) >= limit:
+                raise NoSlot(category_is_full(log.category_code, limit))
             log.category_slot = _free_slot(log.category_code, limit, taken)
+        if per_partition:
+            taken = of_partition(log.category_code, log.partition)
+            if len(taken) >= per_partition:
+                raise NoSlot(partition_is_full(log.category_code, log.partition, per_partition))
+            # A digest, so that letter case counts on MySQL too.
+            name = hashlib.sha256(repr((log.category_code, log.partition)).encode()).hexdigest()[:40]
+            log.partition_slot = _free_slot(name, per_partition, taken)
         try:
             with transaction.atomic(db.alias()):
                 log.lease_until = lease
@@ -71,11 +85,26 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None) -> None
                 raise
 
 
-def _free_slot(category: str, limit: int, taken: list[str | None]) -> str:
+def of_partition(category: str, partition: str) -> list[str | None]:
+    """One for each open run. `None` if it began before there was a limit."""
+    in_use = JobQueueLogEntry.objects.open().values_list("category_code", "partition", "partition_slot")
+    return [slot for code, name, slot in in_use if (code, name) == (category, partition)]
+
+
+def category_is_full(category: str, limit: int) -> str:
+    values = {"category": category, "limit": limit}
+    return _("Its category %(category)s is full: it runs at most %(limit)d at once.") % values
+
+
+def partition_is_full(category: str, partition: str, limit: int) -> str:
+    message = _(
+        "Its partition “%(partition)s” is full: %(category)s runs at most %(limit)d at once for each."
+    )
+    return message % {"partition": partition, "category": category, "limit": limit}
+
+
+def _free_slot(name: str, limit: int, taken: list[str | None]) -> str:
     room = limit - len(taken)
-    if room <= 0:
-        values = {"category": category, "limit": limit}
-        raise NoSlot(_("Its category %(category)s is full: it runs at most %(limit)d at once.") % values)
     # Racing workers choose among the same `room` slots, so together they cannot pass even a lowered limit.
-    slots = (f"{number}:{category}" for number in range(len(taken) + min(room, 32)))
+    slots = (f"{number}:{name}" for number in range(len(taken) + min(room, 32)))
     return random.choice([slot for slot in slots if slot not in taken][:room])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .. import clock, db
 from ..db import batch, run_notes, transactions
 from ..models.entry import JobQueueEntry
-from . import finish, lanes, receivers
+from . import batch_status, finish, lanes, receivers
 from .claim import Claiming, Run
 from .finish import Outcome
 
@@ -54,6 +54,7 @@ def commit(
             closing = ended[-1][0].info.log_id if ended else 0
             claiming = Claiming(joint, claimant, position, count=count, closing=closing)
         entries = recording.apply() if recording else []
+        batch_status.follow(entries, lambda: claiming.entries if claiming else [])
         if position is None or _has_work_after_commit(joint, usual_callbacks):
             return entries, None, False
         freed = recording.freed_slots if recording else []
@@ -113,12 +114,13 @@ def _has_work_after_commit(joint: batch.Batch, usual: int) -> bool:
 def _in_best_lane(
     joint: batch.Batch, claimant: lanes.Claimant, guess: lanes.Lane | None, count: int
 ) -> Claiming | None:
-    found = joint.select(*lanes.due_lanes_sql(claimant, clock.now()), pinned=True)
+    now = clock.now()
+    found = joint.select(*lanes.due_lanes_sql(claimant, now), pinned=True)
     claiming = Claiming(joint, claimant, lanes.Position(guess), count=count) if guess else None
-    best = next(iter(lanes.positions(lanes.lanes_in(found.rows, claimant))), None)
+    best = next(iter(lanes.positions_in(found.rows, claimant, now)), None)
     if best is None:
         return None
-    if claiming is None or guess is None or best.lane[:3] != guess[:3]:
+    if claiming is None or guess is None or not best.lane.is_claimed_like(guess):
         return Claiming(joint, claimant, best, count=count)
     claiming.position = best
     return claiming

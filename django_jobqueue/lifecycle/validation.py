@@ -18,6 +18,7 @@ from .. import clock, db, limits, registry
 from ..exceptions import InvalidTransition
 from ..models import JobQueueEntry, tracking
 from ..models.choices import UniqueUntil
+from ..models.defaulted import DefaultedCharField
 from ..models.entry import WEEKDAY_FIELDS
 from ..scheduling import Schedule, zones
 from . import permissions, request_page
@@ -86,6 +87,7 @@ def validate(
         if named_after_object and "description" not in changed:
             entry.description = ""
     entry.description = entry.description or entry.object_caption
+    refuse_recurrence_in_batch(entry)
     check_when_it_runs(entry, changed)
     if entry.unique_until == UniqueUntil.START and entry.unique_for:
         raise ValidationError(
@@ -93,7 +95,7 @@ def validate(
         )
     if "user_id" in changed and (entry.user_id is not None or "owner_name" not in changed):
         owner = permissions.fresh_user(entry.user_id)
-        entry.owner_name = str(owner.get_username() or owner.pk)[:255] if owner else ""
+        entry.owner_name = permissions.name_of(owner) if owner else ""
     owned = entry.user_id is not None or (entry.owner_is_gone and not allow_unknown)
     if check_owner and owned and (runs_something_else or "user_id" in changed):
         permissions.require_owner_may_run(entry)
@@ -180,6 +182,11 @@ def refuse_recurrence_of_one_off(entry: JobQueueEntry) -> None:
             raise ValidationError({name: _("This needs recurring=True.")})
 
 
+def refuse_recurrence_in_batch(entry: JobQueueEntry) -> None:
+    if entry.batch_id and entry.recurring:
+        raise ValidationError({"recurring": _("An entry of a batch cannot be recurring.")})
+
+
 def check_defaults(fields: Mapping[str, Any]) -> None:
     """Fields that code gives for many entries, as far as they can be checked without a database."""
     check_settable(fields)
@@ -227,7 +234,7 @@ def clean_value(field: Any, value: Any) -> Any:
         return {} if value is None and not field.null else value
     if value is None or (isinstance(value, str) and not value):
         if field.null:
-            return None
+            return field.get_default() if isinstance(field, DefaultedCharField) else None
         value = "" if field.empty_strings_allowed else None
     if isinstance(value, str) and not limits.is_storable(value):
         raise ValidationError(_("Text must not hold NUL or unpaired surrogate characters."))

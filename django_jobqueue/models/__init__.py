@@ -1,9 +1,12 @@
+from .batch import JobQueueBatch
 from .calendar import JobQueueCalendar
 from .category import JobQueueCategory
 from .checkpoint import JobQueueCheckpoint as JobQueueCheckpoint
 from .choices import Cause, LogStatus, ObjectType, Status, Trigger
 from .entry import JobQueueEntry
 from .event import JobQueueEvent
+from .last_starts import JobQueueRate as JobQueueRate
+from .last_starts import JobQueueTurn as JobQueueTurn
 from .log_entry import JobQueueLogEntry
 from .notification import JobQueueNotification
 from .queue_state import JobQueueState
@@ -12,6 +15,7 @@ from .runner import JobQueueRunner
 
 __all__ = [
     "Cause",
+    "JobQueueBatch",
     "JobQueueCalendar",
     "JobQueueCategory",
     "JobQueueEntry",

@@ -1,12 +1,13 @@
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.core.validators import MaxValueValidator, MinValueValidator
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from .. import clock, db
+from .. import clock, db, rates
 from .base import QueueModel
+from .defaulted import DefaultedCharField
 
 
 class JobQueueCategory(QueueModel):
@@ -18,6 +19,23 @@ class JobQueueCategory(QueueModel):
         blank=True,
         validators=[MinValueValidator(1)],
         help_text=_("Across all machines. Empty means no limit."),
+    )
+    rate_limit = DefaultedCharField(
+        _("Rate Limit"),
+        max_length=16,
+        blank=True,
+        default="",
+        validators=[
+            RegexValidator(rates.SPELLING, _("Write it like 10/s, 100/min, 5000/h or 200/d."), "invalid")
+        ],
+        help_text=_("Starts across all machines, spaced evenly: 10/s, 100/min, 5000/h or 200/d."),
+    )
+    max_per_partition = models.PositiveIntegerField(
+        _("Maximum Jobs at Once per Partition"),
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text=_("Entries without a partition are not counted. Empty means no limit."),
     )
     claim_ahead = models.PositiveSmallIntegerField(
         _("Jobs Claimed at a Time"),
@@ -51,9 +69,14 @@ class JobQueueCategory(QueueModel):
         return self.code
 
     def clean(self) -> None:
-        if self.max_concurrency and isinstance(self.claim_ahead, int) and self.claim_ahead > 1:
-            message = _("Jobs cannot be claimed ahead in a category that has a Maximum Jobs at Once.")
-            raise ValidationError({"claim_ahead": message})
+        self.rate_limit = self.rate_limit or ""
+        if not isinstance(self.claim_ahead, int) or self.claim_ahead < 2:
+            return
+        for name in ("max_concurrency", "rate_limit", "max_per_partition"):
+            if getattr(self, name):
+                message = _("Jobs cannot be claimed ahead in a category that has a %s.")
+                caption = self._meta.get_field(name).verbose_name  # type: ignore[union-attr]
+                raise ValidationError({"claim_ahead": message % caption})
 
     def save(self, **kwargs: Any) -> None:
         self.clean_fields()

@@ -13,6 +13,8 @@ class Status(models.TextChoices):
 
 #: An entry in one of these starts by itself, at its Earliest Start.
 WAITING = (Status.READY, Status.ON_HOLD_INACTIVE)
+#: A batch's member in one of these has not ended.
+UNFINISHED = (Status.IN_PROCESS, Status.READY, Status.ON_HOLD, Status.ON_HOLD_INACTIVE)
 
 
 class ObjectType(models.TextChoices):
@@ -77,3 +79,15 @@ class ReportOutputType(models.TextChoices):
 class UniqueUntil(models.TextChoices):
     END = "end", _("It has ended")
     START = "start", _("It starts")
+
+
+class BatchStatus(models.TextChoices):
+    RUNNING = "running", _("Running")
+    SUCCEEDED = "succeeded", _("Succeeded")
+    FAILED = "failed", _("Failed")
+    CANCELLED = "cancelled", _("Cancelled")
+
+
+class Callback(models.TextChoices):
+    ON_COMPLETE = "on_complete"
+    ON_SUCCESS = "on_success"

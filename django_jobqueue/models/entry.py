@@ -3,6 +3,7 @@ from datetime import datetime, timedelta
 from itertools import compress
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self, TypeVar
+from uuid import UUID
 
 from django.apps import apps
 from django.conf import settings
@@ -21,6 +22,7 @@ from ..scheduling import Schedule
 from . import tracking
 from .choices import (
     WAITING,
+    Callback,
     MissedRuns,
     ObjectType,
     OnClosedDay,
@@ -49,7 +51,7 @@ WEEKDAY_FIELDS = tuple(
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-def _action(method: _Method) -> _Method:
+def action(method: _Method) -> _Method:
     """So that a template cannot call it."""
     vars(method)["alters_data"] = True
     return method
@@ -90,6 +92,9 @@ class EntryQuerySet(db.QuerySet["JobQueueEntry"]):
     def due_to_expire(self, now: datetime) -> Self:
         return self.primary().filter(status__in=WAITING, expiration__lt=clock.stored(now))
 
+    def members_of(self, batch_id: UUID | OuterRef) -> Self:
+        return self.primary().filter(batch=batch_id, batch_callback=None)
+
     def owned_by(self, name: str) -> Self:
         """By the owner's present name; for a deleted owner, by the name that the entry remembers."""
         users = db.rows(get_user_model())
@@ -125,10 +130,10 @@ class EntryQuerySet(db.QuerySet["JobQueueEntry"]):
     def set_status_to_ready(self, user: Actor = None) -> "BulkResult":
         return self._act("set_status_to_ready", user)
 
-    def _act(self, action: str, user: Actor) -> "BulkResult":
+    def _act(self, name: str, user: Actor) -> "BulkResult":
         from ..lifecycle import bulk
 
-        result = bulk.act(self, action, user)
+        result = bulk.act(self, name, user)
         self._result_cache = None
         return result
 
@@ -238,6 +243,13 @@ class JobQueueEntry(tracking.Tracked):
         validators=[MinValueValidator(-100), MaxValueValidator(100)],
         help_text=_("From -100 to 100. Higher starts first."),
     )
+    partition = DefaultedCharField(
+        _("Partition"),
+        max_length=190,
+        blank=True,
+        default="",
+        help_text=_("Such as a tenant. Within a category and priority, partitions take turns."),
+    )
     concurrency_key = models.CharField(_("Concurrency Key"), max_length=190, blank=True)
     unique_key = models.CharField(_("Unique Key"), max_length=255, blank=True)
     unique_for = models.DurationField(
@@ -301,6 +313,23 @@ class JobQueueEntry(tracking.Tracked):
     key = models.CharField(_("Key"), max_length=190, null=True, blank=True, editable=False)  # noqa: DJ001
     declaration = DeepJSONField(null=True, blank=True, editable=False)
 
+    # No constraint: checking it would make all members lock the batch's row.
+    batch = models.ForeignKey(
+        "django_jobqueue.JobQueueBatch",
+        models.SET_NULL,
+        verbose_name=_("Batch"),
+        null=True,
+        blank=True,
+        editable=False,
+        related_name="+",
+        db_index=False,
+        db_constraint=False,
+    )
+    #: Set if it is one of that batch's callbacks, and no member.
+    batch_callback = models.CharField(  # noqa: DJ001
+        max_length=11, choices=Callback, null=True, blank=True, editable=False
+    )
+
     run_after = models.ManyToManyField(
         "self", verbose_name=_("Run After"), symmetrical=False, blank=True, related_name="dependents"
     )
@@ -322,6 +351,12 @@ class JobQueueEntry(tracking.Tracked):
                 fields=["status", "blocked_by", "priority", "category", "earliest_start", "id"],
                 where=Q(status="ready"),
             ),
+            SparseIndex(
+                name="jobqueue_entry_turns",
+                fields=["status", "blocked_by", "priority", "category", "partition", "earliest_start", "id"],
+                where=Q(status="ready"),
+            ),
+            when_set("batch", "jobqueue_entry_batch", "status", "batch_callback", "cancelled", "expired"),
             SparseIndex(
                 name="jobqueue_entry_resting",
                 fields=["status", "recurring", "earliest_start"],
@@ -437,6 +472,10 @@ class JobQueueEntry(tracking.Tracked):
         return str(self.user.get_username()) if self.user else self.owner_name
 
     @property
+    def is_batch_member(self) -> bool:
+        return self.batch_id is not None and self.batch_callback is None
+
+    @property
     def is_snoozed(self) -> bool:
         return self.status == Status.ON_HOLD_INACTIVE and self.snooze_message is not None
 
@@ -494,43 +533,43 @@ class JobQueueEntry(tracking.Tracked):
 
         return explain.why_not_starting(self)
 
-    @_action
+    @action
     def set_status_to_ready(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.set_status_to_ready(self, user)
 
-    @_action
+    @action
     def set_on_hold(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.set_on_hold(self, user)
 
-    @_action
+    @action
     def restart(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.restart(self, user)
 
-    @_action
+    @action
     def run_now(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.run_now(self, user)
 
-    @_action
+    @action
     def stop(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.stop(self, user)
 
-    @_action
+    @action
     def cancel(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.cancel(self, user)
 
-    @_action
+    @action
     def wake(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
@@ -547,7 +586,7 @@ class JobQueueEntry(tracking.Tracked):
 
         return await results.aget(self, timeout)
 
-    @_action
+    @action
     def run_once(
         self, user: Actor = None, *, on_progress: Callable[[JobQueueLogEntry], None] | None = None
     ) -> JobQueueLogEntry:

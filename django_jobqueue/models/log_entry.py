@@ -12,7 +12,7 @@ from ..db import run_notes
 from .base import QueueModel
 from .choices import Cause, LogStatus, ObjectType, Trigger
 from .columns import DeepJSONField, SparseIndex, SparseUnique, when_set
-from .defaulted import DefaultedBooleanField
+from .defaulted import DefaultedBooleanField, DefaultedCharField
 
 
 class RunQuerySet(db.QuerySet["JobQueueLogEntry"]):
@@ -87,6 +87,7 @@ class JobQueueLogEntry(QueueModel):
     object_id = models.CharField(_("Object ID to Run"), max_length=registry.ID_LENGTH)
     description = models.CharField(_("Description"), max_length=250, blank=True)
     category_code = models.CharField(_("Job Queue Category Code"), max_length=50, blank=True)
+    partition = DefaultedCharField(_("Partition"), max_length=190, blank=True, default="")
     parameter_string = models.TextField(_("Parameter String"), blank=True)
     parameters = DeepJSONField(_("Parameters"), default=dict, blank=True)
     error_message = models.TextField(_("Error Message"), blank=True)
@@ -106,6 +107,7 @@ class JobQueueLogEntry(QueueModel):
     lease_until = models.FloatField(null=True, blank=True, editable=False)
     open_for = models.UUIDField(null=True, blank=True, editable=False)
     category_slot = models.CharField(max_length=64, null=True, blank=True, editable=False)  # noqa: DJ001
+    partition_slot = models.CharField(max_length=64, null=True, blank=True, editable=False)  # noqa: DJ001
     key_slot = models.CharField(max_length=190, null=True, blank=True, editable=False)  # noqa: DJ001
     unique_slot = models.CharField(max_length=255, null=True, blank=True, editable=False)  # noqa: DJ001
 
@@ -129,6 +131,7 @@ class JobQueueLogEntry(QueueModel):
         constraints = [
             SparseUnique(fields=["open_for"], name="jobqueue_log_one_run_per_entry"),
             SparseUnique(fields=["category_slot"], name="jobqueue_log_category_slot"),
+            SparseUnique(fields=["partition_slot"], name="jobqueue_log_partition_slot"),
             SparseUnique(fields=["key_slot"], name="jobqueue_log_key_slot"),
             SparseUnique(fields=["unique_slot"], name="jobqueue_log_unique_slot"),
             models.CheckConstraint(

@@ -19,6 +19,7 @@ class JobQueueNotification(QueueModel):
         LATE = "late", _("Late")
         BACKLOG = "backlog", _("Backlog")
         REPORT = "report", _("Report")
+        BATCH = "batch", _("Batch summary")
 
     kind = models.CharField(_("Kind"), max_length=16, choices=Kind)
     # No foreign key constraints: checking one would wait for a job's locks on the other row.

@@ -8,7 +8,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from .. import clock, db
-from ..lifecycle import explain, lanes, prerequisites
+from ..lifecycle import explain, lanes, prerequisites, rate_limits
 from ..models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -75,13 +75,17 @@ class Overdue(NamedTuple):
 
 
 def oldest_overdue(state: JobQueueState) -> Overdue | None:
-    """A wait for a prerequisite or a held category does not count, nor does a pause that is over."""
+    """A wait for a prerequisite, a hold or a rate limit does not count, nor does a pause that is over."""
     now = clock.now()
     due = JobQueueEntry.objects.primary().filter(earliest_start__lte=clock.stored(now))
     due = due.only("description", "priority", "category", "earliest_start", "last_ready_state")
     released = dict(db.rows(JobQueueCategory).exclude(released_at=None).values_list("pk", "released_at"))
+    openings = rate_limits.openings()
     found = []
     for head in due.filter(pk__in=[head.entry_id for head in lanes.due_heads(now)]):
+        code = head.category_id or ""
+        if openings.get(code, now) > now:
+            continue
         candidates = [head]
         if head.earliest_start and head.last_ready_state and head.last_ready_state > head.earliest_start:
             # An entry behind it may have been Ready for longer.
@@ -89,6 +93,6 @@ def oldest_overdue(state: JobQueueState) -> Overdue | None:
             between = lane.filter(earliest_start__range=(head.earliest_start, head.last_ready_state))
             candidates += between[:_MOST_SEARCHED]
         for entry in candidates:
-            since = explain.waiting_since(entry, released.get(entry.category_id or ""), state.resumed_at)
+            since = explain.waiting_since(entry, released.get(code), openings.get(code), state.resumed_at)
             found.append(Overdue(entry.pk, entry.description, since, round((now - since).total_seconds(), 3)))
     return min(found, key=lambda each: (each.due_at, each.id), default=None)

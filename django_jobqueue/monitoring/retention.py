@@ -18,6 +18,7 @@ from ..conf import setting
 from ..db import sqlite, transactions
 from ..lifecycle import deleting
 from ..models import (
+    JobQueueBatch,
     JobQueueCategory,
     JobQueueEntry,
     JobQueueEvent,
@@ -28,6 +29,7 @@ from ..models import (
     Status,
     Trigger,
 )
+from ..models.choices import UNFINISHED
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -52,13 +54,27 @@ def prune(
 ) -> dict[str, int]:
     """Returns how many rows of each kind went. `days` stands in for `KEEP_DAYS`."""
     deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-    policies = _policies(setting("KEEP_DAYS") if days is None else days)
-    gone = dict.fromkeys(_KINDS, 0)
+    days = setting("KEEP_DAYS") if days is None else days
+    failed_days = setting("KEEP_FAILED_DAYS")
+    policies = _policies(days)
+    gone = dict.fromkeys([*_KINDS, "batches"], 0)
     searches = [(kind, old_rows(each), age) for kind, (old_rows, age) in _KINDS.items() for each in policies]
-    if (failed_days := setting("KEEP_FAILED_DAYS")) is not None:
+    if failed_days is not None:
         searches.append(("entries", _long_failed_entries(_cutoff(failed_days)), "created_at"))
+    old_batches = _old_batches(days, failed_days)
+    # Members stay as long as their batch does, and it goes after the last of them.
+    may_go = (
+        Q(batch=None) | Q(batch_callback__isnull=False) | Exists(old_batches.filter(pk=OuterRef("batch")))
+    )
+    searches = [
+        (kind, rows.filter(may_go) if kind == "entries" else rows, age) for kind, rows, age in searches
+    ]
+    members = JobQueueEntry.objects.members_of(OuterRef("pk"))
+    searches.append(
+        ("batches", old_batches if dry_run else old_batches.filter(~Exists(members)), "completed_at")
+    )
     for kind, rows, age in searches:
-        for keys in _batches(rows, age) if age else _batches_by_key(rows):
+        for keys in _portions(rows, age) if age else _portions_by_key(rows):
             if time.monotonic() > deadline:
                 return gone
             gone[kind] += len(_expendable(rows, keys)) if dry_run else _delete(rows, keys)
@@ -142,6 +158,20 @@ def _long_failed_entries(cutoff: datetime) -> QuerySet[Any]:
     )
 
 
+def _old_batches(days: int | None, failed_days: int | None) -> QuerySet[Any]:
+    """A callback that has not succeeded may still need its batch."""
+    batches = db.rows(JobQueueBatch)
+    if days is None:
+        return batches.none()
+    entries = db.rows(JobQueueEntry).filter(batch=OuterRef("pk"))
+    is_mended = ~Exists(entries.filter(status=Status.ERROR))
+    return batches.filter(
+        is_mended if failed_days is None else is_mended | Q(completed_at__lt=_cutoff(failed_days)),
+        ~Exists(entries.filter(status__in=UNFINISHED)),
+        completed_at__lt=_cutoff(days),
+    )
+
+
 def _old_events(policy: Policy) -> QuerySet[Any]:
     """The other actions are the audit trail, and stay as long as their entry."""
     actions = (JobQueueEvent.Action.WAKE, JobQueueEvent.Action.SKIP)
@@ -160,20 +190,20 @@ _KINDS: dict[str, tuple[Callable[[Policy], QuerySet[Any]], str | None]] = {
 }
 
 
-def _batches(rows: QuerySet[Any], age: str) -> Iterator[list[Any]]:
+def _portions(rows: QuerySet[Any], age: str) -> Iterator[list[Any]]:
     """Along the index on `age`, so that rows which must stay are passed only once."""
     size = BATCH // 5 if rows.model is JobQueueEntry else BATCH
     ahead = rows
-    while batch := list(ahead.order_by(age, "pk").values_list(age, "pk")[:size]):
-        yield [key for _, key in batch]
-        if len(batch) < size:
+    while portion := list(ahead.order_by(age, "pk").values_list(age, "pk")[:size]):
+        yield [key for _, key in portion]
+        if len(portion) < size:
             return
-        moment, key = batch[-1]
+        moment, key = portion[-1]
         ahead = rows.filter(Q((f"{age}__gt", moment)) | Q(pk__gt=key), **{f"{age}__gte": moment})
 
 
-def _batches_by_key(rows: QuerySet[Any]) -> Iterator[list[Any]]:
-    """A search may read the whole table, so each finds the keys for many batches."""
+def _portions_by_key(rows: QuerySet[Any]) -> Iterator[list[Any]]:
+    """A search may read the whole table, so each finds the keys for many portions."""
     # The sum keeps the database from walking the primary key where another index would find the rows.
     keys = rows.order_by(F("pk") + 0).values_list("pk", flat=True)
     ahead = keys

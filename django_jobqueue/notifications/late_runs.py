@@ -11,7 +11,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 from .. import clock, db
 from ..conf import setting
 from ..db import transactions
-from ..lifecycle import lanes, prerequisites
+from ..lifecycle import lanes, prerequisites, rate_limits
 from ..models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -141,6 +141,7 @@ def _groups(overdue: EntryQuerySet, cutoff: datetime) -> Iterator[QuerySet[JobQu
     ready = overdue.filter(status=Status.READY).exclude(last_ready_state__gt=cutoff)
     ready = ready.exclude(Exists(alerts.filter(same_time | Q(late_for=OuterRef("scheduled_for")))))
     excused = set(held.values_list("code", flat=True))
+    excused |= {code for code, opening in rate_limits.openings().items() if opening > clock.aware(cutoff)}
     for head in lanes.due_heads(clock.aware(cutoff)):
         if head.category not in excused:
             yield ready.in_lane(head.priority, head.category)

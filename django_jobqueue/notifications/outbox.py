@@ -9,8 +9,8 @@ from django.db.models.signals import post_save
 from django.dispatch import receiver
 
 from .. import clock, db, limits
-from ..lifecycle import validation
-from ..models import JobQueueEntry, JobQueueNotification, JobQueueReport, tracking
+from ..lifecycle import batch_status, permissions, validation
+from ..models import JobQueueBatch, JobQueueEntry, JobQueueNotification, JobQueueReport, tracking
 from . import recipients, wording
 from .masking import Masker
 
@@ -70,8 +70,7 @@ def mail_report(entry: JobQueueEntry, report: JobQueueReport) -> None:
     if not (addresses := validation.addresses(entry.email_to)):
         return
     # After a Run Once by someone else, the owner's addresses would get data read with that person's rights.
-    is_systems = entry.user_id is None and not entry.owner_is_gone
-    if not is_systems and report.user_id != entry.user_id:
+    if not permissions.is_run_for_owner(entry, report.user_id):
         logger.warning("The report is not mailed, because it was made with other rights than its owner's.")
         return
     to = list({r.destination: r for r in map(recipients.email, addresses)}.values())
@@ -85,9 +84,10 @@ def notify_of_outcome(instance: JobQueueEntry, **kwargs: object) -> None:
     before = tracking.before_save(instance)
     if before is None:
         return
-    if instance.is_final_failure():
+    is_alone = not instance.is_batch_member
+    if is_alone and instance.is_final_failure():
         _notify(Kind.FINAL_FAILURE, instance)
-    elif before["failed_finally"] and not instance.failed_finally:
+    elif is_alone and before["failed_finally"] and not instance.failed_finally:
         _notify(Kind.RECOVERED, instance)
     elif instance.notify_on_success and instance.succeeded_at != before["succeeded_at"]:
         _notify(Kind.SUCCESS, instance)
@@ -100,3 +100,19 @@ def _notify(kind: Kind, entry: JobQueueEntry) -> None:
     message = wording.outcome(kind, entry, run, masker)
     error = masker.text(entry.error_message) if kind == Kind.FINAL_FAILURE else ""
     post(kind, message, to, entry=entry, log_entry=run, error=limits.bounded(error, limits.ERROR_MESSAGE))
+
+
+@receiver(batch_status.first_failure)
+def alert_of_batch(batch: JobQueueBatch, entry: JobQueueEntry, **kwargs: object) -> None:
+    run = entry.last_run
+    masker = Masker(run or entry)
+    error = limits.bounded(masker.text(entry.error_message), limits.ERROR_MESSAGE)
+    message = wording.batch_failure(batch, entry, run, error)
+    to = recipients.of_batch_alert(batch, entry)
+    post(Kind.FINAL_FAILURE, message, to, entry=entry, log_entry=run, error=error)
+
+
+@receiver(batch_status.completed)
+def sum_up_batch(batch: JobQueueBatch, counts: dict[str, int], **kwargs: object) -> None:
+    if to := recipients.owner(batch):
+        post(Kind.BATCH, wording.batch_summary(batch, counts), to)

@@ -9,7 +9,7 @@ from django.utils.crypto import salted_hmac
 
 from ..conf import setting
 from ..lifecycle import permissions
-from ..models import JobQueueEntry
+from ..models import JobQueueBatch, JobQueueEntry
 
 EMAIL = "email:"
 URL = "url:"
@@ -29,8 +29,8 @@ def email(address: str, user_id: Any = None) -> Recipient:
     return Recipient(address, EMAIL + address.lower(), user_id)
 
 
-def owner(entry: JobQueueEntry) -> list[Recipient]:
-    user = permissions.fresh_user(entry.user_id)
+def owner(of: JobQueueEntry | JobQueueBatch) -> list[Recipient]:
+    user = permissions.fresh_user(of.user_id)
     if user is None:
         return []
     address = str(getattr(user, user.get_email_field_name(), None) or "").strip()
@@ -43,6 +43,10 @@ def of_alert(entry: JobQueueEntry | None) -> list[Recipient]:
     if entry is None:
         return of_routes([None])
     return _each_once([*owner(entry), *of_routes([entry.category_id])])
+
+
+def of_batch_alert(batch: JobQueueBatch, failed: JobQueueEntry) -> list[Recipient]:
+    return _each_once([*owner(batch), *of_routes([failed.category_id])])
 
 
 def routed_categories() -> list[str]:

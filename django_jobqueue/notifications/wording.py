@@ -16,7 +16,9 @@ from django.utils.translation import gettext as _
 
 from .. import clock, formatting, limits
 from ..conf import setting
-from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, JobQueueReport
+from ..models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, JobQueueNotification, JobQueueReport
+from ..models.batch import COUNT_LABELS
+from ..models.choices import BatchStatus
 from .masking import Masker
 
 logger = logging.getLogger("django_jobqueue")
@@ -76,6 +78,35 @@ def _earlier_error(entry: JobQueueEntry, error: str) -> Iterator[str]:
     failed = entry.log_entries.using(entry._state.db).filter(status="error", error_message=error).last()
     if failed:
         yield _("Earlier error: %s") % Masker(failed).text(error)
+
+
+@message
+def batch_failure(
+    batch: JobQueueBatch, entry: JobQueueEntry, run: JobQueueLogEntry | None, error: str
+) -> Iterator[str]:
+    yield _("A job failed in the batch: %s") % batch
+    yield _("Batch: %s") % batch
+    yield from link("jobqueuebatch_change", batch.pk)
+    yield _("The other jobs go on. Further failures in this batch get no alert of their own.")
+    yield from _heading(entry, run)
+    yield _("Error: %s") % error
+
+
+@message
+def batch_summary(batch: JobQueueBatch, counts: dict[str, int]) -> Iterator[str]:
+    subjects = {
+        BatchStatus.SUCCEEDED: _("Batch succeeded: %s"),
+        BatchStatus.FAILED: _("Batch failed: %s"),
+        BatchStatus.CANCELLED: _("Batch cancelled: %s"),
+    }
+    yield subjects[batch.loaded_status] % batch
+    yield _("Batch: %s") % batch
+    yield from link("jobqueuebatch_change", batch.pk)
+    for name, label in COUNT_LABELS.items():
+        if counts[name] or name == "total":
+            yield f"{label}: {counts[name]}"
+    if counts["waiting"]:
+        yield _("Those that wait need an entry that failed, was cancelled or has expired.")
 
 
 @message

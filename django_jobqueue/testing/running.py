@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from .. import clock, db, notifications
-from ..lifecycle import blocking, claim, lanes, maintenance
+from ..lifecycle import batch_status, blocking, claim, lanes, maintenance
 from ..lifecycle.claim import NoRun
 from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueState, Status
 from . import inline_job, time_travel
@@ -31,6 +31,7 @@ def run_due(advance: timedelta | float | None = None) -> list[JobQueueLogEntry]:
     if mismatch := JobQueueState.current().environment_mismatch():
         logger.error("%s", mismatch)
         return []
+    time_travel.begin()
     claimant = lanes.Claimant()
     _run_until_idle(claimant)
     while left:
@@ -57,7 +58,7 @@ def _run_until_idle(claimant: lanes.Claimant) -> None:
     most = db.rows(JobQueueEntry).filter(status=Status.READY).count() + MOST_EXTRA_RUNS
     for _ in range(most):
         maintenance.expire_and_resume(inline_job.commit)
-        if not _take_one(claimant):
+        if not (_take_one(claimant) or _settle_batches(claimant)):
             break
     else:
         last = db.rows(JobQueueLogEntry).order_by("pk").last()
@@ -79,6 +80,13 @@ def _take_one(claimant: lanes.Claimant) -> bool:
         if claimed is not NoRun.NOTHING_DUE:
             return True
     return False
+
+
+def _settle_batches(claimant: lanes.Claimant) -> bool:
+    """Says whether a callback ran."""
+    batch_ids = batch_status.worth_a_look()
+    maintenance.settle_batches(batch_ids, inline_job.commit)
+    return bool(batch_ids) and _take_one(claimant)
 
 
 def _until_next_event(claimant: lanes.Claimant) -> timedelta:

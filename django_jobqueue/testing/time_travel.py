@@ -19,9 +19,14 @@ Shift = Callable[[timedelta], object]
 _moved: dict[Shift, timedelta] = {}
 
 
-def move_forward(distance: timedelta) -> None:
-    if not _moved:
+def begin() -> None:
+    if not clock.is_simulated:
+        clock.is_simulated = True
         _move_back_after_this_test()
+
+
+def move_forward(distance: timedelta) -> None:
+    begin()
     shift = _mocked_clock() or _shift_own_clock
     shift(distance)
     _moved[shift] = _moved.get(shift, timedelta()) + distance
@@ -50,6 +55,7 @@ def _move_back_after_this_test() -> None:
 
     def move_back_and_end(test: Any) -> None:
         patched.close()
+        clock.is_simulated = False
         while _moved:
             shift, distance = _moved.popitem()
             shift(-distance)

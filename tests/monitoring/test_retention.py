@@ -45,7 +45,10 @@ def everything():
 
 def test_old_rows_go_with_their_files(jobqueue, django_capture_on_commit_callbacks):
     old, young = history(91), history(89)
-    counts = dict.fromkeys(["entries", "log_entries", "notifications", "reports"], 1) | {"events": 0}
+    counts = dict.fromkeys(["entries", "log_entries", "notifications", "reports"], 1) | {
+        "events": 0,
+        "batches": 0,
+    }
     assert jobqueue("prune", "--dry-run", "--json").json == {**counts, "dry_run": True}
     assert everything() == old | young
     with django_capture_on_commit_callbacks(execute=True):
@@ -119,7 +122,7 @@ def test_an_entry_that_is_restarted_meanwhile_stays(monkeypatch):
 
 def test_with_nothing_to_do_it_only_reads(django_assert_num_queries):
     history(1)
-    with django_assert_num_queries(6):
+    with django_assert_num_queries(7):
         retention.prune()
 
 

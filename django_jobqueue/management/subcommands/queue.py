@@ -156,7 +156,7 @@ def _prune(command: TerminalCommand, options: Options) -> None:
     elif options["verbosity"]:
         counts = _(
             "entries: %(entries)d, log rows: %(log_entries)d, notifications: %(notifications)d, "
-            "reports: %(reports)d, events: %(events)d"
+            "reports: %(reports)d, events: %(events)d, batches: %(batches)d"
         )
         command.say((_("Would delete %s.") if options["dry_run"] else _("Deleted %s.")) % (counts % gone))
 

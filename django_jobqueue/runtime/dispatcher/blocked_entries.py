@@ -1,9 +1,6 @@
 """When to take blocked entries out of the claim's way, and to bring back those that were passed over."""
 
 import time
-from collections.abc import Callable
-
-from django.db import Error
 
 from ...db import transactions
 from ...lifecycle import blocking
@@ -27,7 +24,7 @@ class BlockedEntries:
         now = time.monotonic()
         if now >= self._note_at and (is_busy or self.last_look_seconds > _QUICK_LOOK_SECONDS):
             self._note_at = now + _EVERY_SECONDS
-            if _unless_slow(blocking.are_many_in_the_way):
+            if transactions.unless_slow(blocking.are_many_in_the_way, _TIMEOUT_SECONDS):
                 self._maintenance.start("noting blocked entries", blocking.note_blocked, now)
 
     def clear_if_outdated(self, *, at_once: bool) -> bool:
@@ -35,15 +32,6 @@ class BlockedEntries:
         began = time.monotonic()
         if began < self._clear_at and not at_once:
             return False
-        found = _unless_slow(blocking.outdated)
+        found = transactions.unless_slow(blocking.outdated, _TIMEOUT_SECONDS)
         self._clear_at = began + (time.monotonic() - began) * _PAUSE_FACTOR
         return bool(found) and self._maintenance.start("freeing entries", blocking.clear_outdated, str(found))
-
-
-def _unless_slow(check: Callable[..., object]) -> object:
-    try:
-        return check(timeout=_TIMEOUT_SECONDS)
-    except Error as error:
-        if not transactions.is_timeout(error):
-            raise
-    return None

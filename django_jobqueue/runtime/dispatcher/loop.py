@@ -15,7 +15,7 @@ from django.db import Error
 from ... import clock, db, notifications, trouble
 from ...conf import setting
 from ...db import transactions
-from ...lifecycle import lanes, maintenance
+from ...lifecycle import lanes, maintenance, partitions
 from ...models import JobQueueState
 from .. import connections
 from ..cluster.project_pool import ProjectPool
@@ -27,6 +27,7 @@ from .listener import Listener
 from .maintenance import MaintenanceProcesses, plan_again
 from .pool import ClusterFailed, OwnPool, Pool
 from .probes import ProbeDeadlines, ProbeServer
+from .running_batches import RunningBatches
 from .shutdown import Shutdown
 from .troubles import Troubles
 
@@ -35,6 +36,8 @@ logger = logging.getLogger("django_jobqueue")
 MAINTENANCE_SECONDS = 2.0
 #: A burst ends after this many turns in a row found nothing that they could claim.
 BURST_EMPTY_TURNS = 4
+#: It waits this long for a rate limit's next start.
+BURST_RATE_SECONDS = 10
 #: `/live` fails once the dispatcher has been stuck this long; far later if it waits for the database.
 STUCK_SECONDS = 30
 STUCK_IN_DATABASE_SECONDS = 600
@@ -65,6 +68,7 @@ class Dispatcher:
         self._heartbeat = Heartbeat(claimant, workers, self._troubles, brief=burst)
         self._maintenance = MaintenanceProcesses(self._heartbeat.give_workers_time)
         self._blocked = BlockedEntries(self._maintenance)
+        self._batches = RunningBatches(self._maintenance)
         self._listener = Listener()
         self._pool: Pool | None = None
         self._shutdown = Shutdown(self._stop_by)
@@ -72,7 +76,7 @@ class Dispatcher:
         self._probes = ProbeServer(probe_socket, self._deadlines) if probe_socket else None
         self._look_at = self._maintenance_at = self._ticket_at = self._blind_until = 0.0
         self._work_is_due = self._maintenance_is_due = True
-        self._warned_of_environment = False
+        self._rate_allows_soon = self._warned_of_environment = False
 
     def run(self) -> None:
         with ExitStack() as stack:
@@ -113,6 +117,7 @@ class Dispatcher:
         return (
             self._burst
             and nothing_due
+            and not self._rate_allows_soon
             and not self._maintenance_is_due
             and pool.is_idle()
             and self._maintenance.is_idle()
@@ -211,10 +216,11 @@ class Dispatcher:
 
     def _seconds_until_work(self) -> float:
         began = time.monotonic()
+        self._rate_allows_soon = False
         if began < self._blind_until:
             return 0
         try:
-            due = lanes.due_lanes(self._claimant, clock.now(), lanes.HORIZON, timeout=LOOK_SECONDS)
+            due = self._lanes_with_room()
         except Error as error:
             if not transactions.is_timeout(error):
                 raise
@@ -228,7 +234,18 @@ class Dispatcher:
             return 0
         finally:
             self._blocked.last_look_seconds = time.monotonic() - began
+        self._rate_allows_soon = any(
+            lane.waits_for_rate and _seconds_until(lane.head) <= BURST_RATE_SECONDS for lane in due
+        )
         return _seconds_until(min((lane.head for lane in due), default=None))
+
+    def _lanes_with_room(self) -> list[lanes.Lane]:
+        now = clock.now()
+        return [
+            lane
+            for lane in lanes.due_lanes(self._claimant, now, lanes.HORIZON, timeout=LOOK_SECONDS)
+            if not partitions.is_saturated(self._claimant, lane, now, timeout=LOOK_SECONDS)
+        ]
 
     def _start_maintenance(self, pool: Pool) -> None:
         asked_at = time.monotonic()
@@ -253,10 +270,11 @@ class Dispatcher:
         self._at(due.delivery_at, "delivery", notifications.deliver_due)
         self._maintenance.start_rounds()
         self._blocked.note_if_many(is_busy=not pool.is_idle())
+        may_exit = self._burst and pool.is_idle()
         if due.has_blocked:
-            self._maintenance_is_due |= self._blocked.clear_if_outdated(
-                at_once=self._burst and pool.is_idle()
-            )
+            self._maintenance_is_due |= self._blocked.clear_if_outdated(at_once=may_exit)
+        if due.has_running_batches:
+            self._maintenance_is_due |= self._batches.settle_if_due(at_once=may_exit)
         if self._maintenance_is_due or due.has_lapsed_leases:
             self._maintenance_at = min(self._maintenance_at, time.monotonic() + 0.5)
 

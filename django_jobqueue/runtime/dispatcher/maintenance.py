@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ... import db, notifications, trouble
 from ...conf import LONGEST_LEASE, setting
 from ...db import transactions
-from ...lifecycle import blocking, checkpoints, maintenance
+from ...lifecycle import batch_status, blocking, checkpoints, maintenance
 from ...monitoring import retention
 from .. import connections, forks
 
@@ -24,6 +24,7 @@ def alert_and_refuse() -> None:
     blocking.clear_outdated()
     maintenance.plan_again_after_wrong_clock(only_recurring=True)
     maintenance.refuse_unknown_objects()
+    maintenance.settle_batches(batch_status.worth_a_look())
     notifications.alert_late_runs()
 
 

@@ -63,9 +63,8 @@ class Claimer:
         done = None
         # An atomic job has most likely recorded its own success.
         if not (obj and obj.atomic):
-            is_due = time.monotonic() - self._lanes_read_at >= SAME_LANE_SECONDS
             position = self._position if goes_on else None
-            done = self._turn_over(ended, position, count=claim_up_to, compare_lanes=is_due)
+            done = self._turn_over(ended, position, count=claim_up_to, compare_lanes=self._must_compare())
         if done is None:
             return _record_each(ended), []
         for (run, outcome), entry in zip(ended, done.entries, strict=True):
@@ -95,6 +94,11 @@ class Claimer:
                 lease.extend(run.info.log_id, {})
         return None
 
+    def _must_compare(self) -> bool:
+        compare_at = self._position and self._position.compare_at
+        is_asked = bool(compare_at and clock.now() >= compare_at)
+        return is_asked or time.monotonic() - self._lanes_read_at >= SAME_LANE_SECONDS
+
     def _claim_anywhere(self) -> Run | NoRun:
         if self.in_doubt:
             run = receivers.commit(self._run_in_doubt)
@@ -104,7 +108,7 @@ class Claimer:
         if not self._may_start():
             return NoRun.NOTHING_DUE
         self._lanes_read_at = time.monotonic()
-        for position in lanes.positions(lanes.due_lanes(self.claimant, clock.now())):
+        for position in lanes.due_positions(self.claimant, clock.now()):
             claimed = self._claim_at(position)
             if claimed is not NoRun.NOTHING_DUE:
                 return claimed

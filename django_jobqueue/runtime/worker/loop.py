@@ -5,6 +5,7 @@ import os
 import random
 import time
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from uuid import UUID
 
@@ -27,6 +28,8 @@ logger = logging.getLogger("django_jobqueue")
 
 #: In a project's own cluster, the turn ends after this long, so that other tasks get the worker.
 SHARED_TURN_SECONDS = 3
+#: There a ticket takes about this long to reach a worker, so an idle one stays for a rate limit's next start.
+_TICKET_SECONDS = 0.5
 #: The pause after a job could not be started doubles from the first of these to the second.
 _BACK_OFF_SECONDS = (0.1, 5.0)
 
@@ -198,7 +201,11 @@ def take_ticket(runner_id: str | None = None, **later_options: object) -> None:
     receiver_timeout.is_enforced = True
     db.backend().limit_silence(setting("LEASE_SECONDS"))
     try:
-        worker.take_turn(SHARED_TURN_SECONDS)
+        ends = time.monotonic() + SHARED_TURN_SECONDS
+        while (
+            worker.take_turn(ends - time.monotonic()) and worker.may_start() and _await_rate_limit(claimant)
+        ):
+            pass
         if troubles:
             code, message, seconds = troubles[-1]
             with suppress(Error):
@@ -207,3 +214,13 @@ def take_ticket(runner_id: str | None = None, **later_options: object) -> None:
         trouble.listener = None
         receiver_timeout.is_enforced = False
         db.backend().limit_silence(None)
+
+
+def _await_rate_limit(claimant: lanes.Claimant) -> bool:
+    """Says whether there is work now."""
+    with suppress(Error):
+        ahead = timedelta(seconds=_TICKET_SECONDS)
+        if soon := [lane.head for lane in lanes.due_lanes(claimant, clock.now(), ahead) if lane.rate_limit]:
+            time.sleep(max((min(soon) - clock.now()).total_seconds(), 0))
+            return True
+    return False

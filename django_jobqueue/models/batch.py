@@ -1,0 +1,156 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Count
+from django.db.models.query_utils import DeferredAttribute
+from django.utils.translation import gettext_lazy as _
+
+from .. import clock, db
+from ..conf import Actor
+from ..registry import PreparedCall
+from .base import QueueModel
+from .choices import BatchStatus, Status
+from .columns import DeepJSONField, time_ordered_id
+from .entry import EntryQuerySet, JobQueueEntry, action
+
+if TYPE_CHECKING:
+    from ..lifecycle.bulk import BulkResult
+
+COUNT_LABELS = {
+    "total": _("Total"),
+    "waiting": _("Waiting"),
+    "running": _("Running"),
+    "succeeded": _("Succeeded"),
+    "failed": _("Failed"),
+    "cancelled": _("Cancelled"),
+    "expired": _("Expired"),
+}
+
+
+class _ReadEachTime(DeferredAttribute):
+    def __get__(self, instance: Any, cls: Any = None) -> Any:
+        if instance is not None and not instance._state.adding:
+            row = db.rows(JobQueueBatch).filter(pk=instance.pk)
+            vars(instance).update(row.values("status", "completed_at", "cancelled_at").first() or {})
+        return super().__get__(instance, cls)
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        vars(instance)[self.field.attname] = value
+
+
+class _StatusField(models.CharField):  # type: ignore[type-arg]
+    """Asks the database each time, so that it agrees with `counts()` on an instance of any age."""
+
+    descriptor_class = _ReadEachTime
+
+    def deconstruct(self) -> Any:
+        name, _path, args, kwargs = super().deconstruct()
+        return name, "django.db.models.CharField", args, kwargs
+
+
+class JobQueueBatch(QueueModel):
+    """One-offs that are watched, restarted and cancelled together. `enqueue_batch` makes one.
+
+    Its row changes when it stops running, not when a member does. Counts come from the members.
+    """
+
+    id = models.UUIDField(_("ID"), primary_key=True, default=time_ordered_id, editable=False)
+    description = models.CharField(_("Description"), max_length=250, blank=True)
+    # No constraint: release 1 deletes users without knowing of this table.
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        verbose_name=_("User ID"),
+        null=True,
+        blank=True,
+        related_name="+",
+        db_constraint=False,
+        editable=False,
+    )
+    #: Outlives the user, so that a deleted owner never turns into the system.
+    owner_name = models.CharField(_("Owner"), max_length=255, blank=True, editable=False)
+    status = _StatusField(_("Status"), max_length=10, choices=BatchStatus, default="running", editable=False)
+    created_at = models.DateTimeField(_("Created"), default=clock.stored_now, editable=False)
+    #: Empty exactly while it is running.
+    completed_at = models.DateTimeField(_("Completed"), null=True, blank=True, editable=False)
+    cancelled_at = models.DateTimeField(_("Cancelled"), null=True, blank=True, editable=False)
+    cancelled_by = models.CharField(_("Cancelled By"), max_length=255, blank=True, editable=False)
+
+    #: The entries to enqueue, by `Callback`. `on_success` is removed once it has been.
+    callbacks = DeepJSONField(default=dict, blank=True, editable=False)
+    has_alerted = models.BooleanField(default=False, editable=False)
+    deleted_succeeded = models.BigIntegerField(default=0, editable=False)
+    deleted_others = models.BigIntegerField(default=0, editable=False)
+    #: Its counts, if it stopped with members that wait for a prerequisite. These may yet run.
+    counts_when_blocked = DeepJSONField(null=True, blank=True, editable=False)
+
+    class Meta:
+        verbose_name = _("Job Queue Batch")
+        verbose_name_plural = _("Job Queue Batches")
+        default_permissions = ["view"]
+        indexes = [
+            models.Index(name="jobqueue_batch_completed", fields=["completed_at"]),
+            models.Index(name="jobqueue_batch_created", fields=["created_at"]),
+        ]
+
+    def __str__(self) -> str:
+        return self.description or str(self.pk)
+
+    @property
+    def loaded_status(self) -> BatchStatus:
+        """`status` as it was last read, for a list."""
+        return BatchStatus(vars(self)["status"])
+
+    @property
+    def owner_label(self) -> str:
+        """The owner's present name, or the last one known. Blank is the system."""
+        return str(self.user.get_username()) if self.user else self.owner_name
+
+    @property
+    def entries(self) -> EntryQuerySet:
+        """The members, without the callbacks."""
+        return JobQueueEntry.objects.members_of(self.pk)
+
+    def counts(self) -> dict[str, int]:
+        """Each member counts in `total` and in one of the others."""
+        counts = dict.fromkeys(COUNT_LABELS, 0)
+        deleted = db.rows(JobQueueBatch).filter(pk=self.pk).values_list("deleted_succeeded", "deleted_others")
+        counts["succeeded"], counts["cancelled"] = deleted.first() or (0, 0)
+        groups = (
+            self.entries.order_by().values_list("status", "cancelled", "expired").annotate(number=Count("*"))
+        )
+        for status, cancelled, expired, number in groups:
+            counts[count_name(status, cancelled=cancelled, expired=expired)] += number
+        counts["total"] = sum(counts.values())
+        return counts
+
+    @action
+    def add(self, calls: Iterable[PreparedCall]) -> None:
+        """More members for a running batch: all of them or none, in the caller's transaction."""
+        from ..lifecycle import batch_actions
+
+        batch_actions.add(self, calls)
+
+    @action
+    def restart_failed(self, user: Actor = None) -> BulkResult:
+        from ..lifecycle import batch_actions
+
+        return batch_actions.restart_failed(self, user)
+
+    @action
+    def cancel(self, user: Actor = None, *, stop: bool = False) -> None:
+        """Final. Members that are running finish, unless `stop` is set."""
+        from ..lifecycle import batch_actions
+
+        batch_actions.cancel(self, user, stop=stop)
+
+
+def count_name(status: str, *, cancelled: bool | None, expired: bool) -> str:
+    """Which of a batch's counts a member is in."""
+    if status == Status.FINISHED:
+        return "cancelled" if cancelled else "expired" if expired else "succeeded"
+    return {Status.IN_PROCESS: "running", Status.ERROR: "failed"}.get(Status(status), "waiting")
