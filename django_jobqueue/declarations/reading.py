@@ -119,8 +119,9 @@ def _code(name: str, value: Any) -> str | None:
     try:
         if isinstance(value, model):
             value.clean()
-            value.clean_fields()
-            return str(value.pk)
+            # Checking the code that way takes a query, and this runs before the first `migrate`.
+            value.clean_fields(exclude=["code"])
+            value = value.pk
         if not isinstance(value, str) or not limits.is_storable(value):
             raise ValidationError(_("Give a code or a %s.") % model.__name__)
         return str(model._meta.pk.clean(value, None))
