@@ -1,7 +1,9 @@
 """The application's side of a measure. Runs in its own process, and prints its result as JSON."""
 
 import json
+import os
 import random
+import resource
 import sys
 import time
 from collections.abc import Callable
@@ -12,6 +14,7 @@ from typing import Any
 import django
 from django.conf import settings
 from django.db import connection, transaction
+from django.urls import reverse
 from django.utils import timezone
 
 from .queues import OURS, OX
@@ -91,6 +94,52 @@ def limited(count: int) -> None:
 
 def ahead(count: int) -> None:
     _in_category(count, {"max_attempts": 3}, claim_ahead=16)
+
+
+def _batch_of(count: int) -> Any:
+    from django_jobqueue import enqueue_batch
+
+    from .app.jobs import noop
+
+    return enqueue_batch(noop.using(parameter_string=str(n)).prepare() for n in range(count))
+
+
+def batch(count: int) -> dict[str, float]:
+    """Makes one. Returns its members per second, and the megabytes by which that made the process grow."""
+    _batch_of(0).delete()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    rate = _rate(count, lambda: _batch_of(count))
+    growth = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("ANALYZE")
+    return {"rate": rate, "growth": growth}
+
+
+def cancel_batch(count: int) -> dict[str, float]:
+    """The seconds until no member can start, and until all are cancelled."""
+    from django_jobqueue.lifecycle import batch_actions
+    from django_jobqueue.models import JobQueueBatch
+
+    made = JobQueueBatch.objects.get()
+    decided = count / _rate(count, lambda: batch_actions.cancel(made, None, seconds=0))
+    rest = count / _rate(count, lambda: batch_actions.cancel_marked(made.pk, _commit))
+    assert made.status == "cancelled"
+    return {"decided": decided, "done": decided + rest}
+
+
+def _commit(step: Callable[[], None], what: str) -> None:
+    from django_jobqueue.lifecycle import receivers
+
+    receivers.commit(step)
+
+
+def partitioned(count: int) -> None:
+    partitions = int(os.environ["BENCH_PARTITIONS"])
+    _fill_with(count, lambda n: {"partition": f"tenant {n * partitions // count}"})
+
+
+def rate_limited(count: int) -> None:
+    _in_category(count, {}, rate_limit=os.environ["BENCH_RATE"])
 
 
 def keyed(count: int) -> None:
@@ -190,32 +239,54 @@ def crowd(count: int) -> None:
     connection.cursor().execute("CHECKPOINT")
 
 
-def pages(rounds: int) -> dict[str, float]:
-    """Each page's median time, as a multiple of the admin's user list."""
+def _in_user_lists(pages: dict[str, str | Callable[[], object]], rounds: int) -> dict[str, float]:
+    """The median time of each page or call, as a multiple of the admin's user list."""
     from django.contrib.auth.models import User
     from django.core.management import call_command
     from django.test import Client
-    from django.urls import reverse
-
-    from django_jobqueue.models import JobQueueEntry
 
     call_command("migrate", verbosity=0)
     browser = Client()
     browser.force_login(User.objects.get_or_create(username="admin", is_staff=True, is_superuser=True)[0])
+
+    def seconds(page: str | Callable[[], object]) -> float:
+        started = time.perf_counter()
+        if callable(page):
+            page()
+        else:
+            assert browser.get(page).status_code == 200, page
+        return time.perf_counter() - started
+
+    users = median(seconds(reverse("admin:auth_user_changelist")) for _ in range(rounds))
+    return {name: median(seconds(page) for _ in range(rounds)) / users for name, page in pages.items()}
+
+
+def admin(name: str, *arguments: object) -> str:
+    return reverse(f"admin:django_jobqueue_jobqueue{name}", args=arguments)
+
+
+def batch_pages(rounds: int) -> dict[str, float]:
+    """With half of the members done, and one in a hundred failed."""
+    from django_jobqueue.models import JobQueueBatch
+
+    made = JobQueueBatch.objects.get()
+    keys = list(made.entries.order_by("pk").values_list("pk", flat=True))
+    done = made.entries.filter(pk__lt=keys[len(keys) // 2])
+    done.update(status="finished", finished_at=timezone.now())
+    for account in range(5):
+        failed = made.entries.filter(pk__in=keys[account * 100 :: 500])
+        failed.update(status="error", finished_at=None, error_message=f"Account {account} is blocked.")
+    connection.cursor().execute("ANALYZE")
+    return _in_user_lists({"Its page": admin("batch_change", made.pk), "`counts()`": made.counts}, rounds)
+
+
+def pages(rounds: int) -> dict[str, float]:
+    from django_jobqueue.models import JobQueueEntry
+
     entry = JobQueueEntry.objects.filter(log_entries__status="success", description="Held")[0]
     last_run = entry.last_run
     assert last_run
-
-    def admin(name: str, *arguments: object) -> str:
-        return reverse(f"admin:django_jobqueue_jobqueue{name}", args=arguments)
-
-    def seconds(url: str) -> float:
-        started = time.perf_counter()
-        assert browser.get(url).status_code == 200, url
-        return time.perf_counter() - started
-
     urls = {
-        "users": reverse("admin:auth_user_changelist"),
         "entry list": admin("entry_changelist"),
         "card": admin("entry_change", entry.pk),
         "delete confirmation": admin("entry_delete", entry.pk),
@@ -227,8 +298,7 @@ def pages(rounds: int) -> dict[str, float]:
         "logs/": "/api/logs/",
         "logs/ of one entry": f"/api/logs/?entry={entry.pk}",
     }
-    times = {name: median(seconds(url) for _ in range(rounds)) for name, url in urls.items()}
-    return {name: time / times["users"] for name, time in times.items() if name != "users"}
+    return _in_user_lists(dict(urls), rounds)
 
 
 if __name__ == "__main__":

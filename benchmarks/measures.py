@@ -118,6 +118,64 @@ def long_drain() -> Rows:
     yield Row("The same while a session holds an old snapshot, jobs/s", {OURS: rates["snapshot"]})
 
 
+def batches() -> Rows:
+    fills = {OURS: "batch", "without": "many"}
+    rates = rounds({name: partial(fresh_drain_rate, OURS, 20_000, fill=fill) for name, fill in fills.items()})
+    yield Row("Drain a batch of 20,000, jobs/s", {OURS: rates[OURS]}, at_least(0.8, rates, "without"))
+
+    made: list[dict[str, float]] = []
+
+    def making(function: str) -> float:
+        with rig(OURS) as on:
+            answer = on.client(function, 100_000)
+        made.extend([answer] if function == "batch" else [])
+        return 100_000 / (answer["rate"] if function == "batch" else answer)
+
+    seconds = rounds({OURS: partial(making, "batch"), "`enqueue_many`": partial(making, "many")})
+    yield Row("Making a batch of 100,000, s", {OURS: seconds[OURS]}, at_most(2, seconds, "`enqueue_many`"))
+    yield Row("Memory that this takes, MB", {OURS: median(each["growth"] for each in made)})
+    with rig(OURS) as on:
+        on.client("batch", 100_000)
+        cancelling = on.client("cancel_batch", 100_000)
+    yield Row("Cancelling it, until none can start, s", {OURS: cancelling["decided"]})
+    yield Row("Until each is cancelled, s", {OURS: cancelling["done"]})
+    with rig(OURS) as on:
+        on.client("batch", 100_000)
+        for name, times in on.client("batch_pages", 7, BENCH_SITE="1").items():
+            yield Row(f"{name}, in user lists", {OURS: times}, report.verdict("at most 20", times <= 20))
+
+
+def partitions() -> Rows:
+    def rate(count: int) -> float:
+        """Of the first 10,000 jobs, so that even 10,000 partitions are all still waiting."""
+        with rig(OURS) as on:
+            on.client("partitioned" if count else "many", 20_000, BENCH_PARTITIONS=str(count))
+            with on.workers():
+                stamps = on.stamps(10_000)
+        return 9_998 / (stamps[9_999] - stamps[0])
+
+    counts = {"without": 0, "3": 3, "1,000": 1000, "10,000": 10_000}
+    rates = rounds({name: partial(rate, count) for name, count in counts.items()})
+    for name, least, other in (("3", 0.5, "without"), ("1,000", 0.5, "without"), ("10,000", 0.5, "1,000")):
+        check = at_least(least, rates | {OURS: rates[name]}, other)
+        yield Row(f"Drain {name} partitions, jobs/s", {OURS: rates[name]}, check)
+
+
+def rate_limits() -> Rows:
+    for limit in (10, 100):
+        rates = rounds(
+            {OURS: partial(fresh_drain_rate, OURS, limit * 15, fill="rate_limited", BENCH_RATE=f"{limit}/s")}
+        )
+        yield Row(
+            f"Drain under `{limit}/s`, jobs/s",
+            rates,
+            at_least(0.9, rates | {"the limit": limit}, "the limit"),
+        )
+    with rig(OURS) as on:
+        on.client("rate_limited", 10_000, BENCH_RATE="1/h")
+        yield from _cost_of_waiting(on, "While 10,000 wait for `1/h`")
+
+
 def pickup() -> Rows:
     times: dict[str, list[float]] = {queue: [] for queue in QUEUES}
     with ExitStack() as stack:
@@ -143,16 +201,21 @@ def enqueue() -> Rows:
     yield Row("`enqueue_many` of 10,000, jobs/s", {OURS: many[OURS]}, at_least(10, many, "one by one"))
 
 
-def idle(seconds: int = 60) -> Rows:
+def _cost_of_waiting(on: Rig, name: str, seconds: int = 60) -> Rows:
     """A whole minute, so that the dispatcher's once-a-minute maintenance is in it."""
-    with rig(OURS) as on, on.workers(BENCH_COUNT_STATEMENTS="1"):
+    with on.workers(BENCH_COUNT_STATEMENTS="1"):
         time.sleep(4)
         statements, cpu = len(on.stamps()), on.total(lambda process: sum(process.cpu_times()[:4]))
         time.sleep(seconds)
         rate = (len(on.stamps()) - statements) / seconds
         load = (on.total(lambda process: sum(process.cpu_times()[:4])) - cpu) / seconds * 100
-    yield Row("Idle, SQL statements/s", {OURS: rate}, report.verdict("at most 2", rate <= 2))
-    yield Row("Idle, % of a core", {OURS: load}, report.verdict("at most 1", load <= 1))
+    yield Row(f"{name}, SQL statements/s", {OURS: rate}, report.verdict("at most 2", rate <= 2))
+    yield Row(f"{name}, % of a core", {OURS: load}, report.verdict("at most 1", load <= 1))
+
+
+def idle() -> Rows:
+    with rig(OURS) as on:
+        yield from _cost_of_waiting(on, "Idle")
 
 
 def _megabytes(on: Rig) -> float:
@@ -236,6 +299,9 @@ MEASURES = (
     drain,
     costly_drains,
     long_drain,
+    batches,
+    partitions,
+    rate_limits,
     pickup,
     enqueue,
     idle,
