@@ -7,9 +7,11 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
+from django.http import HttpResponse
 from marionette_driver.marionette import Marionette
 
 from django_jobqueue import enqueue
+from django_jobqueue.admin import JobQueueEntryAdmin
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
 from tests.admin.browsing import PATIENCE
 from tests.admin.pages import url
@@ -31,11 +33,6 @@ class Tab:
     def value(self, selector):
         return self.evaluate(f"document.querySelector({selector!r})?.value")
 
-    def leave_by(self, selector):
-        self.evaluate("window.isOld = true")
-        self.click(selector)
-        self.until("!window.isOld && document.readyState === 'complete'")
-
     def away_and_back(self, meanwhile=lambda: None):
         self.leave_by("#jq-tabs a")
         meanwhile()
@@ -48,8 +45,11 @@ class ChromiumTab(Tab):
         self.open, self.back, self.type = page.goto, page.go_back, page.fill
         self.choose, self.click = page.select_option, page.click
 
+    def leave_by(self, selector):
+        with self.page.expect_navigation():
+            self.click(selector)
+
     def evaluate(self, expression):
-        self.page.wait_for_load_state()
         return self.page.evaluate(expression)
 
 
@@ -65,6 +65,11 @@ class FirefoxTab(Tab):
 
     def click(self, selector):
         self.driver.find_element("css selector", selector).click()
+
+    def leave_by(self, selector):
+        self.evaluate("window.isOld = true")
+        self.click(selector)
+        self.until("!window.isOld && document.readyState === 'complete'")
 
     def choose(self, selector, value):
         self.click(f'{selector} [value="{value}"]')
@@ -90,6 +95,8 @@ def firefox(tmp_path_factory):
         gecko_log=str(folder / "firefox.log"),
         prefs={"network.dns.disabled": True, "network.proxy.type": 0},
     )
+    # pytest removes the folder. The profile would try to when Python exits, and fail noisily.
+    driver.instance.profile.restore = False
     try:
         driver.start_session()
         driver.timeout.implicit = PATIENCE / 1000
@@ -137,6 +144,17 @@ def test_a_card_saves_only_what_was_typed(tab):
     tab.type("#id_options-copies", "2")
     tab.leave_by("#content [type=submit]")
     assert fresh(entry).parameters == {"customer": "C3", "copies": 2}
+
+
+def test_what_was_typed_survives_an_error_page(tab, monkeypatch):
+    tab.open(url("change", enqueue(noop).pk))
+    tab.type("#id_description", "Mine")
+    with monkeypatch.context() as patch:
+        patch.setattr(JobQueueEntryAdmin, "_show_or_save", lambda *args: HttpResponse("Try again later."))
+        tab.leave_by("[name=_save]")
+    tab.back()
+    tab.leave_by("[name=_save]")
+    assert JobQueueEntry.objects.get().description == "Mine"
 
 
 def test_a_category_keeps_its_hold_and_a_calendar_its_days(tab):

@@ -119,6 +119,7 @@ def test_on_a_phone_the_list_sorts_selects_all_offers_what_fits_and_asks(visit):
 
     follow(page, "A posting")
     expect(page.locator("fieldset:has(.field-recurring) + #jq-schedule")).to_be_visible()
+    expect(page.locator(".jq-natural")).to_have_count(0)
     press(page, "Run Now")
     press(page, "Yes, run it")
     expect(page.locator("#jq-status .jq-badge")).to_have_text("Ready")

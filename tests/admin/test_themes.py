@@ -166,8 +166,11 @@ def test_every_page_can_be_used(page, boss):
     confirm(page)
     assert not JobQueueCategory.objects.filter(code="MAIL").exists()
 
-    page.goto(url("changelist") + "?q=Always")
-    page.locator(".action-select").check()
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(url("changelist") + "?q=Always&o=1")
+    expect(page.locator("thead").get_by_role("link", name="Next Run")).to_be_visible()
+    page.locator("#action-toggle").check()
+    check(page, "Always fails", "phone-list")
     page.locator("[name=action]").select_option("delete_selected")
     press(page, "Go")
     confirm(page)

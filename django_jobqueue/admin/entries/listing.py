@@ -86,9 +86,13 @@ def fitting_actions(
     names = []
     if model_admin.has_operate_permission(request, entry):
         names = actions.available(entry, running=running)
-        if entry.status in (*WAITING, Status.IN_PROCESS):
+        if entry.status in (*WAITING, Status.IN_PROCESS) and not planning.is_past_expiration(
+            entry, clock.now()
+        ):
             names.append("wake")
-        if not registry.find(entry.object_type, entry.object_id) or entry.owner_is_gone:
+        # Only what the row's own columns tell. `refusals.foresee` would cost queries for each row.
+        has_no_owner = entry.owner_is_gone or (entry.user and not entry.user.is_active)
+        if not running and (has_no_owner or not registry.find(entry.object_type, entry.object_id)):
             names = [name for name in names if name not in ("set_status_to_ready", "restart", "run_now")]
     if not running and model_admin.has_delete_permission(request, entry):
         names.append("delete_selected")

@@ -127,8 +127,8 @@ def _list_page(
     shown = list(names)
     if len(shown) > _MOST_NAMED:
         shown[_MOST_NAMED:] = [_("%d more") % (len(shown) - _MOST_NAMED)]
-    way_back = request.get_full_path()
-    return _page(model_admin, request, action, answers, warnings=[warning], names=shown, way_back=way_back)
+    context = {"way_back": request.get_full_path(), "original": str(JobQueueEvent.Action(action).label)}
+    return _page(model_admin, request, action, answers, warnings=[warning], names=shown, **context)
 
 
 def _page(

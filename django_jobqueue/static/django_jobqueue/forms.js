@@ -8,9 +8,10 @@
     // The server guards against a second request too, but this way the answer to the first is shown.
     // It may be a download, or be given up on, so the form does not stay blocked.
     let sent;
+    const wasSent = () => sent && !sent.defaultPrevented;
     addEventListener('submit', (event) => {
         if (!isPost(event.target)) return;
-        if (sent && !sent.defaultPrevented && event.timeStamp - sent.timeStamp < RESEND_AFTER_MS) {
+        if (wasSent() && event.timeStamp - sent.timeStamp < RESEND_AFTER_MS) {
             event.preventDefault();
             event.stopImmediatePropagation();
         } else {
@@ -18,9 +19,18 @@
         }
     }, true);
 
-    // A page that the browser kept whole is used up once it has been sent.
+    // Set from sending a form until the console's next page. After an error page it is still there.
+    const UNANSWERED = 'jobqueue-unanswered';
+    const pageId = String(performance.timeOrigin);
+    const cameBack = performance.getEntriesByType('navigation')[0]?.type === 'back_forward';
+    if (!cameBack) sessionStorage.removeItem(UNANSWERED);
+    addEventListener('submit', () => sessionStorage.setItem(UNANSWERED, pageId));
+
+    // A page that the browser kept whole is used up once it has been answered.
     addEventListener('pageshow', (event) => {
-        if (event.persisted && sent && !sent.defaultPrevented) location.replace(location.href.split('#')[0]);
+        if (!event.persisted || !wasSent()) return;
+        if (sessionStorage.getItem(UNANSWERED) === pageId) sent = null;
+        else location.replace(location.href.split('#')[0]);
     });
 
     // Django refuses a request with over 1,000 values. See unpack_long_lists().
@@ -79,24 +89,25 @@
         if (!form) return;
         const store = (draft) => history.replaceState({...history.state, jobqueueDraft: draft}, '');
         const keep = () => {
-            if (!typed.size || (sent && !sent.defaultPrevented && sent.target === form)) return;
+            if (!typed.size) return;
             const values = Object.fromEntries(draftControls(form).map((control) => [keyOf(control), read(control)]));
-            store({typed: [...typed], values});
+            store({typed: [...typed], values, sentFrom: wasSent() && sent.target === form ? pageId : null});
         };
 
         // For card.js: the names of the fields that hold the person's own values, and how to keep them.
         form.jobqueue = {typed, keep};
         form.elements._shown.dataset.typed?.split(' ').filter(Boolean).forEach((name) => typed.add(name));
         const draft = history.state?.jobqueueDraft;
-        const cameBack = performance.getEntriesByType('navigation')[0]?.type === 'back_forward';
-        if (draft && cameBack && !isInOtherZone(form, draft.values)) {
+        const isAnswered = draft?.sentFrom && draft.sentFrom !== sessionStorage.getItem(UNANSWERED);
+        if (draft && cameBack && !isAnswered && !isInOtherZone(form, draft.values)) {
             draft.typed.forEach((name) => typed.add(name));
             form.jobqueue.restore = () => fill(form, draft.values);
             form.jobqueue.restore();
+        } else if (typed.size) {
+            keep();
         } else if (draft) {
             store(null);
         }
-        keep();
 
         let pause;
         form.addEventListener('change', keep);
@@ -104,6 +115,6 @@
             clearTimeout(pause);
             pause = setTimeout(keep, 500);
         });
-        form.addEventListener('submit', () => store(null));
+        form.addEventListener('submit', keep);
     });
 }
