@@ -79,6 +79,8 @@ def _obstacles(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
         yield _("Its expiration, %s, has passed.") % show_time(entry.expiration)
     elif entry.status == Status.ON_HOLD_INACTIVE and not next_start(entry):
         yield _("It expires before its next start.")
+    if entry.is_batch_member and entry.batch and entry.batch.cancelled_at:
+        yield _("Its batch was cancelled, so it cannot run again.")
     if entry.status == Status.FINISHED:
         return
     if entry.category and entry.category.on_hold:
@@ -174,7 +176,7 @@ def _slots(entry: JobQueueEntry) -> Iterator[str]:
     if entry.is_running:
         yield next(_silence(entry), _("It is running in the foreground."))
     if entry.category:
-        yield from _limits(entry, entry.category)
+        yield from limits_reached(entry, entry.category)
     if entry.concurrency_key and not _is_first_in_line(entry):
         yield _("Another entry with the concurrency key “%s” goes first.") % entry.concurrency_key
     unique_key = slots.of_keys(entry)["unique_slot"]
@@ -182,7 +184,7 @@ def _slots(entry: JobQueueEntry) -> Iterator[str]:
         yield _("Another entry with the unique key “%s” is running.") % unique_key
 
 
-def _limits(entry: JobQueueEntry, category: JobQueueCategory) -> Iterator[str]:
+def limits_reached(entry: JobQueueEntry, category: JobQueueCategory) -> Iterator[str]:
     limit = category.max_concurrency
     if limit and JobQueueLogEntry.objects.open().filter(category_code=category.code).count() >= limit:
         yield slots.category_is_full(category.code, limit)

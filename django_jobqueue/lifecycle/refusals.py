@@ -76,11 +76,4 @@ def _of_slots(entry: JobQueueEntry) -> str:
         return _("Another entry with the concurrency key “%s” is running.") % keys["key_slot"]
     if keys["unique_slot"] and running.filter(unique_slot=keys["unique_slot"]).exists():
         return _("Another entry with the unique key “%s” is running.") % keys["unique_slot"]
-    limit = entry.category.max_concurrency if entry.category else None
-    if (
-        limit
-        and list(running.values_list("category_code", flat=True)).count(entry.category_id or "") >= limit
-    ):
-        values = {"category": entry.category, "limit": limit}
-        return _("Its category %(category)s is full: it runs at most %(limit)d at once.") % values
-    return ""
+    return next(explain.limits_reached(entry, entry.category), "") if entry.category else ""

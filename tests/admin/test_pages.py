@@ -95,7 +95,7 @@ def fill(user, number):
 MOST_QUERIES = {
     "list": 19,
     "search": 19,
-    "overview": 22,
+    "overview": 23,
     "add": 9,
     "change": 22,
     "status": 20,

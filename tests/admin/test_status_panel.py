@@ -10,7 +10,7 @@ from django.contrib.messages import ERROR, get_messages
 from django.db import transaction
 from django.utils import timezone
 
-from django_jobqueue import enqueue, processes
+from django_jobqueue import enqueue, enqueue_batch, processes
 from django_jobqueue.declarations import set_up
 from django_jobqueue.lifecycle import claim, lanes
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
@@ -111,6 +111,13 @@ def test_a_reset_says_what_it_does_to_the_owner(staff, boss):
 
 def awkward_entries(make_user):
     JobQueueCategory.objects.create(code="ONE", max_concurrency=1)
+    JobQueueCategory.objects.create(code="SLOW", rate_limit="1/d")
+    JobQueueCategory.objects.create(code="EACH", max_per_partition=1)
+    claim.start_foreground(make_entry(category="SLOW").pk, None, lanes.Claimant())
+    claim.start_foreground(make_entry(category="EACH", partition="a").pk, None, lanes.Claimant())
+    make_entry(category="SLOW")
+    make_entry(category="EACH", partition="a")
+    enqueue_batch([noop.prepare()]).cancel()
     busy = make_entry(status="in_process", category="ONE", concurrency_key="acme")
     make_run(busy, status="in_process", key_slot="acme", lease_until=2e10)
     retired = make_user("retired")

@@ -15,6 +15,7 @@ from ... import formatting, registry
 from ...lifecycle import actions, checkpoints, explain, permissions, refusals
 from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status
 from ...models.entry import WEEKDAY_FIELDS
+from ...runtime import forks
 from .. import charts
 from ..fields import in_words
 from ..frame import admin_url, may_view
@@ -140,6 +141,8 @@ def status_panel(
     if fitting and entry.status == Status.ON_HOLD_INACTIVE:
         fitting = [*fitting, "wake"]
     refused = refusals.foresee(entry, fitting, request.user)
+    if "run_once" in fitting and not forks.can_run_jobs():
+        refused["run_once"] = forks.UNSUPPORTED
     why = explain.why_not_starting(entry, formatting.local_time)
     obj = registry.find(entry.object_type, entry.object_id)
     sees_log = may_view(model_admin.admin_site, request, JobQueueLogEntry)
