@@ -98,6 +98,7 @@ def test_an_operator_reads_an_error_restarts_runs_once_and_stops(visit, runner, 
 
     JobQueueEntry.objects.filter(pk=entry.pk).update(parameters={"slow": True})
     press(page, "Run Once (Foreground)")
+    press(page, "Yes, run it")
     expect(page.locator("progress")).to_have_attribute("value", "3")
     expect(page.locator("#jq-output")).to_contain_text(f"Printing {MARKUP}")
     check(page)
