@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from .. import clock, db, notifications
-from ..lifecycle import batch_status, blocking, claim, lanes, maintenance
+from ..lifecycle import batch_status, blocking, claim, lanes, maintenance, rate_limits
 from ..lifecycle.claim import NoRun
 from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueState, Status
 from . import inline_job, time_travel
@@ -92,7 +92,11 @@ def _settle_batches(claimant: lanes.Claimant) -> bool:
 def _until_next_event(claimant: lanes.Claimant) -> timedelta:
     now = clock.now()
     due = maintenance.read_due()
-    heads = [lane.head for lane in lanes.due_lanes(claimant, now, lanes.HORIZON)]
+    openings = rate_limits.openings()
+    heads = [
+        max(lane.head, openings.get(lane.category or "", lane.head))
+        for lane in lanes.due_lanes(claimant, now, lanes.HORIZON)
+    ]
     waits = [at - now for at in (*heads, due.transition_at, due.delivery_at) if at is not None]
     # What fell due a moment ago is next. For what is stuck, the steps double, so that it stalls nothing.
     return min([lanes.HORIZON, *map(abs, waits)]) or _INSTANT
