@@ -3,7 +3,7 @@
 from django.urls import URLPattern, URLResolver, path
 from rest_framework.routers import SimpleRouter
 
-from .api import about, entries, inbox, logs, monitoring, objects, set_up
+from .api import about, batches, entries, inbox, logs, monitoring, objects, set_up
 
 __all__ = ["app_name", "urlpatterns"]
 
@@ -11,6 +11,7 @@ app_name = "django_jobqueue"
 
 _router = SimpleRouter(use_regex_path=False)
 _router.register("entries", entries.EntryViewSet, "entry")
+_router.register("batches", batches.BatchViewSet, "batch")
 _router.register("categories", set_up.CategoryViewSet, "category")
 _router.register("calendars", set_up.CalendarViewSet, "calendar")
 _router.register("logs", logs.LogViewSet, "log")

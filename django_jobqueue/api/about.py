@@ -11,6 +11,7 @@ from .formats import NotInstalled
 
 _LISTS = {
     "entries": "entry-list",
+    "batches": "batch-list",
     "categories": "category-list",
     "calendars": "calendar-list",
     "logs": "log-list",

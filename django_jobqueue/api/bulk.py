@@ -1,6 +1,6 @@
 """Which entries a request to act on many of them means."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -35,26 +35,34 @@ class BulkFilters(EntryFilters):
 class Selection(NamedTuple):
     entries: QuerySet[JobQueueEntry]
     dry_run: bool
+    #: Whether `batch` is the only filter.
+    is_whole_batch: bool
 
 
-def selection(request: Request) -> Selection:
-    """Stricter than a list: a filter that is passed over would widen the action."""
+def given_values(request: Request) -> Iterator[tuple[str, list[Any]]]:
+    """Of the query, then of the body."""
     # Django reads no body that comes without a length.
     is_unread = "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length")
     if is_unread or not isinstance(request.data, Mapping):
         raise ValidationError(_("The body must be a JSON object."))
-    given = QueryDict(mutable=True)
     for source in (request.query_params, request.data):
         for name, value in source.lists() if isinstance(source, QueryDict) else source.items():
-            values = value if isinstance(value, list) else [value]
-            given.setlist(name, _as_texts(name, [*given.getlist(name), *values] if values else []))
+            yield name, value if isinstance(value, list) else [value]
+
+
+def selection(request: Request) -> Selection:
+    """Stricter than a list: a filter that is passed over would widen the action."""
+    given = QueryDict(mutable=True)
+    for name, values in given_values(request):
+        given.setlist(name, _as_texts(name, [*given.getlist(name), *values] if values else []))
     filters = BulkFilters(given, JobQueueEntry.objects.primary())
     if not filters.is_valid():
         raise ValidationError(filters.errors.as_data())
     asked = filters.form.cleaned_data
-    if not (asked["all"] or given.keys() - {"all", "dry_run"}):
+    names = given.keys() - {"all", "dry_run"}
+    if not (asked["all"] or names):
         raise ValidationError(_("Give a filter, or %s for every entry.") % "all=true")
-    return Selection(filters.qs, bool(asked["dry_run"]))
+    return Selection(filters.qs, bool(asked["dry_run"]), names == {"batch"})
 
 
 def _as_texts(name: str, values: list[Any]) -> list[str]:

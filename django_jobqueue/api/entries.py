@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet, prefetch_related_objects
+from django.db.models import Prefetch, QuerySet, prefetch_related_objects
 from django.utils.http import parse_etags
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
@@ -23,6 +23,7 @@ from ..exceptions import EditConflict
 from ..lifecycle import actions, bulk, checkpoints, edit, explain, permissions, prerequisites
 from ..lifecycle.status import lock
 from ..models import JobQueueEntry, JobQueueEvent, LogStatus
+from ..monitoring import batches
 from ..runtime.run_once import foreground
 from . import formats, logs
 from .bulk import BulkFilters, JobQueueBulkResultSerializer, selection
@@ -34,7 +35,7 @@ from .logs import JobQueueLogEntrySerializer, JobQueueRunSerializer
 _QUEUE_FIELDS = (
     "object_caption", "owner_name", "status", "attempts", "error_message", "scheduled_for", "expired",
     "last_ready_state", "hold_requested", "created_at", "succeeded_at", "finished_at", "key", "revision",
-    "cancelled", "cancel_requested", "snooze_message",
+    "cancelled", "cancel_requested", "snooze_message", "batch", "batch_callback",
 )  # fmt: skip
 _SETTABLE = tuple(field.name for field in JobQueueEntry._meta.fields if field.editable)
 #: The large columns that `JobQueueEntrySerializer` does not show.
@@ -50,7 +51,7 @@ def load_related(entries: Sequence[Any], only_runs_of: Actor = None) -> None:
     needed: dict[Any, list[Any]] = {}
     for key, other in sorted(links.values_list("from_jobqueueentry", "to_jobqueueentry")):
         needed.setdefault(key, []).append(other)
-    prefetch_related_objects(entries, "user")
+    prefetch_related_objects(entries, "user", Prefetch("batch", batches.summaries()))
     for entry in entries:
         run = last.get(entry.pk)
         entry.has_open_run = run is not None and run.status == LogStatus.IN_PROCESS
@@ -68,6 +69,7 @@ class JobQueueEntrySerializer(ModelSerializer):
         source="prerequisite_ids", child=serializers.UUIDField(), required=False, max_length=1000
     )
     owner_name = serializers.CharField(source="owner_label", label=gettext_lazy("Owner"), read_only=True)
+    batch = serializers.UUIDField(source="batch_id", read_only=True, allow_null=True)
     object_number = serializers.IntegerField(read_only=True)
     owner_is_gone = serializers.BooleanField(read_only=True)
     is_running = serializers.BooleanField(source="has_open_run", read_only=True)
@@ -80,7 +82,7 @@ class JobQueueEntrySerializer(ModelSerializer):
             "id", *_SETTABLE, "run_after", *_QUEUE_FIELDS, "object_number", "owner_is_gone", "is_running",
             "last_run", "actions",
         )  # fmt: skip
-        extra_kwargs = never_null("unique_until", "cancelled", "cancel_requested")
+        extra_kwargs = never_null("unique_until", "cancelled", "cancel_requested", "partition")
 
     def get_actions(self, entry: Any) -> list[str]:
         return actions.available(entry, running=entry.has_open_run)
@@ -191,7 +193,10 @@ def _on_many(name: str, method: str) -> Any:
     def operate(self: EntryViewSet, request: Request, **kwargs: Any) -> Response:
         # Filters and counts tell what the entries hold.
         permissions.require(request.user, permissions.VIEW)
-        entries, dry_run = selection(request)
+        entries, dry_run, is_whole_batch = selection(request)
+        if is_whole_batch and method == "cancel":
+            message = _("Members would go on starting while they are cancelled one by one. Use %s.")
+            raise ValidationError({"batch": message % "batches/{id}/cancel/"})
         result = bulk.BulkResult() if dry_run else bulk.act(entries, method, request.user)
         matching = entries.count() if dry_run else result.matching
         return Response({"matching": matching, **asdict(result), "dry_run": dry_run})

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Any
+from uuid import UUID
 
 from django import forms
 from django.contrib.auth import get_user_model
@@ -14,7 +15,9 @@ from django_filters import rest_framework as filters
 
 from .. import clock, registry
 from ..models import Cause, JobQueueNotification, LogStatus, ObjectType, Status, Trigger
+from ..models.choices import BatchStatus
 from ..models.entry import EntryQuerySet
+from ..monitoring import batches
 from .formats import MOST_UNKNOWN_NAMES
 
 
@@ -96,6 +99,16 @@ class StatusFilter(AnyOf):
         return rows.with_status(value[0]) if len(value) == 1 else super().filter(rows, value)
 
 
+class BatchStatusFilter(AnyOf):
+    def filter(self, rows: QuerySet[Any], value: list[str]) -> Any:
+        return batches.with_status(rows, value) if value else rows
+
+
+class MembersOf(filters.UUIDFilter):  # type: ignore[misc]
+    def filter(self, rows: EntryQuerySet, value: UUID | None) -> EntryQuerySet:
+        return rows.members_of(value) if value else rows
+
+
 class OwnerName(filters.CharFilter):  # type: ignore[misc]
     def filter(self, rows: EntryQuerySet, value: str) -> EntryQuerySet:
         return rows.owned_by(value) if value else rows
@@ -173,6 +186,8 @@ class EntryFilters(FilterSet):
     key = filters.CharFilter()
     unique_key = filters.CharFilter()
     concurrency_key = filters.CharFilter()
+    partition = filters.CharFilter()
+    batch = MembersOf(help_text="Its members, without its callbacks.")
     search = Search("description", "object_id", "object_caption", "parameter_string", "error_message")
     ordering = Ordering("id", "description", "status", "priority", "object_id", "attempts", *moments)
 
@@ -187,6 +202,7 @@ class LogFilters(FilterSet):
     trigger = AnyOf(Trigger.choices)
     category = filters.CharFilter(field_name="category_code")
     category_code = filters.CharFilter()
+    partition = filters.CharFilter()
     object_type = AnyOf(ObjectType.choices)
     object_id = ObjectId()
     user = User()
@@ -194,6 +210,16 @@ class LogFilters(FilterSet):
     host = filters.CharFilter()
     search = Search("description", "object_id", "parameter_string", "error_message")
     ordering = Ordering("id", *moments)
+
+
+class BatchFilters(FilterSet):
+    moments = ("created_at", "completed_at")
+
+    status = BatchStatusFilter(BatchStatus.choices)
+    user = User()
+    description = filters.CharFilter()
+    search = Search("description")
+    ordering = Ordering("id", "description", *moments)
 
 
 class CategoryFilters(FilterSet):

@@ -43,10 +43,10 @@ class JobQueueLogEntrySerializer(ModelSerializer):
         read_only_fields = (
             *JobQueueRunSerializer.Meta.fields, "scheduled_for", "due_at", "missed_occurrences",
             "object_type", "object_id", "description", "category_code", "owner_name", "parameter_string",
-            "parameters", "host", "stop_requested",
+            "parameters", "host", "stop_requested", "partition",
         )  # fmt: skip
         fields = ("id", "entry", "user", *read_only_fields[1:], *TRACE_FIELDS)
-        extra_kwargs = never_null("snoozed")
+        extra_kwargs = never_null("snoozed", "partition")
 
     def to_representation(self, run: JobQueueLogEntry) -> dict[str, Any]:
         data = super().to_representation(run)

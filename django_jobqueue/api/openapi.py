@@ -53,6 +53,8 @@ class AutoSchema(SpectacularSchema):
             return [OpenApiParameter("count", int), OpenApiParameter("after", OpenApiTypes.DATETIME)]
         if action == "run_once":
             return [OpenApiParameter("wait", bool, default=True)]
+        if subject == "BatchViewSet" and action == "cancel":
+            return [OpenApiParameter("stop", bool, default=False, description="Also end the runs under way.")]
         if subject == "EntryViewSet" and action in ("partial_update", "destroy"):
             return [
                 OpenApiParameter("If-Match", str, OpenApiParameter.HEADER, description="The entry's ETag.")
@@ -103,13 +105,16 @@ class AutoSchema(SpectacularSchema):
             schema.pop("format")
         if not isinstance(field, serializers.ChoiceField):
             return schema
-        # Named here: two enums called `status` would otherwise need a setting in every project.
-        of_run = field.field_name == "status" and "success" in field.choices
-        name = "JobQueueRunStatus" if of_run else f"JobQueue{str(field.field_name).title().replace('_', '')}"
+        # Named here: several enums called `status` would otherwise need a setting in every project.
+        subject = "Run" if "success" in field.choices else "Batch" if "succeeded" in field.choices else ""
+        name = str(field.field_name).title().replace("_", "")
+        name = f"JobQueue{subject}{name}" if name == "Status" else f"JobQueue{name}"
         values = {
             "type": "string",
             "enum": [*field.choices, ""] if field.field_name == "cause" else [*field.choices],
         }
+        if field.allow_null and field.field_name == "batch_callback":
+            return {"type": "string", "enum": [*field.choices, None], "nullable": True, "readOnly": True}
         component = ResolvedComponent(name, ResolvedComponent.SCHEMA, values, object=name)  # type: ignore[no-untyped-call]
         self.registry.register_on_missing(component)
         return {"allOf": [component.ref], **{key: schema[key] for key in ("readOnly",) if key in schema}}

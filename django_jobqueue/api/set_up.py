@@ -29,7 +29,10 @@ class _CodedSerializer(ModelSerializer):
 class JobQueueCategorySerializer(_CodedSerializer):
     class Meta:
         model = JobQueueCategory
-        fields = ("code", "description", "max_concurrency", "on_hold", "keep_days", "claim_ahead")
+        fields = (
+            "code", "description", "max_concurrency", "rate_limit", "max_per_partition", "on_hold",
+            "keep_days", "claim_ahead",
+        )  # fmt: skip
 
 
 class JobQueueCalendarSerializer(_CodedSerializer):

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from .. import clock, db
-from ..models import Cause, JobQueueLogEntry, LogStatus, Status
+from ..models import Cause, JobQueueBatch, JobQueueLogEntry, LogStatus, Status
 from . import counts, health
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -22,6 +22,7 @@ def as_text() -> bytes:
 class QueueCollector(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         now = health.check()
+        batches = db.rows(JobQueueBatch).filter(completed_at=None)
         late = now.oldest_overdue
         for name, text, value in (
             ("healthy", "1 unless `jobqueue health` finds a problem.", now.healthy),
@@ -33,6 +34,7 @@ class QueueCollector(Collector):
             ("failed_for_good", "Entries in Error.", now.failed_for_good),
             ("undelivered_notifications", "Notifications that are stuck.", now.undelivered_notifications),
             ("owner_gone", "Unfinished entries whose owner is deleted or inactive.", now.owner_gone),
+            ("running_batches", "Batches that are running.", counts.up_to_most(batches)),
         ):
             yield GaugeMetricFamily(f"jobqueue_{name}", text, value=value)
         unfinished = {status: counts.entries(status) for status in Status.values if status != Status.FINISHED}

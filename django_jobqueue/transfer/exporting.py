@@ -78,7 +78,8 @@ def export(
 
 def _entries(entries: QuerySet[JobQueueEntry]) -> Iterator[dict[str, Any]]:
     unused = set(limits.BULKY_ENTRY_FIELDS) - set(FIELDS["entry"])
-    entries = entries.select_related("user").defer(None).defer(*unused)
+    # A batch's members and callbacks are work. Imported, they would run again, outside any batch.
+    entries = entries.filter(batch=None).select_related("user").defer(None).defer(*unused)
     for page in portions.of_rows(entries, _keys(entries), portions.length_of("parameters")):
         links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=page)
         prerequisites = defaultdict(list)

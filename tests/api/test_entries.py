@@ -44,6 +44,7 @@ def test_every_settable_field_is_written_and_read_back(api, root):
         "category": "POST",
         "priority": -3,
         "concurrency_key": "c",
+        "partition": "acme",
         "unique_key": "u",
         "unique_for": "1 00:00:00",
         "unique_until": "end",

@@ -6,9 +6,12 @@ from django.urls import reverse
 
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory
 from django_jobqueue.urls import urlpatterns
+from tests.support.batches import make_batch
 from tests.support.rows import make_entry, make_notification, make_report, make_run
 
-VIEWS = [f"view_jobqueue{name}" for name in ("entry", "logentry", "category", "calendar", "notification")]
+VIEWS = [
+    f"view_jobqueue{name}" for name in ("entry", "logentry", "category", "calendar", "notification", "batch")
+]
 READERS = {"viewer", "operator"}
 EVERYONE = {*READERS, "owner", "stranger"}
 OPERATIONS = ("set-ready", "set-on-hold", "restart", "run-once", "run-now", "stop", "wake", "cancel")
@@ -18,6 +21,8 @@ ALLOWED = {
     **{(name, "get"): EVERYONE for name in ("root", "schema", "notification-list", "report-list")},
     **{(f"entry-{name}", "get"): {*READERS, "owner"} for name in ("list", "detail", "upcoming-runs")},
     **{(f"log-{name}", "get"): {*READERS, "owner"} for name in ("list", "detail")},
+    **{(f"batch-{name}", "get"): {*READERS, "owner"} for name in ("list", "detail")},
+    **{(f"batch-{name}", "post"): {"operator"} for name in ("restart-failed", "cancel")},
     **{(f"entry-{name}", "post"): {"operator"} for name in OPERATIONS},
     **{
         (name, "get"): READERS
@@ -66,6 +71,7 @@ def test_every_route_and_method_as_everyone(people, client_of, settings):
     entry = make_entry(user=owner)
     keys = {
         "entry": {"pk": entry.pk},
+        "batch": {"pk": make_batch(1, user=owner).pk},
         "log": {"pk": make_run(entry).pk},
         "notification": {"pk": make_notification(user=owner).pk},
         "report": {"pk": make_report(user=owner).pk},

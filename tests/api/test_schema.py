@@ -23,6 +23,7 @@ from schemathesis.specs.openapi.checks import (
 from django_jobqueue.api.openapi import document
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory
 from django_jobqueue.urls import urlpatterns
+from tests.support.batches import make_batch
 from tests.support.commands import ROOT
 from tests.support.rows import make_entry, make_notification, make_report, make_run
 
@@ -77,6 +78,7 @@ def test_schemathesis_finds_no_error_and_no_answer_outside_the_schema(root, appl
     entry = make_entry(user=root, recurring=True, minutes_between_runs=5)
     existing = {
         "entries": {"id": str(entry.pk)},
+        "batches": {"id": str(make_batch(1).pk)},
         "logs": {"id": make_run(entry, cause="exception").pk},
         "notifications": {"id": make_notification(user=root, entry=entry).pk},
         "reports": {"id": make_report(user=root).pk},

@@ -23,13 +23,13 @@ def double(number):
 
 def test_they_win_over_options_and_survive_using(db, settings, monkeypatch):
     settings.TASKS = {"default": OURS | {"OPTIONS": {"max_attempts": 2, "rerun_delay": 7}}}
-    defined = task(max_attempts=5, description="Twice", priority=3)(double)
+    defined = task(max_attempts=5, description="Twice", priority=3, partition="acme")(double)
     monkeypatch.setitem(globals(), "double", defined)  # as the decorator does; a copy looks it up there
     changed = defined.using(queue_name="mail")
     result = changed.enqueue(1)
     entry = JobQueueEntry.objects.get()
     assert (entry.max_attempts, entry.description, entry.priority) == (5, "Twice", 3)
-    assert (entry.rerun_delay, entry.category_id) == (7, "mail")
+    assert (entry.rerun_delay, entry.category_id, entry.partition) == (7, "mail", "acme")
     assert {defined.get_result(result.id).task, deepcopy(changed)} == {changed}
 
 

@@ -12,6 +12,7 @@ from django_jobqueue import transfer
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry
 from django_jobqueue.transfer.parsing import text
 from django_jobqueue.transfer.sources import own_format
+from tests.support.batches import make_batch
 from tests.transfer.helpers import empty_the_database, exported, load, make_entry, only_entry, own, problems
 
 pytestmark = pytest.mark.django_db
@@ -37,7 +38,7 @@ TEXTS = [
 
 def full_setup(make_user):
     JobQueueCategory(code="POST", description="Posting", max_concurrency=2, on_hold=True, keep_days=0).save()
-    JobQueueCategory(code="007").save()
+    JobQueueCategory(code="007", rate_limit="100/min", max_per_partition=2).save()
     JobQueueCalendar(code="DE", country="DE", region="BY", closed_days=["2090-12-24"]).save()
     JobQueueCalendar(code="open", weekend_days=[]).save()
     owner = make_user("ann")
@@ -76,6 +77,7 @@ def full_setup(make_user):
         report_output_type="csv",
         email_to="a@example.com, b@example.com",
         concurrency_key="c",
+        partition="0042",
         unique_key="u",
         unique_for=timedelta(hours=1),
     )
@@ -94,6 +96,7 @@ def test_an_export_comes_back_as_the_same_file(format, make_user):
     empty_the_database()
     assert problems(load(first, ready=True)) == []
     assert exported(format) == first
+    assert JobQueueCategory.objects.filter(rate_limit="100/min", max_per_partition=2).exists()
     after = JobQueueEntry.objects.get(pk=before.pk)
     for field in JobQueueEntry._meta.concrete_fields:
         if field.editable or field.name in ("not_before", "status"):
@@ -101,6 +104,23 @@ def test_an_export_comes_back_as_the_same_file(format, make_user):
     again = load(first, ready=True)
     assert again.counts == {"created": 0, "updated": 0, "unchanged": 7, "invalid": 0, "started": 0}
     assert JobQueueEntry.objects.get(pk=before.pk).revision == after.revision
+
+
+def test_a_batchs_members_and_callbacks_are_not_exported():
+    make_batch(2), make_batch(0), make_entry(description="Set-up")
+    assert [entry["description"] for entry in json.loads(exported())["entries"]] == ["Set-up"]
+
+
+def test_a_file_without_the_limits_and_the_partition_leaves_them_alone():
+    JobQueueCategory(code="TAX", rate_limit="10/s", max_per_partition=2).save()
+    make_entry(partition="acme")
+    first = exported()
+    document = json.loads(first)
+    del document["entries"][0]["partition"]
+    del document["categories"][0]["rate_limit"], document["categories"][0]["max_per_partition"]
+    assert (problems(load(document)), exported()) == ([], first)
+    document["categories"][0]["rate_limit"] = "fast"
+    assert "10/s" in problems(load(document))[0]
 
 
 def test_it_comes_back_without_use_tz(settings):

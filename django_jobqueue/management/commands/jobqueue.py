@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from ...exceptions import InvalidTransition
 from ...lifecycle import validation
-from ..subcommands import actions, entries, exit_codes, queue, runs, transfer
+from ..subcommands import actions, batches, entries, exit_codes, queue, runs, transfer
 from ..subcommands.terminal import TerminalCommand, printable
 
 _INTERRUPTED = 130
@@ -20,6 +20,7 @@ _PIPE_CLOSED = 141
 
 SUBCOMMANDS = {
     "adopt": queue.ADOPT,
+    "batches": batches.BATCHES,
     "cancel": actions.CANCEL,
     "export": transfer.EXPORT,
     "health": queue.HEALTH,

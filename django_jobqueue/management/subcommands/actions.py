@@ -1,4 +1,4 @@
-"""The actions that take one entry, or all that match."""
+"""The actions that take one entry, all that match, or a batch."""
 
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
@@ -10,8 +10,9 @@ from django.core.management import CommandError
 from django.utils.translation import gettext as _
 
 from ...lifecycle import bulk
-from ...models import JobQueueEntry
-from . import common, entries
+from ...models import JobQueueEntry, Status
+from ...models.choices import UNFINISHED
+from . import batches, common, entries
 from .exit_codes import REFUSED, USAGE
 from .terminal import Options, Subcommand, TerminalCommand, one_line
 
@@ -35,12 +36,35 @@ def _arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="Only count the entries that match.")
 
 
+def _cancel_arguments(parser: ArgumentParser) -> None:
+    _arguments(parser)
+    parser.add_argument(
+        "--stop", action="store_true", help="With --batch alone: also end the runs under way."
+    )
+
+
+def _is_for_whole_batch(options: Options, filters: Options, action: str) -> bool:
+    """Taken one by one, members would start before their cancel, or end the batch between restarts."""
+    if "batch" not in filters or options["entry"] is not None or options["limit"]:
+        return False
+    others = {name: value for name, value in filters.items() if name != "batch"}
+    if action == "restart":
+        return others in ({}, {"status": [Status.ERROR]})
+    return action == "cancel" and not others
+
+
 def _handle(command: TerminalCommand, options: Options, action: str) -> None:
     filters = {name: options[name] for name in entries.FILTERS if options[name] is not None}
     for name, value in filters.items():
         # An unset shell variable must not widen the action.
         if not value or not str(value).strip() or name in options.get("repeated", ()):
             raise CommandError(f"--{name}: " + _("Give one value that is not empty."), returncode=USAGE)
+    is_for_batch = _is_for_whole_batch(options, filters, action)
+    if options.get("stop") and not is_for_batch:
+        raise CommandError(_("--stop goes with --batch and no other filter."), returncode=USAGE)
+    if is_for_batch:
+        _act_on_batch(command, options, action)
+        return
     if options["entry"] is None:
         if not (filters or options["all"]):
             raise CommandError(_("Name an entry, or give a filter or --all."), returncode=USAGE)
@@ -60,8 +84,20 @@ def _handle(command: TerminalCommand, options: Options, action: str) -> None:
             result = bulk.act(matching, action, on_progress=show)
         count = result.matching
     _report(command, options, result, count)
-    if result.refused and not (result.done or result.unchanged):
-        raise CommandError(_("Every entry that matches was refused."), returncode=REFUSED)
+    if action == "cancel" and "batch" in filters:
+        command.stderr.write(_("This leaves the batch itself uncancelled. --batch alone cancels it."), str)
+
+
+def _act_on_batch(command: TerminalCommand, options: Options, action: str) -> None:
+    batch = common.find_batch(options["batch"])
+    if options["dry_run"]:
+        members = batch.entries.filter(status__in=UNFINISHED if action == "cancel" else [Status.ERROR])
+        _report(command, options, bulk.BulkResult(), members.count())
+    elif action == "cancel":
+        batches.cancel(command, options, batch)
+    else:
+        result = batch.restart_failed()
+        _report(command, options, result, result.matching)
 
 
 def _report(command: TerminalCommand, options: Options, result: bulk.BulkResult, count: int) -> None:
@@ -74,6 +110,8 @@ def _report(command: TerminalCommand, options: Options, result: bulk.BulkResult,
         command.say(_("Done: %(done)d. Unchanged: %(unchanged)d. Refused: %(refused)d.") % counts)
         for reason, times in sorted(result.refused.items(), key=lambda item: -item[1]):
             command.say(f"{times:>7}  {one_line(reason)}", "yellow")
+    if result.refused and not (result.done or result.unchanged):
+        raise CommandError(_("Every entry that matches was refused."), returncode=REFUSED)
 
 
 @contextmanager
@@ -85,13 +123,23 @@ def _progress(command: TerminalCommand, options: Options) -> Iterator[Callable[[
         yield lambda handled, total: show(handled, total, "")
 
 
-def _action(action: str, help: str) -> Subcommand:
-    return Subcommand(
-        f"{help} For one entry, or all that match.", partial(_handle, action=action), _arguments
-    )
+def _action(
+    action: str, help: str, on_batch: str = "", arguments: Callable[[ArgumentParser], None] = _arguments
+) -> Subcommand:
+    text = f"{help} For one entry, or all that match. {on_batch}".strip()
+    return Subcommand(text, partial(_handle, action=action), arguments)
 
 
-CANCEL = _action("cancel", "End any run, and finish the entry as cancelled.")
+CANCEL = _action(
+    "cancel",
+    "End any run, and finish the entry as cancelled.",
+    "With --batch alone it cancels the batch, for good: running members finish, unless --stop is given.",
+    _cancel_arguments,
+)
 HOLD = _action("set_on_hold", "Set On Hold: no further run starts.")
 READY = _action("set_status_to_ready", "Set Status to Ready: the entry runs according to its schedule.")
-RESTART = _action("restart", "Make the failed or stopped occurrence due again.")
+RESTART = _action(
+    "restart",
+    "Make the failed or stopped occurrence due again.",
+    "With --batch alone, the batch's members in Error.",
+)

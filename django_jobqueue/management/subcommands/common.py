@@ -1,4 +1,4 @@
-"""Naming an entry on the command line, and showing entries and runs."""
+"""Naming an entry or a batch on the command line, and showing entries and runs."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from django.core.management import CommandError
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from ... import db, formatting, limits
+from ...db.base import Row
 from ...lifecycle import explain, silent_runs
-from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status
+from ...models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, LogStatus, Status
+from ...monitoring import batches
 from .exit_codes import NOT_FOUND
 from .terminal import TerminalCommand, one_line, styled
 
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 ShowProgress = Callable[[int | None, int | None, str], None]
+
+BATCH_HELP = "A batch's ID, a unique prefix of it, or its description."
 
 _CANDIDATES = 10
 _COLOURS = {"ready": "green", "success": "green", "in_process": "cyan", "error": "red", "on_hold": "yellow"}
@@ -48,22 +52,43 @@ def add_entry_argument(parser: ArgumentParser, **options: Any) -> None:
 
 
 def find(name: str) -> JobQueueEntry:
-    entries = db.rows(JobQueueEntry).order_by("-pk")
+    found = _named(db.rows(JobQueueEntry), name, Q(key=name))
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise _ambiguous(_("“%s” names several entries. Give the ID of one:") % name, found, status_in_words)
+    message = _("No entry has the ID, description or key “%s”. `jobqueue list` shows them.") % name
+    raise CommandError(message, returncode=NOT_FOUND)
+
+
+def find_batch(name: str) -> JobQueueBatch:
+    found = _named(batches.summaries(), name, Q())
+    if len(found) == 1:
+        return found[0]
+    if found:
+        heading = _("“%s” names several batches. Give the ID of one:") % name
+        raise _ambiguous(heading, found, batches.status_in_words)
+    message = _("No batch has the ID or description “%s”. `jobqueue batches` shows them.") % name
+    raise CommandError(message, returncode=NOT_FOUND)
+
+
+def _named(rows: QuerySet[Row], name: str, by_other_name: Q) -> list[Row]:
+    """The matches of the closest kind that has any."""
     digits = name.replace("-", "").lower()
     by_id = _id_starts_with(digits) if re.fullmatch("[0-9a-f]{1,32}", digits) else Q(pk__in=[])
     conditions = [by_id] if len(digits) == 32 else []
-    conditions += [by_id | Q(description=name) | Q(key=name), Q(description__iexact=name)]
+    conditions += [by_id | Q(description=name) | by_other_name, Q(description__iexact=name)]
     for condition in conditions if name else ():
-        if len(found := list(entries.filter(condition)[: _CANDIDATES + 1])) == 1:
-            return found[0]
-        if found:
-            lines = [f"  {each.pk}  {status_in_words(each)}  {one_line(each)}" for each in found]
-            if len(found) > _CANDIDATES:
-                lines[-1] = "  ..."
-            heading = _("“%s” names several entries. Give the ID of one:") % name
-            raise CommandError("\n".join([heading, *lines]), returncode=NOT_FOUND)
-    message = _("No entry has the ID, description or key “%s”. `jobqueue list` shows them.") % name
-    raise CommandError(message, returncode=NOT_FOUND)
+        if found := list(rows.filter(condition).order_by("-pk")[: _CANDIDATES + 1]):
+            return found
+    return []
+
+
+def _ambiguous(heading: str, found: list[Row], status: Callable[[Row], str]) -> CommandError:
+    lines = [f"  {each.pk}  {status(each)}  {one_line(each)}" for each in found]
+    if len(found) > _CANDIDATES:
+        lines[-1] = "  ..."
+    return CommandError("\n".join([heading, *lines]), returncode=NOT_FOUND)
 
 
 def _id_starts_with(digits: str) -> Q:
@@ -87,6 +112,8 @@ def status_in_words(row: JobQueueEntry | JobQueueLogEntry) -> str:
         return ", ".join([row.get_status_display(), _("its worker has fallen silent")])
     if isinstance(row, JobQueueLogEntry):
         return _("Snoozed") if row.snoozed else row.get_status_display()
+    if row.cancel_requested and row.status == Status.IN_PROCESS and batches.may_finish(row, row.last_run):
+        return ", ".join([row.get_status_display(), _("its batch was cancelled, but this run may finish")])
     if row.cancel_requested:
         return ", ".join([row.get_status_display(), _("being cancelled")])
     if row.cancelled:

@@ -24,11 +24,11 @@ from .terminal import Options, Subcommand, TerminalCommand, one_line
 #: What `_cells` reads.
 _COLUMNS = (
     "description", "object_type", "object_id", "status", "recurring", "earliest_start", "category",
-    "cancelled", "cancel_requested", "snooze_message",
+    "cancelled", "cancel_requested", "snooze_message", "batch",
 )  # fmt: skip
 
 
-FILTERS = ("status", "category", "object", "owner", "search")
+FILTERS = ("status", "category", "object", "owner", "search", "batch", "partition")
 
 
 def add_filters(parser: ArgumentParser, action: type[Action] | str = "store") -> None:
@@ -39,6 +39,8 @@ def add_filters(parser: ArgumentParser, action: type[Action] | str = "store") ->
     parser.add_argument(
         "--search", action=action, type=text, metavar="TEXT", help="A part of the description."
     )
+    parser.add_argument("--batch", action=action, type=text, help=f"Its members. {common.BATCH_HELP}")
+    parser.add_argument("--partition", action=action, type=text)
 
 
 def _list_arguments(parser: ArgumentParser) -> None:
@@ -52,10 +54,13 @@ def matching(options: Options) -> EntryQuerySet:
         "category": options["category"],
         "object_id": options["object"] and registry.normal_id(options["object"]),
         "description__icontains": options["search"],
+        "partition": options["partition"],
     }
     entries = JobQueueEntry.objects.primary().filter(
         **{name: value for name, value in wanted.items() if value}
     )
+    if options["batch"] is not None:
+        entries = entries.members_of(common.find_batch(options["batch"]).pk)
     return entries.owned_by(options["owner"]) if options["owner"] else entries
 
 
@@ -119,6 +124,8 @@ def _show(command: TerminalCommand, options: Options) -> None:
         _("Upcoming runs"): _upcoming(entry),
         _("Owner"): entry.owner_label or _("The system"),
         _("Category"): entry.category_id,
+        _("Partition"): entry.partition,
+        _("Batch"): _batch(entry),
         _("Priority"): entry.priority,
         _("Parameter String"): entry.parameter_string,
         _("Parameters"): entry.parameters and json.dumps(entry.parameters, ensure_ascii=False),
@@ -140,6 +147,13 @@ SHOW = Subcommand(
     _show,
     common.add_entry_argument,
 )
+
+
+def _batch(entry: JobQueueEntry) -> str:
+    if entry.batch is None:
+        return ""
+    role = f"({entry.get_batch_callback_display()})" if entry.batch_callback else ""
+    return "  ".join(filter(None, [str(entry.batch_id), entry.batch.description, role]))
 
 
 def _upcoming(entry: JobQueueEntry) -> str:

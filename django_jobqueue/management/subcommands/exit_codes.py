@@ -4,7 +4,7 @@
 FAILED = 1
 #: As argparse has it.
 USAGE = 2
-#: No entry has that name, or several do.
+#: No entry or batch has that name, or several do.
 NOT_FOUND = 3
 #: The action does not fit, the input is invalid, or a permission is missing.
 REFUSED = 4

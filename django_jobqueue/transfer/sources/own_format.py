@@ -31,9 +31,12 @@ FIELDS = {
         "start_within", "inactivity_timeout_minutes", "max_attempts", "rerun_delay", "retry_backoff",
         "stop_on_final_failure", "job_timeout", "expected_duration", "notify_on_success",
         "report_output_type", "email_to", "concurrency_key", "unique_key", "unique_for", "run_after", "key",
-        "unique_until",
+        "unique_until", "partition",
     ),
-    "category": ("code", "description", "max_concurrency", "on_hold", "keep_days", "claim_ahead"),
+    "category": (
+        "code", "description", "max_concurrency", "on_hold", "keep_days", "claim_ahead", "rate_limit",
+        "max_per_partition",
+    ),
     "calendar": ("code", "description", "country", "region", "weekend_days", "closed_days"),
 }  # fmt: skip
 ALL_FIELDS = tuple(dict.fromkeys(name for names in FIELDS.values() for name in names))
@@ -153,7 +156,7 @@ def _parse(row: Row, name: str, dates: Dates, value: Any) -> Any:
 
 def _parse_by_type(field: Any, value: Any) -> Any:
     if isinstance(field, models.CharField | models.TextField | models.ForeignKey) and not field.choices:
-        return values.text(value) or (None if field.null else "")
+        return values.text(value) or (None if field.null and not field.has_default() else "")
     # Among ticked days, an empty cell could mean either.
     if values.is_blank(value) and field.name not in WEEKDAY_FIELDS:
         return field.get_default()

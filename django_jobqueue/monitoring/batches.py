@@ -1,0 +1,96 @@
+"""What the console, the REST API and the command line tell of batches."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Q, QuerySet
+from django.utils.translation import gettext as _
+
+from .. import db, limits
+from ..lifecycle import permissions
+from ..models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, Status
+from ..models.batch import COUNT_LABELS, count_name
+from ..models.choices import BatchStatus, Callback
+from . import failures
+
+VIEW = "django_jobqueue.view_jobqueuebatch"
+#: How long a web request cancels waiting members itself. A dispatcher does the rest.
+CANCEL_SECONDS = 3
+
+#: The members behind each of a batch's counts.
+COUNTED = {
+    "waiting": Q(status__in=(Status.READY, Status.ON_HOLD, Status.ON_HOLD_INACTIVE)),
+    "running": Q(status=Status.IN_PROCESS),
+    "succeeded": Q(status=Status.FINISHED, cancelled=False, expired=False),
+    "failed": Q(status=Status.ERROR),
+    "cancelled": Q(status=Status.FINISHED, cancelled=True),
+    "expired": Q(status=Status.FINISHED, cancelled=False, expired=True),
+}
+
+
+def summaries() -> QuerySet[JobQueueBatch]:
+    """Without the stored callbacks, whose arguments may be large."""
+    return db.rows(JobQueueBatch).defer("callbacks")
+
+
+def readable_by(user: Any) -> QuerySet[JobQueueBatch]:
+    return summaries() if permissions.has(user, VIEW) else summaries().filter(user=user.pk)
+
+
+def with_status(batches: QuerySet[JobQueueBatch], statuses: list[str]) -> QuerySet[JobQueueBatch]:
+    # Only `completed_at` has an index.
+    indexed = Q(completed_at=None) if statuses == [BatchStatus.RUNNING] else Q()
+    return batches.filter(indexed, status__in=statuses)
+
+
+def counts_of(batches: Iterable[JobQueueBatch]) -> dict[UUID, dict[str, int]]:
+    """Each one's `counts()`, in one query."""
+    counts = {
+        batch.pk: dict.fromkeys(COUNT_LABELS, 0)
+        | {"succeeded": batch.deleted_succeeded, "cancelled": batch.deleted_others}
+        for batch in batches
+    }
+    members = db.rows(JobQueueEntry).filter(batch__in=list(counts), batch_callback=None).order_by()
+    groups = members.values_list("batch", "status", "cancelled", "expired").annotate(number=Count("*"))
+    for batch_id, status, cancelled, expired, number in groups:
+        counts[batch_id][count_name(status, cancelled=cancelled, expired=expired)] += number
+    return {key: own | {"total": sum(own.values())} for key, own in counts.items()}
+
+
+def ended(counts: Mapping[str, int]) -> int:
+    return counts["total"] - counts["waiting"] - counts["running"]
+
+
+def is_being_cancelled(batch: JobQueueBatch) -> bool:
+    return batch.cancelled_at is not None and batch.loaded_status == BatchStatus.RUNNING
+
+
+def status_in_words(batch: JobQueueBatch) -> str:
+    return _("Being cancelled") if is_being_cancelled(batch) else str(batch.loaded_status.label)
+
+
+def may_finish(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> bool:
+    """Of an entry with `cancel_requested`: whether its batch's cancel has left its run alone."""
+    is_left_alone = last_run is not None and last_run.open_for is not None and not last_run.stop_requested
+    return is_left_alone and entry.batch_id is not None
+
+
+def available(batch: JobQueueBatch, counts: Mapping[str, int]) -> list[str]:
+    """The names of its methods that would do something now."""
+    fits = {"restart_failed": counts["failed"] > 0, "cancel": batch.loaded_status != BatchStatus.SUCCEEDED}
+    return [] if batch.cancelled_at else [name for name in fits if fits[name]]
+
+
+def failures_among(members: QuerySet[JobQueueEntry]) -> failures.Failures:
+    # No index has this order, so the database is not tempted to walk one through all entries.
+    return failures.of_entries(members.order_by("-created_at", "-pk"))
+
+
+def callbacks(batch: JobQueueBatch) -> QuerySet[JobQueueEntry]:
+    """Those that have been enqueued."""
+    # With every status named, the index leads past the members.
+    found = db.rows(JobQueueEntry).filter(
+        batch=batch.pk, status__in=Status.values, batch_callback__in=Callback.values
+    )
+    return found.defer(*limits.BULKY_ENTRY_FIELDS).order_by("created_at", "pk")
