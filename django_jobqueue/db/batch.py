@@ -58,6 +58,10 @@ class Batch:
         self._selects.append(Select(self, Statement(sql, parameters, pinned)))
         return self._selects[-1]
 
+    def fetch(self, sql: str, parameters: Sequence[object]) -> Rows:
+        """A pinned `select` whose rows are needed at once."""
+        return self.select(sql, parameters, pinned=True).rows
+
     def update(self, model: type[Model], key: object, changes: Values) -> None:
         """Of a row that the transaction has locked."""
         self._writes.updates.setdefault(model, {}).setdefault(key, {}).update(changes)

@@ -77,14 +77,19 @@ def _hold_all(entry_ids: list[UUID], reason: str) -> int:
     held = 0
     for entry_id in entry_ids:
         entry = status.lock_if_present(entry_id)
-        if entry is None or entry.status in _AT_REST:
+        # A hold would reopen a failed member's batch, and such a member never starts by itself.
+        if (
+            entry is None
+            or entry.status in _AT_REST
+            or (entry.is_batch_member and entry.status == Status.ERROR)
+        ):
             continue
         held += 1
         record_event(entry_id, JobQueueEvent.Action.SET_ON_HOLD, detail=reason)
         if entry.status == Status.IN_PROCESS:
             _close_run(entry_id, reason)
             entry = status.lock(entry_id)
-        if entry.status != Status.ON_HOLD:
+        if entry.status not in _AT_REST:
             status.move(entry, Status.ON_HOLD, clock.now())
             status.store(entry)
     return held

@@ -34,6 +34,7 @@ from . import (
     lanes,
     permissions,
     receivers,
+    slots,
     status,
     unique_keys,
     validation,
@@ -41,7 +42,7 @@ from . import (
 from .overflow import Overflow
 
 _MEMBERS_PER_INSERT = 2000
-_MARKED_PER_UPDATE = 900
+_KEYS_PER_STATEMENT = 900
 _CANCELLED_PER_COMMIT = 200
 _CANCEL_TRIES = 3
 
@@ -84,6 +85,9 @@ def add(instance: JobQueueBatch, calls: Iterable[PreparedCall]) -> None:
         batch = batch_status.lock(instance.pk)
         if batch.cancelled_at:
             raise batch_status.cancelled()
+        if batch.counts_when_blocked:
+            # The caller may be one of those members.
+            batch_status.follow_blocked_members(batch, batch.counts_when_blocked)
         if batch.completed_at:
             raise InvalidTransition(_("The batch is no longer running."))
         # A write, so that a cancel with an older snapshot fails instead of missing the new members.
@@ -139,10 +143,18 @@ def restart_failed(
 ) -> bulk.BulkResult:
     """In one transaction, or the batch might stop, and call back, between two of its members."""
     permissions.require(actor, permissions.OPERATE)
+    failed = batch.entries.filter(status=Status.ERROR)
     with transactions.write():
+        # The members before the batch, as a single Restart locks them.
+        keys = sorted(failed.values_list("pk", flat=True))
+        for start in range(0, len(keys), _KEYS_PER_STATEMENT):
+            entries, parameters = lanes.by_ids_sql(keys[start : start + _KEYS_PER_STATEMENT])
+            db.backend().fetch(
+                f"SELECT e.id FROM {entries} ORDER BY e.id {db.backend().lock_sql}", parameters
+            )
         if batch_status.lock(batch.pk).cancelled_at:
             raise batch_status.cancelled()
-        result = bulk.act(batch.entries.filter(status=Status.ERROR), "restart", actor, check=check)
+        result = bulk.act(failed, "restart", actor, check=check)
     _refresh(batch)
     return result
 
@@ -157,6 +169,9 @@ def cancel(batch: JobQueueBatch, actor: Actor, *, stop: bool = False, seconds: f
     if stop and db.backend().has_one_writer:
         # A running job may hold the only write lock, so it must hear of its stop before that is needed.
         _stop_running(batch, actor, note_only=True)
+    elif stop and _is_locked(batch):
+        # By a member that has called `add` in its transaction, perhaps.
+        _stop_running(batch, actor)
     tries = iter(range(_CANCEL_TRIES - 1))
 
     def try_again(error: Exception) -> bool:
@@ -168,6 +183,11 @@ def cancel(batch: JobQueueBatch, actor: Actor, *, stop: bool = False, seconds: f
         _stop_running(batch, actor)
     cancel_marked(batch.pk, lambda step, what: receivers.commit(step), actor, deadline=deadline)
     _refresh(batch)
+
+
+def _is_locked(batch: JobQueueBatch) -> bool:
+    with transactions.write():
+        return not list(db.locked_rows(JobQueueBatch, skip_locked=True).filter(pk=batch.pk).values_list("pk"))
 
 
 def _mark_cancelled(batch_id: UUID, actor: Actor) -> None:
@@ -183,15 +203,17 @@ def _mark_cancelled(batch_id: UUID, actor: Actor) -> None:
     # No other member becomes unfinished without the batch's lock. By key, and the oldest first: workers then
     # wait with their present member's outcome, instead of going on ahead of this.
     keys = sorted(listed.values_list("pk", flat=True))
-    for start in range(0, len(keys), _MARKED_PER_UPDATE):
-        _mark(keys[start : start + _MARKED_PER_UPDATE])
+    for start in range(0, len(keys), _KEYS_PER_STATEMENT):
+        _mark(keys[start : start + _KEYS_PER_STATEMENT])
     db.wake_dispatchers()
 
 
 def _mark(keys: list[UUID]) -> None:
     among, parameters = db.backend().among_sql(keys)
+    # A waiting member lets go of its key, or a new entry with it would be cancelled in its place.
     # Not `status IN`, which could lead the database through an index on it.
-    sql = f"""UPDATE {lanes.ENTRIES} {db.backend().force_index_sql("PRIMARY")} SET cancel_requested = TRUE
+    sql = f"""UPDATE {lanes.ENTRIES} {db.backend().force_index_sql("PRIMARY")}
+        SET cancel_requested = TRUE, held_key = CASE WHEN status = 'in_process' THEN held_key END
         WHERE id {among} AND status NOT IN ('finished', 'error')"""
     with db.connection().cursor() as cursor:
         cursor.execute(sql, parameters)  # type: ignore[arg-type]
@@ -205,7 +227,7 @@ def _stop_running(batch: JobQueueBatch, actor: Actor, *, note_only: bool = False
             actions.leave_stop_note(log_id, cancel=True)
             continue
         with transactions.write():
-            if status.lock_if_present(entry_id) and running.filter(pk=log_id).exists():
+            if status.lock_if_present(entry_id) and running.filter(pk=log_id, stop_requested=False).exists():
                 db.rows(JobQueueLogEntry).filter(pk=log_id).update(stop_requested=True)
                 record_event(entry_id, JobQueueEvent.Action.CANCEL, actor)
 
@@ -237,10 +259,13 @@ def _cancel_waiting(batch: JobQueueBatch, keys: list[UUID], actor: Actor) -> Non
         joint.is_eager = False
         entries, parameters = lanes.by_ids_sql(keys)
         sql = f"FROM {entries} {joint.backend.skip_locked_sql}"
-        for each in status.LockedEntries(joint, sql, parameters).get():
+        locked = status.LockedEntries(joint, sql, parameters)
+        # Asked after the locks, under which a Run Once begins.
+        running = {UUID(str(key)) for (key,) in joint.select(slots.OPEN_FOR_SQL, []).rows}
+        for each in locked.get():
             # The receivers of an earlier one may have changed it.
             entry = status.lock_if_present(each.pk) if joint.was_interrupted else each
-            if entry and entry.status in UNFINISHED and entry.status != Status.IN_PROCESS:
+            if entry and entry.status in UNFINISHED and entry.pk not in running:
                 status.move_to_cancelled(entry, now)
                 status.store(entry)
                 events.append(entry.pk)

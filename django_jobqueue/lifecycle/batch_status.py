@@ -67,7 +67,8 @@ def follow(changed: Iterable[JobQueueEntry | None], ready: Callable[[], list[Job
 
 def settle_in_passing(batch_id: UUID) -> None:
     """Inside a transaction that has changed a member. It waits for no one."""
-    if has_old_snapshot():
+    # A receiver may be hearing of the Error through which a member passes on its way to a retry.
+    if has_old_snapshot() or receivers.is_sending():
         return
     sql = f"SELECT 1 FROM {BATCHES} b WHERE b.id = %s AND (NOT {_surely_runs_sql()} OR {_owes_alert_sql()})"
     with statements.joined(db.backend()) as joint:
@@ -100,10 +101,10 @@ def settle(batch_id: UUID) -> None:
         if not _can_run(batch):
             _complete(batch)
     elif batch.counts_when_blocked:
-        _follow_blocked_members(batch, batch.counts_when_blocked)
+        follow_blocked_members(batch, batch.counts_when_blocked)
 
 
-def _follow_blocked_members(batch: JobQueueBatch, before: dict[str, int]) -> None:
+def follow_blocked_members(batch: JobQueueBatch, before: dict[str, int]) -> None:
     """A prerequisite outside the batch may have been mended since it stopped."""
     counts = batch.counts()
     if not batch.cancelled_at and _can_run(batch):
@@ -175,9 +176,10 @@ def admit(entry: JobQueueEntry, *, reopens: bool = True) -> None:
     row = db.rows(JobQueueBatch).filter(pk=entry.batch_id)
     if entry.status in UNFINISHED:
         # A cancel marks such a member under its lock. Waiting here for the batch's row would deadlock.
-        if entry.cancel_requested:
+        completed_at, cancelled_at = row.values_list("completed_at", "cancelled_at").first() or (None, None)
+        if entry.cancel_requested or cancelled_at:
             raise cancelled()
-        if not (reopens and row.filter(completed_at__isnull=False).exists()):
+        if not (reopens and completed_at):
             return
     if (batch := db.locked(row).first()) is None:
         return

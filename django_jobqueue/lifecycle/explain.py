@@ -38,6 +38,8 @@ def why_not_starting(entry: JobQueueEntry, show_time: ShowTime = formatting.zone
     """`show_time` writes times as the page or message around the text does."""
     if entry.status == Status.IN_PROCESS:
         return " ".join(_silence(entry))
+    if entry.cancel_requested:
+        return _("Its batch was cancelled.")
     if entry.status == Status.READY:
         return " ".join(_while_ready(entry, show_time))
     obstacles = [*_obstacles(entry, show_time), *_silence(entry)]

@@ -156,6 +156,11 @@ class Recording:
             _discard_report(run)
         if entry and is_entrys_run:
             return _apply(entry, run, outcome, now)
+        if entry and entry.cancel_requested and entry.status != Status.IN_PROCESS:
+            # Its batch was cancelled during a Run Once.
+            _cancel(entry, outcome, run.started_at, now)
+            status.store(entry)
+            return entry
         finishes = entry and entry.status == Status.READY and not entry.recurring and outcome.is_success
         if entry and finishes and run.trigger == Trigger.RUN_ONCE and may_finish_entry(entry, run.user_id):
             _succeed(entry, outcome, run.started_at, now)

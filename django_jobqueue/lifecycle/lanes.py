@@ -235,11 +235,13 @@ def due_lanes_sql(
     claimant: Claimant, now: datetime, ahead: timedelta = timedelta()
 ) -> tuple[str, list[object]]:
     head_parameters = [*claimant.known_sql[1], db.time_parameter(now), db.time_parameter(now + ahead)]
-    return _due_lanes_sql(claimant.known_sql[0]), [_environment(), *head_parameters * 2]
+    # Whoever looks ahead claims nothing, and need not know of turns.
+    parameters = head_parameters if ahead else [*head_parameters, db.time_parameter(now)]
+    return _due_lanes_sql(claimant.known_sql[0], not ahead), [_environment(), *parameters * 2]
 
 
 @cache
-def _due_lanes_sql(known: str) -> str:
+def _due_lanes_sql(known: str, with_partitions: bool) -> str:
     backend = db.backend()
     start = backend.readable_time_sql("e.earliest_start")
 
@@ -247,23 +249,33 @@ def _due_lanes_sql(known: str) -> str:
         condition = f"{_startable_sql(known)} AND e.earliest_start <= %s"
         return f"(SELECT {start} {_lane_sql('levels.priority', category, condition)} LIMIT 1)"
 
-    def last_partition(category: str) -> str:
+    def last_partition(category: str, condition: str) -> str:
         # MySQL would not seek by the comparison, and only PostgreSQL puts NULL after all text.
         named = "e.partition > ''" if backend.seeks_outer_ranges else "1 = 1"
-        lane = _lane_sql("levels.priority", category, "1 = 1", partitions=named, descending=True)
+        lane = _lane_sql("levels.priority", category, condition, partitions=named, descending=True)
         return f"(SELECT e.partition {lane} LIMIT 1)"
+
+    def due_partition(category: str) -> str:
+        if not with_partitions:
+            return "NULL"
+        due = last_partition(category, "e.earliest_start <= %s")
+        return (
+            due
+            if backend.seeks_outer_ranges
+            else f"CASE WHEN {last_partition(category, '1 = 1')} > '' THEN {due} END"
+        )
 
     last_start = f"(SELECT last_start FROM {rate_limits.RATES} WHERE category = c.code)"
     return f"""
         WITH RECURSIVE {_levels_sql(_may_run_sql())}
-        SELECT levels.priority, c.code, {head("= c.code")}, {last_partition("= c.code")},
+        SELECT levels.priority, c.code, {head("= c.code")}, {due_partition("= c.code")},
             c.max_concurrency, c.claim_ahead, c.max_per_partition, c.rate_limit,
             CASE WHEN c.rate_limit <> '' THEN {last_start} END, {backend.epoch_sql}
         FROM levels CROSS JOIN {CATEGORIES} c
         WHERE levels.priority IS NOT NULL AND NOT c.on_hold AND (c.max_concurrency IS NULL
             OR c.max_concurrency > {slots.open_runs_sql("c.code")})
         UNION ALL
-        SELECT levels.priority, NULL, {head(_is_null_sql())}, {last_partition(_is_null_sql())},
+        SELECT levels.priority, NULL, {head(_is_null_sql())}, {due_partition(_is_null_sql())},
             NULL, NULL, NULL, NULL, NULL, NULL
         FROM levels WHERE levels.priority IS NOT NULL
     """
@@ -273,7 +285,7 @@ class _LaneRow(NamedTuple):
     priority: int
     category: str | None
     head: datetime | str | None
-    last_partition: str | None
+    due_partition: str | None
     limit: int | None
     claim_ahead: int | None
     per_partition: int | None
@@ -295,7 +307,7 @@ def _lane(row: _LaneRow, highest_priority: int, now: datetime) -> Lane:
     if row.rate_limit:
         opening = rate_limits.opening(row.rate_limit, row.last_start, row.database_time, now)
         head = max(head, opening) if opening > now else head
-    takes_turns = bool(row.last_partition or row.per_partition)
+    takes_turns = bool(row.due_partition or row.per_partition)
     return Lane(
         int(row.priority),
         row.category,

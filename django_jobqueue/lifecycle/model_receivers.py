@@ -74,7 +74,8 @@ def keep_running_entry(instance: JobQueueEntry, **kwargs: object) -> None:
 
 @receiver_with_proxies(signals.post_delete, JobQueueEntry)
 def settle_batch(instance: JobQueueEntry, **kwargs: object) -> None:
-    if batch_id := vars(instance).pop(_LEAVES_BATCH, None):
+    # The transaction is Django's, at the project's isolation level.
+    if (batch_id := vars(instance).pop(_LEAVES_BATCH, None)) and not db.backend().has_other_isolation():
         batch_status.settle_in_passing(batch_id)
 
 

@@ -66,13 +66,27 @@ def is_saturated(claimant: lanes.Claimant, lane: lanes.Lane, now: datetime, *, t
     def fetch(sql: str, parameters: list[object]) -> Rows:
         return lanes.fetch(sql, parameters, timeout)
 
-    if not lane.per_partition or lane.head > now:
-        return False
+    return bool(lane.per_partition) and lane.head <= now and not _can_start(fetch, claimant, lane, now)
+
+
+def _can_start(fetch: Fetch, claimant: lanes.Claimant, lane: lanes.Lane, due_by: datetime) -> bool:
     position = lanes.Position(lane)
-    return all(
-        _first_partition(fetch, claimant, position, now, partitions) is None
-        for partitions in with_room(fetch, claimant, position, now, round_after(None))
+    return any(
+        _first_partition(fetch, claimant, position, due_by, partitions) is not None
+        for partitions in with_room(fetch, claimant, position, due_by, round_after(None))
     )
+
+
+def in_fair_order(fetch: Fetch, claimant: lanes.Claimant, due: list[lanes.Position]) -> list[lanes.Position]:
+    """The oldest entry of a full partition must not give its lane the lead over other categories."""
+    ordered = list(due)
+    for place in range(len(ordered) - 1):
+        position, rival = ordered[place : place + 2]
+        if not (position.until and _full(fetch, position.lane)):
+            continue
+        if not _can_start(fetch, claimant, position.lane, position.until):
+            ordered[place : place + 2] = rival, position._replace(until=rival.until)
+    return ordered
 
 
 def next_in_turn(lane: lanes.LaneKey, count: int, timeout: float | None) -> list[lanes.LaneKey]:

@@ -41,8 +41,9 @@ class Permit:
         self.is_granted = False
         if found:
             self._id, self._last_start, database_time = found[0]
-            # After a wait for the lock, the time in the row is from before it.
-            now = self._now() if wait else present(database_time)
+            # That may be the statement's start, from before another claim's commit.
+            now = present(database_time)
+            now = self._now() if wait or now < self._last_start else now
             self.is_granted = rates.seconds_to_wait(rate_limit, self._last_start, now) <= 0
 
     def use(self) -> None:

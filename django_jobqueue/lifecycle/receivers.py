@@ -77,6 +77,9 @@ class ReceiverPolicy:
 _policy: ContextVar[ReceiverPolicy | None] = ContextVar("django_jobqueue.receiver_policy", default=None)
 
 
+_is_sending: ContextVar[bool] = ContextVar("django_jobqueue.is_sending", default=False)
+
+
 @contextmanager
 def applying(policy: ReceiverPolicy) -> Iterator[None]:
     token = _policy.set(policy)
@@ -138,6 +141,18 @@ def project_listens() -> bool:
 
 def send(entry: JobQueueEntry, *, changed: frozenset[str] | None = None) -> None:
     """Tell the receivers of a write that just happened; without `changed`, of a new row."""
+    token = _is_sending.set(True)
+    try:
+        _send(entry, changed)
+    finally:
+        _is_sending.reset(token)
+
+
+def is_sending() -> bool:
+    return _is_sending.get()
+
+
+def _send(entry: JobQueueEntry, changed: frozenset[str] | None) -> None:
     arguments = {"created": changed is None, "update_fields": changed, "raw": False, "using": entry._state.db}
     policy = _policy.get()
     connection = db.connection()

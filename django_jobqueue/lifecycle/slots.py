@@ -20,6 +20,7 @@ class NoSlot(Exception):
 
 
 _OPEN_RUNS = f"{JobQueueLogEntry._meta.db_table} e WHERE open_for >= '{UUID(int=0).hex}'"
+OPEN_FOR_SQL = f"SELECT e.open_for FROM {_OPEN_RUNS}"
 OPEN_PARTITIONS_SQL = f"SELECT e.category_code, e.partition FROM {_OPEN_RUNS}"
 
 
@@ -83,6 +84,17 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None, per_par
                 raise NoSlot(_("The entry is already running.")) from None
             if not may_race:
                 raise
+            free_those_of_closed_runs()
+
+
+def free_those_of_closed_runs() -> None:
+    """Release 1 closes a lost run without knowing of these columns."""
+    runs = db.rows(JobQueueLogEntry)
+    for column in ("partition_slot", "unique_slot"):
+        # Filtered here, or the database might search the closed runs instead of the slots.
+        held = runs.filter(**{f"{column}__gt": ""}).values_list("pk", "open_for")
+        if closed := [key for key, open_for in held if open_for is None]:
+            runs.filter(pk__in=closed).update(**{column: None})
 
 
 def of_partition(category: str, partition: str) -> list[str | None]:

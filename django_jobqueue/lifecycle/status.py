@@ -14,7 +14,7 @@ from ..db.base import UNREADABLE
 from ..db.columns import Columns
 from ..exceptions import InvalidTransition
 from ..models import tracking
-from ..models.choices import WAITING, Status, UniqueUntil
+from ..models.choices import UNFINISHED, WAITING, Status, UniqueUntil
 from ..models.entry import JobQueueEntry
 from . import blocking, checkpoints, receivers
 
@@ -92,7 +92,9 @@ def move(entry: JobQueueEntry, status: Status, now: datetime, *, expired: bool =
     entry.finished_at = clock.stored(now) if status == Status.FINISHED else None
     entry.status = status.value
     entry.expired = expired
-    entry.hold_requested = entry.wake_requested = entry.cancel_requested = entry.cancelled = False
+    entry.hold_requested = entry.wake_requested = entry.cancelled = False
+    # A batch's cancel sets it on waiting members too, and only their end withdraws it.
+    entry.cancel_requested = entry.cancel_requested and entry.is_batch_member and status in UNFINISHED
 
 
 def store(entry: JobQueueEntry) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .. import clock, db
 from ..db import batch, run_notes, transactions
 from ..models.entry import JobQueueEntry
-from . import batch_status, finish, lanes, receivers
+from . import batch_status, finish, lanes, partitions, receivers
 from .claim import Claiming, Run
 from .finish import Outcome
 
@@ -117,7 +117,8 @@ def _in_best_lane(
     now = clock.now()
     found = joint.select(*lanes.due_lanes_sql(claimant, now), pinned=True)
     claiming = Claiming(joint, claimant, lanes.Position(guess), count=count) if guess else None
-    best = next(iter(lanes.positions_in(found.rows, claimant, now)), None)
+    due = lanes.positions_in(found.rows, claimant, now)
+    best = next(iter(partitions.in_fair_order(joint.fetch, claimant, due)), None)
     if best is None:
         return None
     if claiming is None or guess is None or not best.lane.is_claimed_like(guess):

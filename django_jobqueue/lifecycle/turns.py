@@ -6,7 +6,6 @@ the same instant may serve the same partition.
 """
 
 from .. import clock, db
-from ..db.base import Rows
 from ..db.batch import Batch
 from ..models import JobQueueEntry, JobQueueTurn
 from . import lanes, status
@@ -38,7 +37,7 @@ class Turn:
             self._ask()
         now = clock.now()
         ranges = round_after(self._last.rows[0][0] if self._last.rows else None)
-        for partitions in with_room(self._fetch, self._claimant, self._position, now, ranges):
+        for partitions in with_room(self._batch.fetch, self._claimant, self._position, now, ranges):
             query = lanes.first_entries_sql(backend, self._claimant, self._position, now, among=partitions)
             if entries := status.LockedEntries(self._batch, *query, pinned=True).get():
                 self._served = None if partitions is lanes.OF_RELEASE_1 else entries[0].partition
@@ -48,6 +47,3 @@ class Turn:
     def pass_on(self) -> None:
         if self._locked.rows and self._served != self._last.rows[0][0]:
             self._batch.update(JobQueueTurn, self._locked.rows[0][0], {"last_partition": self._served})
-
-    def _fetch(self, sql: str, parameters: list[object]) -> Rows:
-        return self._batch.select(sql, parameters, pinned=True).rows

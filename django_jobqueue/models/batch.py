@@ -1,9 +1,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
 from django.db import models
 from django.db.models import Count
 from django.db.models.query_utils import DeferredAttribute
@@ -100,6 +102,10 @@ class JobQueueBatch(QueueModel):
     def __str__(self) -> str:
         return self.description or str(self.pk)
 
+    def save(self, **kwargs: Any) -> None:
+        """Of a stored batch, only the description. The rest is the queue's, and may have changed since."""
+        super().save(**kwargs if self._state.adding else kwargs | {"update_fields": ["description"]})
+
     @property
     def loaded_status(self) -> BatchStatus:
         """`status` as it was last read, for a list."""
@@ -108,7 +114,10 @@ class JobQueueBatch(QueueModel):
     @property
     def owner_label(self) -> str:
         """The owner's present name, or the last one known. Blank is the system."""
-        return str(self.user.get_username()) if self.user else self.owner_name
+        with suppress(ObjectDoesNotExist):
+            if self.user:
+                return str(self.user.get_username())
+        return self.owner_name
 
     @property
     def entries(self) -> EntryQuerySet:

@@ -1,13 +1,14 @@
 """Each race is staged: the second step begins when the first has done all but commit."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue import InvalidTransition
-from django_jobqueue.lifecycle import batch_actions
+from django_jobqueue.lifecycle import batch_actions, status
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueBatch, JobQueueLogEntry
 from django_jobqueue.runtime.worker.claimer import record
@@ -101,3 +102,16 @@ def test_members_that_follow_each_other_do_not_touch_the_batchs_row(no_project_r
             _entry, run = worker.record(run, Outcome(), and_claim=True)
     assert run
     assert not [query for query in queries if JobQueueBatch._meta.db_table in query["sql"]]
+
+
+@pytest.mark.only_on("postgresql", "mysql")
+def test_restart_failed_waits_for_a_members_restart_without_a_deadlock():
+    batch = batch_of(1)
+    run = staging.claim()
+    record(run, Outcome(**FAILURE))
+    with ThreadPoolExecutor(1) as thread, transaction.atomic():
+        status.lock(run.entry.pk)
+        other = thread.submit(lambda: (batch.restart_failed(), connection.close()))
+        wait([other], timeout=0.5)
+        run.entry.restart()
+    assert (other.result()[0].done, batch.status) == (0, "running")

@@ -5,8 +5,14 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 
 from django_jobqueue import InvalidTransition, Snooze, enqueue_batch
-from django_jobqueue.lifecycle import batch_actions, batch_status, maintenance
-from django_jobqueue.models import JobQueueBatch, JobQueueCategory, JobQueueEntry, JobQueueNotification
+from django_jobqueue.lifecycle import adoption, batch_actions, batch_status, claim, lanes, maintenance
+from django_jobqueue.models import (
+    JobQueueBatch,
+    JobQueueCategory,
+    JobQueueEntry,
+    JobQueueNotification,
+    JobQueueState,
+)
 from django_jobqueue.monitoring import retention
 from django_jobqueue.testing import run_due
 from tests.support.driver import edit, fail, fresh, logged
@@ -394,3 +400,67 @@ def test_it_is_pruned_with_its_members(queue, settings):
     assert left(0) == [(failed, 2)]
     assert left(10) == []
     assert not JobQueueEntry.objects.exists()
+
+
+def cut_short(batch):
+    batch_actions.cancel(batch, None, seconds=-1)
+
+
+@pytest.mark.parametrize(("step", "count"), [(None, "succeeded"), (fail, "cancelled")])
+def test_a_cancel_lets_a_members_run_once_finish(queue, step, count):
+    batch = batch_of(1)
+    (entry,) = members(batch)
+    run = claim.start_foreground(entry.pk, None, lanes.Claimant())
+    batch.cancel()
+    entry.wake()
+    assert (batch.status, entry.why_not_starting()) == ("running", "Its batch was cancelled.")
+    queue.complete(run, step)
+    assert (batch.status, counts(batch)) == ("cancelled", {"total": 1, count: 1})
+
+
+def test_adoption_revives_no_member_of_a_cancelled_batch(queue, settings):
+    batch = batch_of(3)
+    queue.run(fail)
+    queue.claim()
+    cut_short(batch)
+    JobQueueState.change(environment="production")
+    settings.JOBQUEUE = {"ENVIRONMENT": "staging"}
+    adoption.adopt()
+    sweep()
+    assert (batch.status, counts(batch)) == ("cancelled", {"total": 3, "failed": 1, "cancelled": 2})
+
+
+@pytest.mark.parametrize("until", ["start", "end"])
+def test_a_member_that_is_about_to_be_cancelled_stands_in_for_no_new_entry(queue, until):
+    cut_short(batch_of(1, unique_key="key", unique_until=until))
+    new = queue.add(unique_key="key", unique_until=until)
+    assert (new.batch, new in queue.drain()) == (None, True)
+
+
+def test_the_error_before_a_retry_ends_no_batch(queue, listen):
+    batch = batch_of(2, max_attempts=2)
+    listen(lambda saved: saved.status == "error" and members(batch)[1].cancel())
+    queue.run(fail)
+    assert (batch.status, called(batch), kinds()) == ("running", [], [])
+
+
+def test_a_member_that_was_blocked_can_add_more(queue):
+    outside = queue.add()
+    batch = batch_of(1, run_after=outside)
+    queue.run(fail)
+    sweep()
+    outside.restart()
+    queue.drain(
+        lambda job: job.entry.is_batch_member and job.batch.entries.count() == 1 and batch.add([member()])
+    )
+    assert (batch.status, counts(batch)["succeeded"]) == ("succeeded", 2)
+
+
+def test_saving_an_old_instance_brings_back_no_callback(queue):
+    batch = batch_of(1)
+    queue.drain()
+    batch.description = "Renamed"
+    batch.save()
+    members(batch)[0].run_now()
+    queue.drain()
+    assert (JobQueueBatch.objects.get().description, called(batch).count("success")) == ("Renamed", 1)

@@ -127,3 +127,26 @@ def test_blocked_entries_at_the_head_of_a_partition_are_noted(queue, monkeypatch
     blocking.note_blocked()
     assert JobQueueEntry.objects.filter(blocked_by__isnull=False, partition="b").count() == 29
     assert not blocking.are_many_in_the_way(timeout=60)
+
+
+def test_a_full_partitions_backlog_gives_its_category_no_lead(queue):
+    JobQueueCategory.objects.create(code="TAX", max_per_partition=1)
+    for names, category in (("a1 a2 b1", "TAX"), ("_1", None), ("b2 c1", "TAX")):
+        add(names, category=category)
+        queue.wait(seconds=1)
+    queue.claim()
+    assert order(queue.drain()) == "b1 _1 c1 b2"
+
+
+def test_a_slot_that_release_1_left_on_a_closed_run_is_freed(queue):
+    JobQueueCategory.objects.create(code="TAX", max_per_partition=1)
+    first, _second = add("a1 a2", category="TAX")
+    queue.claim()
+    first.log_entries.update(status="error", open_for=None, ended_at=START)
+    assert order(queue.drain()) == "a2"
+
+
+def test_partitions_that_are_not_due_leave_their_lane_as_it_was(queue):
+    add("_1")
+    add("a1", delay=60)
+    assert [lane.takes_turns for lane in lanes.due_lanes(lanes.Claimant(), START)] == [False]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ... import db, notifications, trouble
 from ...conf import LONGEST_LEASE, setting
 from ...db import transactions
-from ...lifecycle import batch_status, blocking, checkpoints, maintenance
+from ...lifecycle import batch_status, blocking, checkpoints, maintenance, slots
 from ...monitoring import retention
 from .. import connections, forks
 
@@ -22,6 +22,7 @@ _LONGEST_PAUSE = 30.0
 
 def alert_and_refuse() -> None:
     blocking.clear_outdated()
+    slots.free_those_of_closed_runs()
     maintenance.plan_again_after_wrong_clock(only_recurring=True)
     maintenance.refuse_unknown_objects()
     maintenance.settle_batches(batch_status.worth_a_look())

@@ -13,7 +13,7 @@ from django.db import Error
 
 from ... import clock, db, registry
 from ...db import run_notes, transactions
-from ...lifecycle import claim, finish, lanes, receivers, run_log, turnover
+from ...lifecycle import claim, finish, lanes, partitions, receivers, run_log, turnover
 from ...lifecycle.claim import NoRun, Run
 from ...lifecycle.finish import RELEASED, Outcome
 from ...models import Cause, JobQueueEntry, JobQueueLogEntry, LogStatus
@@ -108,7 +108,8 @@ class Claimer:
         if not self._may_start():
             return NoRun.NOTHING_DUE
         self._lanes_read_at = time.monotonic()
-        for position in lanes.due_positions(self.claimant, clock.now()):
+        due = lanes.due_positions(self.claimant, clock.now())
+        for position in partitions.in_fair_order(db.backend().fetch, self.claimant, due):
             claimed = self._claim_at(position)
             if claimed is not NoRun.NOTHING_DUE:
                 return claimed
