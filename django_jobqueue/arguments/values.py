@@ -1,6 +1,8 @@
 """From a call to the entry's `parameters`, and from there to the call in the job's process."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from inspect import Signature
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -17,7 +19,7 @@ def by_name(obj: RegisteredObject, args: Sequence[Any], kwargs: Mapping[str, Any
     """What a call passes after the job. Raises `TypeError` for a wrong call."""
     arguments = arguments_of(obj)
     name = f"The {obj.type} {obj.id}"
-    own = {parameter.name for parameter in parameters_after_job(obj.function and signature_of(obj.function))}
+    own = _parameter_names(obj)
     for key in kwargs:
         if key not in own and key in EntryFields.__optional_keys__:
             raise TypeError(f"{name} has no argument {key!r}. Write .using({key}=...).enqueue(...).")
@@ -26,7 +28,7 @@ def by_name(obj: RegisteredObject, args: Sequence[Any], kwargs: Mapping[str, Any
             raise TypeError(f"{name} takes no arguments. {_why_none(obj, own)}")
         return {}
     try:
-        bound = obj.signature.replace(parameters=parameters_after_job(obj.signature)).bind(*args, **kwargs)
+        bound = _without_job(obj).bind(*args, **kwargs)
     except TypeError as error:
         # Python names only the missing argument, even if it was given under a misspelt name.
         unknown = sorted(kwargs.keys() - own)
@@ -39,7 +41,17 @@ def by_name(obj: RegisteredObject, args: Sequence[Any], kwargs: Mapping[str, Any
     return bound.arguments
 
 
-def _why_none(obj: RegisteredObject, own: set[str]) -> str:
+@cache
+def _parameter_names(obj: RegisteredObject) -> frozenset[str]:
+    return frozenset(each.name for each in parameters_after_job(obj.function and signature_of(obj.function)))
+
+
+@cache
+def _without_job(obj: RegisteredObject) -> Signature:
+    return Signature(parameters_after_job(obj.signature))
+
+
+def _why_none(obj: RegisteredObject, own: frozenset[str]) -> str:
     if obj.form:
         return "It has a form: write .using(parameters={...}).enqueue()."
     if own:
