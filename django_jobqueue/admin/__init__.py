@@ -5,6 +5,7 @@ from django.contrib import admin
 
 from .. import models
 from ..runtime.cluster import host
+from .batches.model_admin import JobQueueBatchAdmin
 from .entries.model_admin import JobQueueEntryAdmin
 from .inbox import JobQueueNotificationAdmin, JobQueueReportAdmin
 from .log import JobQueueLogEntryAdmin
@@ -12,6 +13,7 @@ from .record_jobs import RecordJobsMixin
 from .set_up import JobQueueCalendarAdmin, JobQueueCategoryAdmin
 
 __all__ = [
+    "JobQueueBatchAdmin",
     "JobQueueCalendarAdmin",
     "JobQueueCategoryAdmin",
     "JobQueueEntryAdmin",
@@ -27,6 +29,7 @@ def register(site: admin.AdminSite) -> None:
     """Add the console's pages to `site`. A model that is already registered there keeps its own admin."""
     for model, model_admin in (
         (models.JobQueueEntry, JobQueueEntryAdmin),
+        (models.JobQueueBatch, JobQueueBatchAdmin),
         (models.JobQueueLogEntry, JobQueueLogEntryAdmin),
         (models.JobQueueCategory, JobQueueCategoryAdmin),
         (models.JobQueueCalendar, JobQueueCalendarAdmin),

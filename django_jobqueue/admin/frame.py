@@ -83,6 +83,7 @@ class Frame:
             model: label
             for model, label in (
                 (models.JobQueueEntry, _("Entries")),
+                (models.JobQueueBatch, _("Batches")),
                 (models.JobQueueLogEntry, _("Log")),
                 (models.JobQueueReport, _("Report Inbox")),
                 (models.JobQueueNotification, _("Notifications")),

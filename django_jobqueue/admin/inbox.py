@@ -1,8 +1,10 @@
 """The Report Inbox and notifications. Every staff user has their own."""
 
+import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
@@ -16,7 +18,7 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from .. import clock, db, notifications, reports
-from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueNotification, JobQueueReport
+from ..models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, JobQueueNotification, JobQueueReport
 from ..monitoring import write_lock
 from ..reports import inbox
 from ..templatetags import jobqueue_console as show
@@ -32,6 +34,9 @@ _KIND_TONES = {
     "success": "good",
 }
 _BAD_NEWS = ("final_failure", "late")
+_BATCH_LINK = re.compile(
+    r"/jobqueuebatch/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/change/$", re.MULTILINE
+)
 
 
 class UnreadFilter(admin.SimpleListFilter):
@@ -189,6 +194,7 @@ class JobQueueNotificationAdmin(InboxAdmin):
             may_mark=row.read_at is None and notifications.may_mark(request.user, row),
             state=state_of(entry, entry.last_run) if entry else None,
             succeeded=bool(succeeded and succeeded > row.created_at),
+            batch=openable(site, request, JobQueueBatch, _linked_batch(row)),
             sees_run=bool(openable(site, request, JobQueueLogEntry, row.log_entry_id)),
         )
 
@@ -205,6 +211,12 @@ class JobQueueNotificationAdmin(InboxAdmin):
     @admin.display(description=_("Delivery"))
     def delivery(self, row: JobQueueNotification) -> str:
         return _delivery(row)
+
+
+def _linked_batch(row: JobQueueNotification) -> UUID | None:
+    """A notification names its batch only in its text."""
+    found = _BATCH_LINK.search(row.body)
+    return UUID(found[1]) if found else None
 
 
 def _delivery(row: JobQueueNotification, show_time: Callable[[datetime], str] = show.when) -> str:

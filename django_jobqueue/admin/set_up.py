@@ -61,7 +61,19 @@ class CodeAdmin(EditingAdmin):
 class JobQueueCategoryAdmin(CodeAdmin):
     entry_field = "category"
     list_display = ("code", "description", "state", "running", "entry_count", "keep_days")
-    fields = ("code", "description", "max_concurrency", "on_hold", "keep_days", "claim_ahead")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if self.fields or self.fieldsets:
+            return super().get_fieldsets(request, obj)
+        special = ("rate_limit", "max_per_partition", "claim_ahead")
+        is_in_use = any(getattr(obj, name, None) for name in special)
+        return [
+            (None, {"fields": ("code", "description", "max_concurrency", "on_hold", "keep_days")}),
+            (
+                _("Rate limit, partitions and very short jobs"),
+                {"fields": special, "classes": [] if is_in_use else ["collapse"]},
+            ),
+        ]
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         entries = db.rows(JobQueueEntry)
@@ -79,10 +91,12 @@ class JobQueueCategoryAdmin(CodeAdmin):
 
     @admin.display(description=_("Running"))
     def running(self, category: Any) -> str:
-        if category.max_concurrency is None:
-            return str(category.listed_running)
+        others = [gettext("Rate limit: %s") % category.rate_limit] if category.rate_limit else []
+        if category.max_per_partition:
+            others.append(gettext("At most %d per partition") % category.max_per_partition)
         values = {"running": category.listed_running, "limit": category.max_concurrency}
-        return gettext("%(running)d of at most %(limit)d") % values
+        count = gettext("%(running)d of at most %(limit)d") % values if values["limit"] else values["running"]
+        return show.two_lines(str(count), " · ".join(others))
 
     @admin.display(description=_("Entries"))
     def entry_count(self, category: Any) -> str:

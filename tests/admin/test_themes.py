@@ -17,6 +17,7 @@ from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueNotification
 from tests.admin.browsing import PATIENCE, press
 from tests.admin.pages import EDITOR, OPERATOR, url
+from tests.support.batches import make_batch
 from tests.support.driver import Queue, fail
 from tests.support.testapp.objects.basic import noop
 from tests.support.waiting import wait_for
@@ -146,7 +147,11 @@ def test_every_page_can_be_used(page, boss):
     check(page, "Try patiently", "card")
     assert list(JobQueueEntry.objects.get(status="ready").run_after.all()) == [failed]
 
+    batch = make_batch(2, priority=100)
+    queue.run(fail)
     for address, *expected in (
+        (url("changelist", model="batch"), "1 of 2 ended", "batches"),
+        (url("change", batch.pk, model="batch"), "Restart Failed", "batch"),
         (url("overview"), "Failures by error", "overview"),
         (url("error", failed.pk), "Open the run", "error"),
         (url("record", failed.pk), "Object ID to Run"),
@@ -157,7 +162,7 @@ def test_every_page_can_be_used(page, boss):
         (url("changelist", model="report"), "Report"),
         (url("change", alert.pk, model="notification"), "Out of paper"),
         (url("change", "HOME", model="calendar"), "Weekend Days"),
-        (url("change", "MAIL", model="category"), "MAIL"),
+        (url("change", "MAIL", model="category"), "MAIL", "category"),
     ):
         assert page.goto(address).status == 200
         check(page, *expected)

@@ -13,12 +13,12 @@ from django.utils.translation import gettext_lazy as _
 
 from ... import formatting, registry
 from ...lifecycle import actions, checkpoints, explain, permissions, refusals
-from ...models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status
+from ...models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, LogStatus, Status
 from ...models.entry import WEEKDAY_FIELDS
 from ...runtime import forks
 from .. import charts
 from ..fields import in_words
-from ..frame import admin_url, may_view
+from ..frame import admin_url, may_view, openable
 from . import declaration
 from .actions import BUTTONS, caption
 from .form import EntryForm
@@ -76,7 +76,7 @@ FIELDSETS: list[tuple[Any, dict[str, Any]]] = [
             **_FOLDED,
             "fields": [
                 ("run_after",),
-                ("priority", "concurrency_key"),
+                ("priority", "partition", "concurrency_key"),
                 ("unique_key", "unique_until", "unique_for"),
             ],
         },
@@ -153,6 +153,7 @@ def status_panel(
         "entry": entry,
         "state": state_of(entry, last_run),
         "why": why,
+        "batch": openable(model_admin.admin_site, request, JobQueueBatch, entry.batch_id),
         "refusals": _unexplained(refused, why),
         "attempts": explain.attempts_made(entry, last_run) if last_run else entry.attempts,
         "declaration": declaration.panel(model_admin, request, entry),

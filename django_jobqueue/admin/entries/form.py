@@ -47,7 +47,7 @@ _HELP = {
     "record_id": _("Its primary key."),
     "parameters": _("A JSON object. The options of a request page are kept here."),
 }
-_ONE_LINERS = ("description", "concurrency_key", "unique_key", "record_id", "cron")
+_ONE_LINERS = ("description", "partition", "concurrency_key", "unique_key", "record_id", "cron")
 _RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 _NEW_ID = "_new_id"
 _NEW_ID_SALT = "django_jobqueue.new_id"

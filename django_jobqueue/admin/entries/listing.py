@@ -9,16 +9,21 @@ from typing import Any, NamedTuple
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.html import format_html_join
+from django.utils.http import urlencode
+from django.utils.text import Truncator
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, db, registry
 from ...lifecycle import actions, explain, planning, silent_runs
-from ...models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
+from ...models import JobQueueBatch, JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
 from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
+from ...monitoring import batches
 from ...templatetags.jobqueue_console import relative
 from ..base import ConsoleAdmin
+from ..frame import admin_url, may_view
 from ..paging import BoundedChangeList, capped_counts
 
 _MOST_CATEGORY_COUNTS = 20
@@ -76,6 +81,32 @@ def counts(model_admin: ConsoleAdmin, request: HttpRequest, changelist: BoundedC
             {"category": category, **link("category", category.code, category)} for category in categories
         ],
     }
+
+
+def link_groups(model_admin: ConsoleAdmin, request: HttpRequest, rows: list[Any]) -> None:
+    """Gives each row `listed_groups`: links to its batch, and to the entries of its partition."""
+    site = model_admin.admin_site
+    keys = {entry.batch_id for entry in rows} - {None}
+    readable = {}
+    if keys and site.is_registered(JobQueueBatch):
+        found = site.get_model_admin(JobQueueBatch).get_queryset(request).filter(pk__in=keys)
+        readable = {batch.pk: batch for batch in found if may_view(site, request, JobQueueBatch, batch)}
+    for entry in rows:
+        links = []
+        if entry.partition:
+            query = urlencode({"partition": entry.partition})
+            links.append((f"?{query}", gettext("Partition: %s") % _short(entry.partition)))
+        if batch := readable.get(entry.batch_id):
+            links.append(
+                (admin_url(site, JobQueueBatch, "change", batch.pk), gettext("Batch: %s") % _short(batch))
+            )
+        elif entry.is_batch_member:
+            links.append((f"?batch={entry.batch_id}", gettext("In a batch")))
+        entry.listed_groups = format_html_join("", '<a class="jq-sub" href="{}">{}</a>', links)
+
+
+def _short(name: object) -> str:
+    return Truncator(str(name)).chars(30)
 
 
 def fitting_actions(
@@ -154,7 +185,9 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
             details.append(gettext("gave up"))
     elif entry.expired:
         details.append(gettext("expired"))
-    if entry.cancel_requested:
+    if entry.cancel_requested and batches.may_finish(entry, last_run):
+        details.append(gettext("its batch was cancelled, but this run may finish"))
+    elif entry.cancel_requested:
         details.append(gettext("being cancelled"))
     elif last_run and last_run.open_for and last_run.stop_requested:
         details.append(gettext("stopping"))

@@ -9,7 +9,7 @@ from django.contrib import admin, messages
 from django.contrib.admin import widgets
 from django.contrib.admin.actions import delete_selected as django_delete_selected
 from django.db import models
-from django.db.models import Model, Q, QuerySet, prefetch_related_objects
+from django.db.models import Model, Prefetch, Q, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern
@@ -22,18 +22,19 @@ from ... import db, limits, registry
 from ...db import transactions
 from ...exceptions import InvalidTransition
 from ...lifecycle import deleting, explain, permissions, prerequisites, silent_runs
-from ...models import JobQueueEntry, JobQueueLogEntry, Status
+from ...models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, Status
+from ...monitoring import batches
 from ...templatetags import jobqueue_console as show
 from .. import fields
 from ..base import READ
 from ..edit_form import EditForm, EditingAdmin
-from ..frame import admin_url, may_view
+from ..frame import admin_url, may_view, openable
 from ..overview import page as overview_page
 from ..overview.upcoming import UpcomingFilter
 from ..paging import MOST_COUNTED
 from ..transfer import pages as transfer_pages
 from . import actions as entry_actions
-from . import card, listing, pages
+from . import batch_filters, card, listing, pages
 from .form import EntryForm, initial_for, new_id
 from .listing import CategoryFilter, StatusFilter, state_of
 from .preview import preview_of, preview_of_form
@@ -44,10 +45,28 @@ _BULK_ACTIONS = [entry_actions.in_bulk(name) for name in entry_actions.BUTTONS i
 
 class JobQueueEntryAdmin(EditingAdmin):
     list_display = ("job", "state", "schedule", "next_run", "latest_run", "category_code")
-    list_filter = (StatusFilter, CategoryFilter, UpcomingFilter, "recurring", "object_type")
+    list_filter = (
+        StatusFilter,
+        CategoryFilter,
+        batch_filters.BatchFilter,
+        batch_filters.OutcomeFilter,
+        batch_filters.FailureFilter,
+        batch_filters.PartitionFilter,
+        UpcomingFilter,
+        "recurring",
+        "object_type",
+    )
     list_select_related = ()
     list_deferred = limits.BULKY_ENTRY_FIELDS
-    search_fields = ("description", "object_caption", "object_id", "parameter_string", "error_message", "key")
+    search_fields = (
+        "description",
+        "object_caption",
+        "object_id",
+        "parameter_string",
+        "error_message",
+        "key",
+        "partition",
+    )
     ordering = ("-id",)
     # No index has this order, so the database cannot be tempted to walk one past the window.
     narrowed_ordering = ("-created_at", "-id")
@@ -117,6 +136,8 @@ class JobQueueEntryAdmin(EditingAdmin):
         context = response.context_data if isinstance(response, TemplateResponse) else None
         if context and "cl" in context:
             context.update(listing.counts(self, request, context["cl"]))
+            asked = batch_filters.asked_batch(request)
+            context["batch"] = openable(self.admin_site, request, JobQueueBatch, asked)
             context["row_actions"] = " ".join([*entry_actions.BUTTONS, "delete_selected"])
         return response
 
@@ -135,6 +156,9 @@ class JobQueueEntryAdmin(EditingAdmin):
 
     def newest_rows(self, request: HttpRequest, size: int) -> Q | None:
         """Recurring and failed entries are old, and still what people look for."""
+        if batch_filters.asked_batch(request):
+            # Its members are found by an index, and its counts must lead to all of them.
+            return None
         with suppress(ValueError):
             UUID(request.GET.get("q", "").strip())
             return None
@@ -150,7 +174,8 @@ class JobQueueEntryAdmin(EditingAdmin):
         )
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
-        prefetch_related_objects(rows, "category", "calendar", "user")
+        prefetch_related_objects(rows, "category", "calendar", "user", Prefetch("batch", batches.summaries()))
+        listing.link_groups(self, request, rows)
         prerequisites.prefetch(rows)
         listed = JobQueueEntry.objects.filter(pk__in=[entry.pk for entry in rows])
         last_runs = {run.entry_id: run for run in listed.last_runs().summaries()}
@@ -211,8 +236,8 @@ class JobQueueEntryAdmin(EditingAdmin):
         )
 
     @admin.display(description=_("Category"), ordering="category_id")
-    def category_code(self, entry: JobQueueEntry) -> str | None:
-        return entry.category_id
+    def category_code(self, entry: Any) -> str | None:
+        return format_html("{}{}", entry.category_id or "", entry.listed_groups) or None
 
     # The card
 

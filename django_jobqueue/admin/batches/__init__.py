@@ -1,0 +1,1 @@
+"""The list of batches, and a batch's page with its buttons."""
