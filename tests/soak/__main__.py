@@ -26,7 +26,9 @@ def parse_options():
     parser = argparse.ArgumentParser(
         prog="python -m tests.soak", description=sys.modules[__package__].__doc__
     )
-    parser.add_argument("--jobs", type=int, default=20_000, help="one-off jobs (default %(default)s)")
+    parser.add_argument(
+        "--jobs", type=int, default=20_000, help="one-off jobs outside batches (default %(default)s)"
+    )
     parser.add_argument("--seed", type=int, default=1, help="decides the jobs and the order of the faults")
     parser.add_argument("--pause", type=float, default=0.8, help="mean seconds between faults")
     parser.add_argument("--cut-off-only", action="store_true", help="only freeze workers under long jobs")
@@ -75,6 +77,7 @@ def show_figures(checker):
         "  others with a concurrency key": sum(bool(plan.key) for plan in plans),
         "  with prerequisites": sum(bool(plan.after) for plan in plans),
         "  with checkpoints": sum(bool(plan.steps) for plan in plans),
+        "  members of batches": sum(len(batch.plans) for batch in checker.evidence.batches),
         "runs": len(checker.runs),
         "  cut short": sum(run.last_event not in ("done", "fail", "snoozing") for run in checker.runs),
         **checker.paths(),

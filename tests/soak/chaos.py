@@ -14,6 +14,7 @@ from itertools import count
 import psutil
 
 from tests.soak.journal import note
+from tests.soak.workload import CLOCK_STEP
 from tests.support.shortages import Hog, limit_processes
 
 #: Below and above the lease.
@@ -60,7 +61,7 @@ class Chaos:
             "restart database": (1, partial(self._outage, server.stop, server.start)),
             "freeze database": (1, partial(self._outage, server.freeze, server.thaw)),
             "stall connections": (1, self._stall),
-            "step the database's clock": (2, self._step_clock),
+            CLOCK_STEP: (2, self._step_clock),
             "run out of connections": (1, self._take_connections),
             "run out of processes": (1, self._limit_processes),
         }

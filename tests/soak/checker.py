@@ -10,14 +10,19 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from tests.soak.batch_rules import BatchRules
 from tests.soak.workload import (
     BUSY_RECEIVER,
+    CALLBACKS,
     CATEGORY_LIMITS,
+    CLOCK_STEP,
     LINES_PER_POSTING,
     NO_RECEIVER,
+    PARTITION_LIMITS,
     RECEIVERS,
     RUNNERS,
     SNOOZE_MESSAGE,
+    STARTS_PER_SECOND,
     WORKERS,
 )
 
@@ -40,6 +45,12 @@ class Evidence:
     entries: list = field(default_factory=list)
     open_log_rows: list = field(default_factory=list)
     processes_left: list = field(default_factory=list)
+    #: (job, start, end) of each closed log row, in the order of their claims.
+    log_rows: list = field(default_factory=list)
+    batches: list = field(default_factory=list)
+    #: The batch of each alert about a member.
+    batch_alerts: list = field(default_factory=list)
+    batch_summaries: int = 0
 
 
 class Violation(NamedTuple):
@@ -64,6 +75,9 @@ class Checker:
         self.evidence = evidence
         self.plans = {plan.name: plan for plan in evidence.plans}
         self.notes, runs = defaultdict(list), {}
+        callbacks = {batch.callback_name(name) for batch in evidence.batches for name in CALLBACKS}
+        of_callbacks = defaultdict(list)
+        self._batches = BatchRules(evidence, self.notes, of_callbacks)
         #: For the place of each "heard", that of its process's next note other than "committed".
         self._next_of_process, waiting = {}, {}
         for place, note in enumerate(evidence.notes):
@@ -74,6 +88,8 @@ class Checker:
                 )
             elif "run" in note:
                 runs[note["run"]].last, runs[note["run"]].last_event = place, event
+            elif note.get("job") in callbacks:
+                of_callbacks[event].append(note)
             else:
                 self.notes[event].append({**note, "place": place})
             if event != "committed" and note["pid"] in waiting:
@@ -109,6 +125,13 @@ class Checker:
             "no job overlaps itself": self._overlaps,
             "no job runs more often than its maximum": self._too_often,
             "no category or key exceeds its limit": self._crowding,
+            "no partition exceeds its limit": self._crowded_partitions,
+            "no category starts faster than its rate limit": self._too_fast,
+            "the log shows one run after the other": self._log_times,
+            "a batch stops when its members have ended": self._batches.stops,
+            "each of a batch's callbacks comes once": self._batches.callbacks,
+            "a batch's cancel is final": self._batches.cancels,
+            "a batch sends one alert, and a summary for each stop": self._batches.notifications,
             "each cycle ends once": self._endings,
             "a snooze is neither failure nor success": self._snoozes,
             "a cancel is final": self._cancels,
@@ -132,13 +155,27 @@ class Checker:
             "snoozes": len(self.notes["snoozed"]),
             "runs resumed from a checkpoint": len(self.notes["resumed"]),
             "cancelled entries": len(self._cancelled),
+            "starts under a rate limit": len(self._rated_starts()),
+            **self._batches.paths(),
         }
 
     def rare_paths(self):
         return {
             "cancels during a run": len(self.notes["cancel requested"]),
             "entries noted as blocked": len(self.notes["noted"]),
+            "partitions with two runs at once": sum(
+                bool(_first_crowd(runs, 1)) for runs in self._by_partition().values()
+            ),
+            **self._batches.rare_paths(),
         }
+
+    def _rated_starts(self):
+        claims = (note for note in self.notes["claim"] if self.plans[note["job"]].category == "RATED")
+        return sorted(note["started_at"] for note in claims)
+
+    def _by_partition(self):
+        runs = (run for run in self.runs if self.plans[run.job].partition)
+        return _grouped(runs, lambda run: (self.plans[run.job].category, self.plans[run.job].partition))
 
     def unstarted_failures(self):
         failures = (note for note in self.verdicts if note["verdict"] != "success")
@@ -235,10 +272,30 @@ class Checker:
             for group, runs in groups.items():
                 if (
                     group
-                    and group != "AHEAD"
+                    and group not in ("AHEAD", *PARTITION_LIMITS)
                     and (crowd := _first_crowd(runs, CATEGORY_LIMITS.get(group, 1)))
                 ):
                     yield f"{field_name} {group} ran {', '.join(run.job for run in crowd)} at once"
+
+    def _crowded_partitions(self):
+        for (category, partition), runs in self._by_partition().items():
+            if crowd := _first_crowd(runs, PARTITION_LIMITS[category]):
+                yield f"{partition} in {category} ran {', '.join(run.job for run in crowd)} at once"
+
+    def _too_fast(self):
+        starts = self._rated_starts()
+        steps = [note["time"] for note in self.notes["fault"] if note.get("fault") == CLOCK_STEP]
+        for place, first in enumerate(starts):
+            # The limit goes by the database's clock, so each step of that may let one start come early.
+            allowed = STARTS_PER_SECOND + sum(first - 1 < step < first + 2 for step in steps)
+            if place + allowed < len(starts) and starts[place + allowed] < first + 1:
+                yield f"more than {allowed} runs started in the second from {first:.3f}"
+
+    def _log_times(self):
+        for job, rows in _grouped(self.evidence.log_rows, lambda row: row[0]).items():
+            times = [time for _job, *both in rows for time in both]
+            if job in self.plans and times != sorted(times):
+                yield f"{job} started and ended at {', '.join(map(str, times))}"
 
     def _endings(self):
         cycles = sorted({*self._runs_of, *self._verdicts_of})
@@ -328,7 +385,10 @@ class Checker:
         yield from (f"{note['runner']} {note['how']}" for note in self.notes["runner failed"])
         statuses = _grouped(self.evidence.entries, lambda entry: entry[0])
         last_verdict = {note["job"]: note["verdict"] for note in self.verdicts}
+        renamed = {name for batch in self.evidence.batches for name in batch.mended}
         for name, plan in self.plans.items():
+            if name in renamed and name not in statuses:
+                continue
             ended = "finished" if last_verdict.get(name) == "success" or name in self._cancelled else "error"
             found = [status for _, status in statuses.get(name, [])]
             if found != [expected := "on_hold" if plan.recurring else ended]:

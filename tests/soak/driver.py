@@ -8,7 +8,13 @@ from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection
 
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
+from django_jobqueue.models import (
+    JobQueueBatch,
+    JobQueueCategory,
+    JobQueueEntry,
+    JobQueueLogEntry,
+    JobQueueNotification,
+)
 from tests.soak import journal, witness, workload
 from tests.soak.app.models import LedgerLine, Verdict
 from tests.soak.chaos import Chaos
@@ -16,7 +22,7 @@ from tests.soak.checker import Evidence
 from tests.soak.feeder import Feeder
 from tests.soak.fleet import Fleet
 
-BATCH = 20
+PORTION = 20
 #: Jobs that may wait. More would only hide a stuck one behind the others.
 BACKLOG = 300
 #: With no job ending for this long, the rest count as lost.
@@ -29,7 +35,15 @@ class Soak:
     def __init__(self, options, server, proxy, directory):
         self._options, self._server, self._proxy, self._directory = options, server, proxy, directory
         self._one_offs = workload.one_offs(options.jobs, options.seed)
-        self._plans = {plan.name: plan for plan in (*workload.RECURRING, *self._one_offs)}
+        self._batches = {batch.name: batch for batch in workload.batches(options.jobs, options.seed)}
+        self._unfed_batches = list(self._batches.values())
+        members = [plan for batch in self._batches.values() for plan in batch.plans]
+        self._plans = {plan.name: plan for plan in (*workload.RECURRING, *self._one_offs, *members)}
+        self._to_end = len(self._one_offs) + len(members)
+        #: By the member at whose start it is cancelled.
+        self._to_cancel = {
+            batch.members[1].name: batch for batch in self._batches.values() if batch.kind == "cancelled"
+        }
         self._journal, self._feeder = journal.Reader(), Feeder()
         self._fed, self._ended = 0, set()
         self._progress_at = self._noted_at = self._reported_at = time.monotonic()
@@ -41,10 +55,13 @@ class Soak:
         for code, limit in workload.CATEGORY_LIMITS.items():
             JobQueueCategory.objects.create(code=code, max_concurrency=limit)
         JobQueueCategory.objects.create(code="AHEAD", claim_ahead=16)
+        for code, limit in workload.PARTITION_LIMITS.items():
+            rate_limit = f"{workload.STARTS_PER_SECOND}/s" if code == "RATED" else ""
+            JobQueueCategory.objects.create(code=code, max_per_partition=limit, rate_limit=rate_limit)
         User.objects.create(pk=workload.OWNER, username="owner")
         connection.close()
         self._feeder.start()
-        self._feeder.batches.put(workload.RECURRING)
+        self._feeder.enqueue(workload.RECURRING)
         options, fleet = self._options, Fleet(self._directory, self._proxy.database())
         try:
             self._fleet = fleet
@@ -59,7 +76,7 @@ class Soak:
             fleet.shut_down()
             return self._evidence()
         finally:
-            self._feeder.batches.put(None)
+            self._feeder.end()
             fleet.kill()
 
     def _until(self, condition, feed=True, strike=False):
@@ -78,11 +95,17 @@ class Soak:
         now = time.monotonic()
         for note in self._journal.catch_up():
             self._noted_at = now
-            plan = self._plans.get(note.get("job"))
+            has_failed = note["event"] == "batch stopped" and note["status"] == "failed"
+            if has_failed and (batch := self._batches[note["job"]]).kind == "restarted":
+                self._feeder.restart_batch(batch)
+            if (plan := self._plans.get(note.get("job"))) is None:
+                continue
             if note["event"] == "start":
                 self._chaos.follow(note, plan.cut_off)
                 if plan.cancel == "started":
-                    self._feeder.batches.put(plan)
+                    self._feeder.cancel(plan)
+                if batch := self._to_cancel.pop(plan.name, None):
+                    self._feeder.cancel_batch(batch)
             is_ending = note["event"] == "verdict" and note["verdict"] != "failure" and not plan.recurring
             if (is_ending or note["event"] == "cancelled") and plan.name not in self._ended:
                 self._ended.add(plan.name)
@@ -92,18 +115,24 @@ class Soak:
             print(f"{len(self._ended)} jobs ended, {self._chaos.counts.total()} faults", flush=True)
 
     def _feed(self):
+        ended = len(self._ended) * len(self._one_offs) / self._to_end
         # Held back so that even a short soak has work for every kind of fault to hit.
-        allowed = min(len(self._one_offs) * self._chaos.first_round_done, len(self._ended) + BACKLOG)
+        allowed = min(len(self._one_offs) * self._chaos.first_round_done, ended + BACKLOG)
         while self._fed < min(allowed, len(self._one_offs)):
-            self._feeder.batches.put(self._one_offs[self._fed : self._fed + BATCH])
-            self._fed += BATCH
+            self._feeder.enqueue(self._one_offs[self._fed : self._fed + PORTION])
+            self._fed += PORTION
+            while (
+                len(self._batches) - len(self._unfed_batches) < self._fed // workload.JOBS_PER_BATCH
+                and self._unfed_batches
+            ):
+                self._feeder.enqueue_batch(self._unfed_batches.pop(0))
 
     def _little_is_left(self):
-        return self._chaos.first_round_done == 1 and len(self._one_offs) - len(self._ended) <= BATCH
+        return self._chaos.first_round_done == 1 and self._to_end - len(self._ended) <= PORTION
 
     def _all_is_recorded(self):
         """Only decides when to stop looking. Whether all is well is for the checker to say."""
-        if len(self._ended) < len(self._one_offs):
+        if len(self._ended) < self._to_end or JobQueueBatch.objects.filter(completed_at=None).exists():
             return False
         for entry in JobQueueEntry.objects.filter(recurring=True).exclude(status="on_hold"):
             if entry.succeeded_at or entry.failed_finally:
@@ -121,6 +150,7 @@ class Soak:
         witness.copy_to_journal()
         self._journal.catch_up()
         open_rows = JobQueueLogEntry.objects.filter(status="in_process")
+        alerts = JobQueueNotification.objects.filter(kind="final_failure", entry__batch__isnull=False)
         return Evidence(
             plans=list(self._plans.values()),
             notes=self._journal.notes,
@@ -129,4 +159,12 @@ class Soak:
             entries=list(JobQueueEntry.objects.values_list("description", "status")),
             open_log_rows=list(open_rows.values_list("description", flat=True)),
             processes_left=left,
+            batches=list(self._batches.values()),
+            batch_alerts=list(alerts.values_list("entry__batch__description", flat=True)),
+            batch_summaries=JobQueueNotification.objects.filter(kind="batch").count(),
+            log_rows=list(
+                JobQueueLogEntry.objects.exclude(ended_at=None)
+                .order_by("pk")
+                .values_list("description", "started_at", "ended_at")
+            ),
         )

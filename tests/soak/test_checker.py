@@ -4,7 +4,7 @@ import pytest
 
 from tests.soak import journal, workload
 from tests.soak.checker import LARGE_SIZE, NORMAL_SIZE, Checker, Evidence
-from tests.soak.workload import RECEIVERS, SNOOZE_MESSAGE, Plan
+from tests.soak.workload import CLOCK_STEP, RECEIVERS, SNOOZE_MESSAGE, BatchPlan, Plan
 
 
 class Story:
@@ -34,11 +34,11 @@ class Story:
     def end(self, event="done", run=None):
         return self.note(event, pid=2, run=run or self._run)
 
-    def claim(self, *jobs, attempt=1, with_last_verdict=False):
+    def claim(self, *jobs, attempt=1, with_last_verdict=False, at=0):
         self._claimed |= {(job, attempt) for job in jobs}
         transaction = self._recorded_in if with_last_verdict else len(self.evidence.notes)
         for job in jobs:
-            self.note("claim", pid=4, job=job, attempt=attempt, transaction=transaction)
+            self.note("claim", pid=4, job=job, attempt=attempt, transaction=transaction, started_at=at)
         return self
 
     def release(self, job):
@@ -78,6 +78,27 @@ class Story:
         self._statuses[job] = "finished"
         return self.note("cancelled", job=job)
 
+    def stops(self, status, batch="x", callbacks=None, later=False, ran=True):
+        """With its summary, and unless told otherwise with the callbacks that it owes."""
+        transaction = len(self.evidence.notes)
+        self.note("batch stopped", job=batch, status=status, transaction=transaction)
+        self.evidence.batch_summaries += 1
+        if callbacks is None:
+            callbacks = ["on_complete", "on_success"] if status == "succeeded" else ["on_complete"]
+        for name in callbacks:
+            self.note("callback enqueued", job=f"{batch} {name}", transaction=transaction + later)
+            if ran:
+                self.note("verdict", job=f"{batch} {name}", verdict="success")
+        return self
+
+    def batch(self, change, batch="x"):
+        return self.note(f"batch {change}", job=batch)
+
+    def with_batch(self, batch):
+        self.evidence.batches.append(batch)
+        self.evidence.plans += batch.plans
+        return self.note("enqueued", jobs=[plan.name for plan in batch.plans])
+
     def signal(self):
         return self.note("signal", job="a", cycle="")
 
@@ -109,10 +130,76 @@ def to_cancel(**fields):
     return story(cancel="started", max_attempts=2, **fields).claim("a").start()
 
 
+def batch_of(kind, **fields):
+    """The batch x, with the member a."""
+    return Story().with_batch(BatchPlan(name="x", kind=kind, members=(Plan(name="a", **fields),)))
+
+
+def growing():
+    return batch_of("growing", adds="b").succeeds().start("b").verdict("failure", "b")
+
+
+def grown():
+    return growing().succeeds("b", 2)
+
+
+def failed(kind="failing"):
+    return batch_of(kind, failures=1).gives_up(runner="none").leaves(batch_alerts=["x"])
+
+
+def restarted(**last_stop):
+    told = failed("restarted").stops("failed").batch("reopened").succeeds("a-mended")
+    return told.stops("succeeded", **last_stop).leaves(entries=[("a-mended", "finished")])
+
+
+def wrong_month():
+    return batch_of("cancelled", cancel="with its batch")
+
+
+def rated(*times):
+    told = Story(*(Plan(name=str(at), category="RATED") for at in times))
+    for at in times:
+        told.claim(str(at), at=at).succeeds(str(at))
+    return told
+
+
+def at_once(category, *partitions, told=None):
+    told = told or Story()
+    names = [f"{category}-{number}" for number in range(len(partitions))]
+    for name, partition in zip(names, partitions, strict=True):
+        told.evidence.plans.append(Plan(name=name, category=category, partition=partition))
+        told.note("enqueued", jobs=[name]).start(name, run=name)
+    for name in names:
+        told.end(run=name).verdict("success", name)
+    return told
+
+
+def with_batches_and_limits(told, lacks):
+    def batch(kind, **fields):
+        members = (Plan(name=f"of {kind}", **fields),)
+        return told.with_batch(BatchPlan(name=kind, kind=kind, members=members))
+
+    if lacks != "rate limit":
+        at_once("RATED", "", told=told)
+    at_once("TENANTS", "north", "south" if lacks == "full partition" else "north", told=told)
+    if lacks != "cancelled batch":
+        batch("cancelled", cancel="with its batch").batch("cancelled", "cancelled").cancelled("of cancelled")
+        told.stops("cancelled", "cancelled")
+    if lacks != "added member":
+        batch("growing", adds="added").succeeds("of growing").start("added").verdict("failure", "added")
+        told.succeeds("added", 2).stops("succeeded", "growing")
+    if lacks != "restart":
+        batch("restarted", failures=1).start("of restarted").verdict("final failure", "of restarted")
+        told.note("signal", job="of restarted", cycle="")
+        told.stops("failed", "restarted").batch("reopened", "restarted").succeeds("of restarted-mended")
+        told.stops("succeeded", "restarted").leaves(batch_alerts=["restarted"])
+
+
 def of_normal_size(*, joined=True, ahead=True, released=True, runners=RECEIVERS, size=NORMAL_SIZE, lacks=""):
     names = [f"job-{number}" for number in range(size)]
     told = Story(Plan(name="a", cancel="started"), *(Plan(name=name, max_attempts=2) for name in names))
     told.snoozes().note("resumed").note("noted").asked_to_cancel().cancelled()
+    with_batches_and_limits(told, lacks)
     told.evidence.notes = [note for note in told.evidence.notes if note["event"] != lacks]
     told.succeeds(names[0], runner=runners[0])
     told.claim(*names[1 : 2 + ahead], with_last_verdict=joined)
@@ -141,6 +228,16 @@ UNSTARTED, EARLY, HEARING, PATHS = (
     "every path was taken",
 )
 SNOOZE, CANCEL = "a snooze is neither failure nor success", "a cancel is final"
+PARTITION, RATE, LOG, STOPS, CALLED_BACK, BATCH_CANCEL, ALERTS = (
+    "no partition exceeds its limit",
+    "no category starts faster than its rate limit",
+    "the log shows one run after the other",
+    "a batch stops when its members have ended",
+    "each of a batch's callbacks comes once",
+    "a batch's cancel is final",
+    "a batch sends one alert, and a summary for each stop",
+)
+SIX_IN_A_SECOND = (10, 10.2, 10.4, 10.6, 10.8, 10.99)
 
 SOUND = {
     "a success": story().succeeds(),
@@ -174,6 +271,17 @@ SOUND = {
     "cancelled while it waited": story(cancel="enqueued").cancelled(),
     "cancelled after some steps": to_cancel(steps=3).asked_to_cancel().cancelled().leaves(ledger=LINES[:2]),
     "a success that beat its cancel": to_cancel().asked_to_cancel().end().verdict("success"),
+    "partitions at their limit": at_once("TENANTS", "north", "north", "south", "south", "", "", ""),
+    "starts at the rate limit": rated(10, 10.2, 10.4, 10.6, 10.8, 11),
+    "an early start at a step of the clock": rated(*SIX_IN_A_SECOND).note("fault", fault=CLOCK_STEP, time=11),
+    "a rerun after a lost run's end": story().succeeds().leaves(log_rows=[("a", 1, 4), ("a", 4, 5)]),
+    "a batch that grew": grown().stops("succeeded"),
+    "a batch that failed": failed().stops("failed"),
+    "a batch restarted": restarted(),
+    "a batch cancelled": wrong_month().batch("cancelled").cancelled().stops("cancelled"),
+    "a member that outlived the cancel": wrong_month().claim("a").batch("cancelled").succeeds()
+    .stops("cancelled"),
+    "a batch that beat its cancel": wrong_month().succeeds().stops("succeeded").batch("cancelled"),
 }  # fmt: skip
 
 BROKEN = {
@@ -247,6 +355,41 @@ BROKEN = {
     "no run cancelled": (PATHS, of_normal_size(size=LARGE_SIZE, lacks="cancel requested")),
     "no entry noted": (PATHS, of_normal_size(size=LARGE_SIZE, lacks="noted")),
     "no verdict without a receiver": (PATHS, of_normal_size(runners=("quiet", "busy"))),
+    "no start under a rate limit": (PATHS, of_normal_size(lacks="rate limit")),
+    "no member added": (PATHS, of_normal_size(lacks="added member")),
+    "no batch restarted": (PATHS, of_normal_size(lacks="restart")),
+    "no batch cancelled": (PATHS, of_normal_size(size=LARGE_SIZE, lacks="cancelled batch")),
+    "no partition full": (PATHS, of_normal_size(size=LARGE_SIZE, lacks="full partition")),
+    "a partition over its limit": (PARTITION, at_once("TENANTS", "north", "north", "north")),
+    "a start too many": (RATE, rated(*SIX_IN_A_SECOND)),
+    "a step of the clock long ago": (RATE, rated(*SIX_IN_A_SECOND).note("fault", fault=CLOCK_STEP, time=5)),
+    "two early starts for one step": (RATE, rated(*SIX_IN_A_SECOND, 10.9)
+    .note("fault", fault=CLOCK_STEP, time=11)),
+    "an end before the start": (LOG, story().succeeds().leaves(log_rows=[("a", 2, 1)])),
+    "a lost run that ends after its rerun began": (LOG, story().succeeds()
+    .leaves(log_rows=[("a", 1, 5), ("a", 4, 6)])),
+    "a batch that runs for good": (STOPS, grown()),
+    "a batch that stops twice": (STOPS, grown().stops("succeeded").stops("succeeded")),
+    "a batch that stops before an added member": (STOPS, growing().stops("succeeded").succeeds("b", 2)),
+    "a success with a failed member": (STOPS, failed().stops("succeeded")),
+    "a success after the cancel": (STOPS, wrong_month().claim("a").batch("cancelled").succeeds()
+    .stops("succeeded")),
+    "a restart that does not reopen": (STOPS, failed("restarted").stops("failed").succeeds("a-mended")
+    .stops("succeeded")),
+    "an added member that never ran": (LOST, batch_of("growing", adds="b").succeeds().stops("succeeded")),
+    "no on_complete after a restart": (CALLED_BACK, restarted(callbacks=["on_success"])),
+    "no on_success": (CALLED_BACK, restarted(callbacks=["on_complete"])),
+    "on_complete twice": (CALLED_BACK, failed().stops("failed", callbacks=["on_complete"] * 2)),
+    "on_success after a failure": (CALLED_BACK, failed().stops("failed", callbacks=workload.CALLBACKS)),
+    "a callback in a later transaction": (CALLED_BACK, restarted(later=True)),
+    "a callback that never ran": (CALLED_BACK, restarted(ran=False)),
+    "claimed after the batch's cancel": (BATCH_CANCEL, wrong_month().batch("cancelled").succeeds()
+    .stops("cancelled")),
+    "a batch's cancel in vain": (BATCH_CANCEL, wrong_month().succeeds().stops("succeeded")),
+    "a batch cancelled unasked": (BATCH_CANCEL, grown().batch("cancelled").stops("cancelled")),
+    "no alert for a batch": (ALERTS, failed().stops("failed").leaves(batch_alerts=[])),
+    "two alerts for a batch": (ALERTS, failed().stops("failed").leaves(batch_alerts=["x", "x"])),
+    "no summary after a restart": (ALERTS, restarted().leaves(batch_summaries=1)),
 }  # fmt: skip
 
 

@@ -37,7 +37,8 @@ def test_every_promise_holds_through_a_round_of_faults():
     code, output = soak("--jobs", "240", "--pause", "0.3")
     assert (code, "BROKEN" in output) == (0, False)
     faults = ("crash database", "kill machine", "stall connections", "run out of processes")
-    for name in (*faults, "cut short", "final failures", "ledger lines", "runs claimed ahead"):
+    batches = ("batches restarted", "members added by a member", "starts under a rate limit")
+    for name in (*faults, *batches, "cut short", "final failures", "ledger lines", "runs claimed ahead"):
         assert figure(output, name) > 0
 
 

@@ -1,9 +1,13 @@
 """Which jobs a seed gives."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 CATEGORY_LIMITS = {"SERIAL": 1, "PAIR": 2, "POSTING": 4}
+PARTITION_LIMITS = {"TENANTS": 2, "RATED": 1}
+#: Of the category RATED.
+STARTS_PER_SECOND = 5
+CLOCK_STEP = "step the database's clock"
 #: One runner for each. A receiver's `on_commit` callback keeps a worker from claiming with the same commit.
 RECEIVERS = NO_RECEIVER, QUIET_RECEIVER, BUSY_RECEIVER = "none", "quiet", "busy"
 RUNNERS = len(RECEIVERS)
@@ -15,8 +19,13 @@ LINES_PER_POSTING = 3
 SNOOZE_MESSAGE = "Snoozed as planned."
 #: Several leases long.
 LONG_SECONDS = 10
-#: Each block of jobs begins with a burst to claim ahead, a queue on one key, and a chain.
-BLOCK, BURST, QUEUE, CHAIN = 150, 45, 25, 10
+#: Each block of jobs begins with a burst to claim ahead, a queue on one key, and a chain. It ends with
+#: jobs under a rate limit and in partitions.
+BLOCK, BURST, QUEUE, CHAIN, LIMITED = 170, 45, 25, 10, 20
+#: A batch is enqueued after each so many jobs.
+JOBS_PER_BATCH = 50
+BATCH_KINDS = ("restarted", "cancelled", "growing", "failing")
+CALLBACKS = ("on_complete", "on_success")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,12 +55,48 @@ class Plan:
     steps: int = 0
     #: Each attempt snoozes once first.
     snoozes: bool = False
-    #: When it is cancelled: once it is "enqueued", or has "started". It may succeed first.
+    #: When it is cancelled: once it is "enqueued", has "started", or "with its batch". It may succeed first.
     cancel: str = ""
+    partition: str = ""
+    #: The name of a member that it adds to its batch.
+    adds: str = ""
 
     @property
     def concurrency_key(self):
         return self.company or self.key
+
+    def as_parameters(self):
+        return asdict(self) | {"after": list(self.after)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchPlan:
+    name: str
+    #: One of `BATCH_KINDS`.
+    kind: str
+    members: tuple
+    #: Its cancel kills the members that run.
+    stop: bool = False
+
+    @property
+    def added(self):
+        return [added_member(plan.adds) for plan in self.members if plan.adds]
+
+    @property
+    def mended(self):
+        """By the name of a member that fails: the plan that its entry gets for the restart."""
+        doomed = [plan for plan in self.members if plan.failures >= plan.max_attempts]
+        return {
+            plan.name: replace(plan, name=f"{plan.name}-mended", failures=0, max_attempts=20)
+            for plan in (doomed if self.kind == "restarted" else ())
+        }
+
+    @property
+    def plans(self):
+        return [*self.members, *self.added, *self.mended.values()]
+
+    def callback_name(self, callback):
+        return f"{self.name} {callback}"
 
 
 RECURRING = [
@@ -80,10 +125,58 @@ def one_offs(count, seed):
         elif place < BURST + QUEUE + CHAIN:
             chain.append(_in_chain(number, chain, chance))
             plans.append(chain[-1])
+        elif place >= BLOCK - LIMITED:
+            plans.append(_limited(number, place, chance))
         else:
             chain = []
             plans.append(_interrupted(number, chance) if place % 7 == 1 else _short(number, chance))
     return plans
+
+
+def batches(job_count, seed):
+    chance, found = random.Random(f"batches {seed}"), []
+    for number in range(job_count // JOBS_PER_BATCH):
+        name, kind = f"batch-{number}", BATCH_KINDS[number % len(BATCH_KINDS)]
+        members = tuple(_member(name, kind, place, chance) for place in range(8))
+        found.append(BatchPlan(name=name, kind=kind, members=members, stop=chance.random() < 0.5))
+    return found
+
+
+def _member(batch, kind, place, chance):
+    """Only those that are meant to may fail for good, so that the batch's status is known."""
+    name = f"{batch}-member-{place}"
+    if kind in ("restarted", "failing") and place in (1, 7):
+        return Plan(name=name, max_attempts=2, failures=2, failure=chance.choice(["raise", "raise", "crash"]))
+    plan = Plan(
+        name=name,
+        max_attempts=20,
+        failures=int(chance.random() < 0.25),
+        rerun_delay=int(chance.random() < 0.3),
+        seconds=chance.choice([0, 0, 0.05]),
+        category=chance.choice([None, None, "AHEAD"]),
+        company=name if place % 3 == 0 else "",
+    )
+    if kind == "cancelled":
+        # Two at a time, so that some still wait when the cancel comes.
+        return replace(plan, cancel="with its batch", category="TENANTS", partition=batch, seconds=0.3)
+    return replace(plan, adds=f"{name}-added") if kind == "growing" and place in (2, 7) else plan
+
+
+def added_member(name):
+    return Plan(name=name, max_attempts=20, failures=1)
+
+
+def _limited(number, place, chance):
+    category = "RATED" if place % 2 else "TENANTS"
+    return Plan(
+        name=f"{category.lower()}-{number}",
+        category=category,
+        partition=chance.choice(["north", "north", "north", "south", ""]),
+        seconds=chance.choice([0, 0.02, 0.3] if category == "RATED" else [0.1, 0.3]),
+        max_attempts=3,
+        failures=int(chance.random() < 0.3),
+        failure="crash" if chance.random() < 0.2 else "raise",
+    )
 
 
 def _in_burst(number, place, chance):

@@ -23,6 +23,7 @@ from tests.soak.workload import (
     NO_RECEIVER,
     SNOOZE_MESSAGE,
     Plan,
+    added_member,
     cycle_name,
 )
 
@@ -49,6 +50,8 @@ def work(job):
     if plan.snoozes and job.entry.snooze_message is None:
         note("snoozing", run=run)
         raise Snooze(SNOOZE_MESSAGE, after=0.2)
+    if plan.adds and not job.state:
+        _add_member(job, added_member(plan.adds))
     for number in range(LINES_PER_POSTING if plan.company else 0):
         LedgerLine.objects.create(job=plan.name, number=number)
     seconds = plan.seconds if job.attempt == 1 else min(plan.seconds, 0.1)
@@ -67,6 +70,13 @@ def work(job):
     if fails:
         _fail(plan, run)
     note("done", run=run)
+
+
+def _add_member(job, plan):
+    fields = {"description": plan.name, "max_attempts": plan.max_attempts, "rerun_delay": plan.rerun_delay}
+    with transaction.atomic():
+        job.batch.add([work.using(**fields, parameters=plan.as_parameters()).prepare()])
+        job.checkpoint(True)
 
 
 def _take_steps(job, plan, run, fails):
@@ -97,6 +107,11 @@ def _fail(plan, run):
 @codeunit("post", atomic=True)
 def post(job):
     work(job)
+
+
+@codeunit("call back", defaults={"max_attempts": 20, "rerun_delay": 0})
+def call_back(job):
+    assert job.entry.description.startswith(f"{job.batch.description} ")
 
 
 @receiver(post_spawn)
