@@ -9,7 +9,7 @@ from django.db.models import Count, Sum
 from django_jobqueue import GiveUp, Job, codeunit, enqueue, enqueue_many, report
 from django_jobqueue.models import JobQueueEntry
 
-from . import long_running, rate_service  # noqa: F401  (the first registers jobs too)
+from . import billing, long_running, rate_service, tenants  # noqa: F401  (most register jobs too)
 from .models import Company, EdiMessage, ExchangeRate, JournalLine, LedgerLine
 
 HEAD_OFFICE = ZoneInfo("Europe/Berlin")

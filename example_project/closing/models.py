@@ -50,3 +50,33 @@ class ExchangeRate(models.Model):
 
     def __str__(self) -> str:
         return f"{self.currency} {self.day}"
+
+
+class Subscriber(models.Model):
+    """A customer who rents a tap system, and pays by direct debit each month."""
+
+    number = models.CharField(primary_key=True, max_length=20)
+    company = models.ForeignKey(Company, models.PROTECT, related_name="+")
+    monthly_fee = models.DecimalField(max_digits=12, decimal_places=2)
+    has_mandate = models.BooleanField("has a direct debit mandate", default=True)
+    blocked = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["number"]
+
+    def __str__(self) -> str:
+        return self.number
+
+
+class Bill(models.Model):
+    subscriber = models.ForeignKey(Subscriber, models.PROTECT, related_name="bills")
+    #: Such as 2026-12.
+    month = models.CharField(max_length=7)
+    amount = models.DecimalField(max_digits=12, decimal_places=2)
+    released = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["subscriber", "month"], name="one_bill_a_month")]
+
+    def __str__(self) -> str:
+        return f"{self.subscriber_id} {self.month}"

@@ -7,8 +7,8 @@ from django.db import transaction
 from django_jobqueue import enqueue
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory
 
-from . import jobs, rate_service
-from .models import Company, JournalLine
+from . import billing, jobs, rate_service, tenants
+from .models import Company, JournalLine, Subscriber
 
 TOWNS = "Augsburg Bamberg Bayreuth Erlangen Ingolstadt Kempten Landshut Passau Regensburg Rosenheim"
 TRADES = "Brauerei Getränke Logistik Gastro"
@@ -54,3 +54,24 @@ def write_journal(day: date) -> None:
         for n, company in enumerate(Company.objects.all())
         for line in range(1, 6)
     )
+
+
+def seed_month_end(today: date, accountant: Any) -> None:
+    """A billing batch in which three members fail, and documents for the tax service."""
+    companies = list(Company.objects.all()[:3])
+    Subscriber.objects.bulk_create(
+        Subscriber(
+            number=f"S{n:03}",
+            company=companies[n % len(companies)],
+            monthly_fee=Decimal(39 + n % 4 * 20),
+            has_mandate=n not in (7, 19),
+            blocked=n == 12,
+        )
+        for n in range(1, 25)
+    )
+    billing.bill_month(f"{today:%Y-%m}", accountant)
+    tenants.create_tax_category()
+    for company in companies:
+        tenants.report(
+            company, JournalLine.objects.filter(company=company).values_list("document", flat=True)
+        )

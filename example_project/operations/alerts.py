@@ -20,7 +20,8 @@ STANDARD_OBJECTS_END = 50000
 @receiver(post_save, sender=JobQueueEntry)
 def alert_on_final_failure(instance: JobQueueEntry, **kwargs: Any) -> None:
     is_ours = instance.object_type == "codeunit" and instance.object_number > STANDARD_OBJECTS_END
-    if not (is_ours and instance.is_final_failure()):
+    # A batch raises one alert for all its members.
+    if not (is_ours and instance.is_final_failure()) or instance.is_batch_member:
         return
     # The row commits with the failure itself. Whatever leaves the database waits for that commit.
     alert = Alert.objects.create(

@@ -80,13 +80,17 @@ def test_the_demo_fails_five_times_alerts_once_and_can_be_run_again(tmp_path, en
     with demo(tmp_path, environment) as terminal:
         assert "Log in" in wait_for(lambda: front_page(terminal()))
         assert status_of(terminal(), "api/jobqueue/entries/") == 403
-        wait_for(lambda: "gave up" in terminal() and "ALERT" in terminal(), 120)
+        wait_for(lambda: "5 of 5, gave up" in terminal() and "ALERT" in terminal(), 120)
     assert re.findall(r"70101\).* attempt (\d) of 5", terminal()) == ["1", "2", "3", "4", "5"]
     assert terminal().count("retrying in") == 4
     assert terminal().count("ALERT") == 1
 
     log, entries = "django_jobqueue_jobqueuelogentry", "django_jobqueue_jobqueueentry"
-    assert query(tmp_path, f"select distinct object_id from {log} where status = 'error'") == [("70101",)]
+    errors = f"select object_id, count(*) from {log} where status = 'error' group by 1 order by 1"
+    assert query(tmp_path, errors) == [("50400", 3), ("70101", 5)]
+    assert query(tmp_path, "select status from django_jobqueue_jobqueuebatch") == [("failed",)]
+    assert query(tmp_path, "select count(*) from closing_bill") == [(21,)]
+    assert query(tmp_path, f"select count(*) from {log} where category_code = 'TAX'") == [(15,)]
     assert query(tmp_path, f"select status from {entries} where object_id = '50110'") == [
         ("on_hold_inactive",)
     ]

@@ -49,6 +49,7 @@ class Command(BaseCommand):
         ]
         enqueue(aged_receivables, user=user, run_after=postings)
         closing.seed(timezone.localdate())
+        closing.seed_month_end(timezone.localdate(), user)
         enqueue(send_payments)
 
 
