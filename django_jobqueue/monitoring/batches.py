@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Coalesce
 from django.utils.translation import gettext as _
 
 from .. import db, limits
@@ -83,8 +84,10 @@ def available(batch: JobQueueBatch, counts: Mapping[str, int]) -> list[str]:
 
 
 def failures_among(members: QuerySet[JobQueueEntry]) -> failures.Failures:
-    # No index has this order, so the database is not tempted to walk one through all entries.
-    return failures.of_entries(members.order_by("-created_at", "-pk"))
+    # Only keys are sorted, and in an order that no index has, or the database might walk all entries.
+    newest = members.filter(status=Status.ERROR).order_by(Coalesce("pk", "pk").desc())
+    keys = list(newest.values_list("pk", flat=True)[: failures.SAMPLE + 1])
+    return failures.of_entries(db.rows(JobQueueEntry).filter(pk__in=keys).order_by("-pk"))
 
 
 def callbacks(batch: JobQueueBatch) -> QuerySet[JobQueueEntry]:
