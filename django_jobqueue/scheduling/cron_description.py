@@ -4,6 +4,7 @@ cronsim explains any expression, but only in English. So the usual ones are put 
 schedules use, which are translated.
 """
 
+from calendar import monthrange
 from itertools import pairwise
 
 from cronsim import CronSim
@@ -16,6 +17,7 @@ from .days import EVERY_DAY
 from .kinds import MINUTES_PER_DAY
 
 _MOST_LISTED = 4
+_COMMON_YEAR = 2023
 
 
 def describe(expression: str) -> str:
@@ -47,7 +49,11 @@ def _in_phrases(fields: str, parsed: CronSim) -> str:
         days = phrases.on_days(parsed.days, parsed.months)
     else:
         return ""
-    return _("%(days)s at %(times)s") % {"days": days, "times": phrases.listed(map(phrases.clock, times))}
+    words = _("%(days)s at %(times)s") % {"days": days, "times": phrases.listed(map(phrases.clock, times))}
+    shortest = min(monthrange(_COMMON_YEAR, month)[1] for month in parsed.months)
+    if not is_weekly and max(parsed.days) > shortest:
+        return _("%(rule)s (skipped where a month has no such day)") % {"rule": words}
+    return words
 
 
 def _interval(fields: str) -> str:

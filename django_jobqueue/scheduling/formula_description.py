@@ -31,7 +31,7 @@ def describe(formula: str) -> str:
     if first.form == "count" and not others:
         return _interval(first)
     samples = _samples(formula)
-    words = samples and (_weekly(samples) or _monthly(samples))
+    words = samples and (_weekly(samples) or _monthly(samples) or _after_month_end(first, others))
     return words or _("By date formula %(formula)s") % {"formula": to_language(formula, get_language())}
 
 
@@ -91,6 +91,18 @@ def _monthly(samples: tuple[Series, ...]) -> str:
         return phrases.before_month_end(min(before_end), months)
     if all(day.day == min(number, _length_of_month(day)) for day in days):
         return _("%(rule)s (the last day of a shorter month)") % {"rule": phrases.on_days([number], months)}
+    return ""
+
+
+def _after_month_end(first: Term, others: list[Term]) -> str:
+    """`CM+1M` drifts through the month, so only its terms can describe it."""
+    match first, others:
+        case Term("current", 1, "M"), [Term("count", 1, "M", count)]:
+            return ngettext(
+                "%(count)d month after the last day of the previous run's month",
+                "%(count)d months after the last day of the previous run's month",
+                count,
+            ) % {"count": count}
     return ""
 
 

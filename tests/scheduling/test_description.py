@@ -43,7 +43,7 @@ def test_describe(plan, words):
 def test_weekdays_and_formulas_follow_the_language():
     with translation.override("de"):
         assert "Freitag" in schedule(minutes=5, days=WORKDAYS).describe()
-        assert "LM+1M" in schedule(formula="CM+1M").describe()
+        assert "2M+LM" in schedule(formula="2M+CM").describe()
         assert "Sonntag" in schedule(cron="0 3 * * 0").describe()
         # Not cronsim's English.
         assert "0 3 * * 1#2" in schedule(cron="0 3 * * 1#2").describe()
@@ -61,6 +61,9 @@ def test_weekdays_and_formulas_follow_the_language():
         ("*/15 9-17 * * 1-5", "Every 15 minutes, 09:00 to 17:45, Monday to Friday"),
         ("10 */2 * * 6", "Every 2 hours, 00:10 to 22:10, on Saturday"),
         ("0 3 1,21 * *", "On days 1 and 21 of each month at 03:00"),
+        ("0 0 31 * *", "On day 31 of each month at 00:00 (skipped where a month has no such day)"),
+        ("0 0 29 2 *", "On day 29 of February at 00:00 (skipped where a month has no such day)"),
+        ("0 0 31 1,3 *", "On day 31 of January and March at 00:00"),
         ("0 22 L * *", "On the last day of each month at 22:00"),
         ("@yearly", "On day 1 of January at 00:00"),
         ("0 3 * * 1#2", "At 03:00 on the second Monday of the month"),
@@ -94,7 +97,7 @@ def test_cron(cron, words):
         ("1Q", "Every 3 months"),
         ("1Y", "Every year"),
         # These drift, or depend on the first date.
-        ("CM+1M", "By date formula CM+1M"),
+        ("CM+1M", "1 month after the last day of the previous run's month"),
         ("2M+CM", "By date formula 2M+CM"),
     ],
 )
