@@ -21,8 +21,8 @@ from django.utils.safestring import SafeString, mark_safe
 from django.views.decorators.http import require_http_methods
 
 from .. import db
-from ..middleware import locked_response
 from ..monitoring import write_lock
+from ..monitoring.locked_page import locked_response
 from . import frame
 from .fields import keep_browser_from_restoring
 from .frame import Frame, admin_url

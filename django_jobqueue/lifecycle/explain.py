@@ -1,12 +1,12 @@
 """An entry in words and times: what its schedule will do, why it is not starting, and how it last failed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from .. import clock, db, formatting, registry, trouble
+from .. import clock, db, formatting, trouble
 from ..models import Cause, JobQueueCategory, JobQueueEntry, LogStatus, Trigger
 from ..models.choices import WAITING, MissedRuns, Origin, Status
 from ..models.log_entry import JobQueueLogEntry
@@ -15,8 +15,10 @@ from ..models.runner import JobQueueRunner
 from . import (
     concurrency_keys,
     edit,
+    finish,
     lanes,
     missed_runs,
+    obstacles,
     permissions,
     planning,
     prerequisites,
@@ -25,13 +27,11 @@ from . import (
     slots,
     validation,
 )
+from .obstacles import ShowTime
 
 _MOST_NAMES = 5
 #: A failure is nearly always among an entry's last few runs, so a few are read first.
 _RUNS_SEARCHED = (30, 10_000)
-
-
-ShowTime = Callable[[datetime], str]
 
 
 def why_not_starting(entry: JobQueueEntry, show_time: ShowTime = formatting.zoned_timestamp) -> str:
@@ -42,10 +42,26 @@ def why_not_starting(entry: JobQueueEntry, show_time: ShowTime = formatting.zone
         return _("Its batch was cancelled.")
     if entry.status == Status.READY:
         return " ".join(_while_ready(entry, show_time))
-    obstacles = [*_obstacles(entry, show_time), *_silence(entry)]
-    if entry.status == Status.ON_HOLD and not obstacles:
+    in_the_way = [*_obstacles(entry, show_time), *_silence(entry)]
+    if entry.status != Status.FINISHED and has_done_its_work(entry, last_run_of_one_off(entry)):
+        repeat = _("Its last run succeeded, so another start would repeat all that it did.")
+        gave_up = entry.status == Status.ERROR
+        standstill = [_("It is still in Error.")] if gave_up else _by_status(entry, show_time)
+        return " ".join([*standstill, repeat, *in_the_way])
+    if entry.status == Status.ON_HOLD and not in_the_way:
         return _("It is on hold. Set Status to Ready starts it.")
-    return " ".join([*_by_status(entry, show_time), *obstacles])
+    return " ".join([*_by_status(entry, show_time), *in_the_way])
+
+
+def has_done_its_work(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> bool:
+    """Whether it is a one-off that has succeeded. Run Once leaves such an entry On Hold or in Error."""
+    if entry.recurring or last_run is None or last_run.status != LogStatus.SUCCESS or last_run.snoozed:
+        return False
+    return last_run.trigger != Trigger.RUN_ONCE or finish.may_finish_entry(entry, last_run.user_id)
+
+
+def last_run_of_one_off(entry: JobQueueEntry) -> JobQueueLogEntry | None:
+    return None if entry.recurring else JobQueueLogEntry.objects.summaries().of_entry(entry.pk).first()
 
 
 def _silence(entry: JobQueueEntry) -> Iterator[str]:
@@ -77,24 +93,16 @@ def _by_status(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
 
 def _obstacles(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
     """What would keep an entry that is not Ready from running, even if it became Ready."""
-    if entry.expiration and planning.is_past_expiration(entry, clock.now()):
-        yield _("Its expiration, %s, has passed.") % show_time(entry.expiration)
-    elif entry.status == Status.ON_HOLD_INACTIVE and not next_start(entry):
+    expired = obstacles.passed_expiration(entry, show_time)
+    if entry.status != Status.FINISHED:
+        owner = permissions.fresh_user(entry.user_id)
+        yield from (obstacle.sentence for obstacle in obstacles.of(entry, owner, show_time))
+    elif expired:
+        yield expired.sentence
+    if not expired and entry.status == Status.ON_HOLD_INACTIVE and not next_start(entry):
         yield _("It expires before its next start.")
     if entry.is_batch_member and entry.batch and entry.batch.cancelled_at:
         yield _("Its batch was cancelled, so it cannot run again.")
-    if entry.status == Status.FINISHED:
-        return
-    if entry.category and entry.category.on_hold:
-        yield _("Its category %s is on hold.") % entry.category
-    if not registry.find(entry.object_type, entry.object_id):
-        yield registry.not_registered(entry.object_type, entry.object_id)
-    yield from filter(None, [why_owner_may_not_run(entry)])
-
-
-def why_owner_may_not_run(entry: JobQueueEntry) -> str:
-    obj = registry.find(entry.object_type, entry.object_id)
-    return permissions.why_user_may_not_run(permissions.fresh_user(entry.user_id), entry.owner_name, obj)
 
 
 def _while_ready(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
@@ -104,16 +112,19 @@ def _while_ready(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
     if state.paused:
         yield _("The whole queue is paused.")
     yield from _runners(entry)
-    if entry.category and entry.category.on_hold:
-        yield _("Its category %s is on hold.") % entry.category
-    if reason := why_owner_may_not_run(entry):
-        yield _("Its run will be refused: %s") % reason
+    if held := obstacles.held_category(entry):
+        yield held.sentence
+    if unfit := obstacles.unfit_owner(entry, permissions.fresh_user(entry.user_id)):
+        yield _("Its run will be refused: %s") % unfit.sentence
     yield from _time(entry, show_time)
-    if needed := prerequisites.unmet(entry):
-        names = [f"“{other}” ({standing(other)})" for other in needed]
-        yield _("It waits for these to succeed: %s.") % some_of(names)
+    yield from filter(None, [what_it_waits_for(entry)])
     if entry.earliest_start and clock.aware(entry.earliest_start) <= clock.now():
         yield from _slots(entry)
+
+
+def what_it_waits_for(entry: JobQueueEntry) -> str:
+    names = [f"“{other}” ({standing(other)})" for other in prerequisites.unmet(entry)]
+    return _("It waits for these to succeed: %s.") % some_of(names) if names else ""
 
 
 def standing(entry: JobQueueEntry) -> str:
@@ -152,8 +163,8 @@ def _time(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
     if start is None:
         return
     opening = None if planning.is_forced(entry) else schedule.next_start(max(start, now))
-    if schedule.expiration and now > schedule.expiration:
-        yield _("Its expiration, %s, has passed.") % show_time(schedule.expiration)
+    if expired := obstacles.passed_expiration(entry, show_time):
+        yield expired.sentence
     elif schedule.expiration and start > schedule.expiration:
         yield _("It expires before its next start.")
     elif start <= now and missed_runs.is_too_late(entry, schedule, now):
@@ -174,16 +185,20 @@ def _time(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
 
 
 def _slots(entry: JobQueueEntry) -> Iterator[str]:
-    running = JobQueueLogEntry.objects.open()
     if entry.is_running:
         yield next(_silence(entry), _("It is running in the foreground."))
     if entry.category:
         yield from limits_reached(entry, entry.category)
     if entry.concurrency_key and not _is_first_in_line(entry):
         yield _("Another entry with the concurrency key “%s” goes first.") % entry.concurrency_key
-    unique_key = slots.of_keys(entry)["unique_slot"]
-    if unique_key and running.filter(unique_slot=unique_key).exclude(open_for=entry.pk).exists():
-        yield _("Another entry with the unique key “%s” is running.") % unique_key
+    yield from filter(None, [key_in_use(entry, "unique_slot")])
+
+
+def key_in_use(entry: JobQueueEntry, column: str) -> str:
+    """Blank unless another entry's run has its key in that column of the log."""
+    key = slots.of_keys(entry)[column]
+    others = JobQueueLogEntry.objects.open().exclude(open_for=entry.pk)
+    return slots.key_is_in_use(column, key) if key and others.filter(**{column: key}).exists() else ""
 
 
 def limits_reached(entry: JobQueueEntry, category: JobQueueCategory) -> Iterator[str]:
@@ -215,13 +230,15 @@ def upcoming_runs(instance: JobQueueEntry, count: int, after: datetime) -> list[
     return [clock.stored(run) for run in schedule.upcoming(count, after)]
 
 
-def schedule_in_words(instance: JobQueueEntry) -> str:
+def schedule_in_words(instance: JobQueueEntry, needed: Sequence[JobQueueEntry] | None = None) -> str:
+    """`needed` takes the place of its prefetched prerequisites."""
     try:
         entry = edit.as_edited(instance)
         when = validation.valid_schedule(entry).describe(str(entry.calendar or ""))
     except ValidationError as error:
         return _("Invalid schedule: %(problems)s") % {"problems": " ".join(error.messages)}
-    needed = list(getattr(instance, "_prefetched_objects_cache", {}).get("run_after", ()))
+    if needed is None:
+        needed = list(getattr(instance, "_prefetched_objects_cache", {}).get("run_after", ()))
     return "; ".join([when, *_conditions(entry, needed)])
 
 

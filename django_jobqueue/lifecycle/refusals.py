@@ -3,47 +3,63 @@
 Nothing here locks or writes. The action itself checks again.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from .. import clock, db
+from .. import clock, db, limits
 from ..conf import Actor
-from ..models import JobQueueEntry, JobQueueLogEntry, JobQueueState, Status
+from ..models import JobQueueEntry, JobQueueState, Status
 from ..models.choices import UniqueUntil
-from . import explain, permissions, planning, slots, unique_keys, validation
+from . import explain, obstacles, permissions, planning, unique_keys, validation
 
 _MAKE_READY = frozenset({"set_status_to_ready", "restart", "run_now"})
 
 
 def foresee(entry: JobQueueEntry, actions: Collection[str], actor: Actor) -> dict[str, str]:
     """The reason for each of the actions that would be refused."""
-    reasons = {}
-    # During a run, Set Status to Ready only withdraws a hold.
-    if entry.status != Status.IN_PROCESS and actions:
-        reasons = dict.fromkeys(_MAKE_READY, _of_new_cycle(entry))
-        for action in _without_a_start(entry, actions):
-            reasons[action] = reasons.get(action) or _("The schedule has no further start.")
+    if not actions:
+        return {}
+    owner = permissions.fresh_user(entry.user_id)
+    reasons = of_starting(entry, actions, owner, key_holders([entry]))
     if "run_once" in actions:
         reasons["run_once"] = _of_run_once(entry, actor)
     return {action: reasons[action] for action in actions if reasons.get(action)}
 
 
-def _of_new_cycle(entry: JobQueueEntry) -> str:
+def key_holders(entries: Iterable[JobQueueEntry]) -> dict[str, JobQueueEntry]:
+    """By key, whoever holds the unique keys that these entries would have to take."""
+    keys = {entry.unique_key for entry in entries if entry.unique_until != UniqueUntil.START}
+    digests = list(filter(None, map(unique_keys.digest, keys)))
+    holders = db.rows(JobQueueEntry).filter(held_key__in=digests).defer(*limits.BULKY_ENTRY_FIELDS)
+    return {each.unique_key: each for each in holders if not unique_keys.has_lapsed(each, clock.now())}
+
+
+def of_starting(
+    entry: JobQueueEntry, actions: Collection[str], owner: Any, holders: Mapping[str, JobQueueEntry]
+) -> dict[str, str]:
+    """`foresee` without Run Once, for a list that has read its rows' owners and `key_holders` at once."""
+    # During a run, Set Status to Ready only withdraws a hold.
+    if entry.status == Status.IN_PROCESS:
+        return {}
+    reasons = dict.fromkeys(_without_a_start(entry, actions), _("The schedule has no further start."))
+    if reason := _of_new_cycle(entry, owner, holders):
+        reasons |= dict.fromkeys(_MAKE_READY.intersection(actions), reason)
+    return reasons
+
+
+def _of_new_cycle(entry: JobQueueEntry, owner: Any, holders: Mapping[str, JobQueueEntry]) -> str:
     try:
         validation.registered_object(entry)
         validation.valid_schedule(entry)
     except ValidationError as error:
         return " ".join(error.messages)
-    if reason := explain.why_owner_may_not_run(entry):
-        return reason
-    if entry.unique_key and entry.unique_until != UniqueUntil.START:
-        holders = db.rows(JobQueueEntry).filter(held_key=unique_keys.digest(entry.unique_key))
-        holder = holders.exclude(pk=entry.pk).first()
-        if holder and not unique_keys.has_lapsed(holder, clock.now()):
-            return unique_keys.held_by(holder)
-    return ""
+    if unfit := obstacles.unfit_owner(entry, owner):
+        return unfit.sentence
+    holder = None if entry.unique_until == UniqueUntil.START else holders.get(entry.unique_key)
+    return unique_keys.held_by(holder) if holder and holder.pk != entry.pk else ""
 
 
 def _without_a_start(entry: JobQueueEntry, actions: Collection[str]) -> list[str]:
@@ -70,10 +86,6 @@ def _of_run_once(entry: JobQueueEntry, actor: Actor) -> str:
 
 
 def _of_slots(entry: JobQueueEntry) -> str:
-    running = JobQueueLogEntry.objects.open()
-    keys = slots.of_keys(entry)
-    if keys["key_slot"] and running.filter(key_slot=keys["key_slot"]).exists():
-        return _("Another entry with the concurrency key “%s” is running.") % keys["key_slot"]
-    if keys["unique_slot"] and running.filter(unique_slot=keys["unique_slot"]).exists():
-        return _("Another entry with the unique key “%s” is running.") % keys["unique_slot"]
+    if in_use := explain.key_in_use(entry, "key_slot") or explain.key_in_use(entry, "unique_slot"):
+        return in_use
     return next(explain.limits_reached(entry, entry.category), "") if entry.category else ""

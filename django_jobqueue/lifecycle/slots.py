@@ -54,9 +54,9 @@ def take(log: JobQueueLogEntry, entry: JobQueueEntry, limit: int | None, per_par
     lease = log.lease_until
     while True:
         if log.key_slot and open_runs.filter(key_slot=log.key_slot).exists():
-            raise NoSlot(_("Another entry with the concurrency key “%s” is running.") % log.key_slot)
+            raise NoSlot(key_is_in_use("key_slot", log.key_slot))
         if log.unique_slot and open_runs.filter(unique_slot=log.unique_slot).exists():
-            raise NoSlot(_("Another entry with the unique key “%s” is running.") % log.unique_slot)
+            raise NoSlot(key_is_in_use("unique_slot", log.unique_slot))
         if limit:
             in_use = open_runs.values_list("category_code", "category_slot")
             taken = [slot for category, slot in in_use if category == log.category_code]
@@ -101,6 +101,12 @@ def of_partition(category: str, partition: str) -> list[str | None]:
     """One for each open run. `None` if it began before there was a limit."""
     in_use = JobQueueLogEntry.objects.open().values_list("category_code", "partition", "partition_slot")
     return [slot for code, name, slot in in_use if (code, name) == (category, partition)]
+
+
+def key_is_in_use(column: str, key: str) -> str:
+    if column == "key_slot":
+        return _("Another entry with the concurrency key “%s” is running.") % key
+    return _("Another entry with the unique key “%s” is running.") % key
 
 
 def category_is_full(category: str, limit: int) -> str:

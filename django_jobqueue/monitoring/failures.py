@@ -30,9 +30,12 @@ _VARYING = re.compile(
     r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]+|\d+[.:-][\d.:-]*\d|\d{4,})", re.I
 )
 
+#: An entry, and the time that a run was scheduled for.
+_Occurrence = tuple[UUID | None, datetime | None]
+
 
 class Fate(TextChoices):
-    """What has become of the entry since. Those that need a person come first."""
+    """What has become of the failed work since. Those that need a person come first."""
 
     GAVE_UP = "gave_up", _("Gave up")
     #: A Run Once, or the entry was since held, cancelled or deleted.
@@ -81,17 +84,18 @@ def interrupted(runs: QuerySet[JobQueueLogEntry]) -> QuerySet[JobQueueLogEntry]:
 
 def of_runs(runs: QuerySet[JobQueueLogEntry]) -> Failures:
     """The newest failures among the runs."""
-    columns = ("pk", "entry_id", "description", "started_at", "trigger", "cause", "message")
+    columns = ("pk", "entry_id", "description", "started_at", "scheduled_for", "trigger", "cause", "message")
     newest: Any = failed(runs).annotate(message=_message()).order_by("-started_at")
     rows = list(newest.values_list(*columns, named=True)[: SAMPLE + 1])
     entries = _entries({row.entry_id for row in rows})
+    successes = _successes([row for row in rows if (e := entries.get(row.entry_id)) and e.recurring])
     return _grouped(
         [
             _Failure(
                 row.pk,
                 row.message or row.cause,
                 row.description,
-                _fate(entries.get(row.entry_id), row.started_at, row.trigger),
+                _fate(entries.get(row.entry_id), row, successes),
                 row.started_at,
             )
             for row in rows
@@ -112,23 +116,38 @@ def _message() -> Left:
 
 def _entries(ids: set[UUID | None]) -> dict[UUID, JobQueueEntry]:
     rows = db.rows(JobQueueEntry).filter(pk__in=list(filter(None, ids)))
-    return {
-        entry.pk: entry
-        for entry in rows.only("status", "attempts", "succeeded_at", "recurring", "failed_finally")
-    }
+    return {entry.pk: entry for entry in rows.only("status", "succeeded_at", "recurring", "scheduled_for")}
 
 
-def _fate(entry: JobQueueEntry | None, started_at: datetime, trigger: str) -> Fate:
-    if entry and entry.succeeded_at and entry.succeeded_at >= started_at:
-        return Fate.SUCCEEDED
-    if entry is None or trigger == Trigger.RUN_ONCE:
+def _successes(failures: Sequence[Any]) -> dict[_Occurrence, int]:
+    """The ID of the last successful run for each of the failed runs' occurrences."""
+    if not failures:
+        return {}
+    runs = db.rows(JobQueueLogEntry).filter(
+        entry__in={run.entry_id for run in failures},
+        pk__gt=min(run.pk for run in failures),
+        scheduled_for__in={run.scheduled_for for run in failures},
+        status=LogStatus.SUCCESS,
+    )
+    found = sorted(runs.values_list("pk", "entry_id", "scheduled_for", "snoozed"))
+    return {(entry_id, due): key for key, entry_id, due, snoozed in found if not snoozed}
+
+
+def _fate(entry: JobQueueEntry | None, run: Any, successes: dict[_Occurrence, int]) -> Fate:
+    if entry is None:
         return Fate.NO_RETRY
-    is_active = entry.status in (*WAITING, Status.IN_PROCESS)
-    if is_active and (entry.attempts or not entry.recurring):
-        return Fate.RETRYING
-    # A recurring entry that has given up starts afresh at its next occurrence.
-    has_given_up = entry.status == Status.ERROR or (is_active and entry.failed_finally)
-    return Fate.GAVE_UP if has_given_up else Fate.NO_RETRY
+    if entry.recurring:
+        # A later occurrence does other work, and makes up for nothing.
+        has_succeeded = successes.get((entry.pk, run.scheduled_for), 0) > run.pk
+    else:
+        has_succeeded = entry.succeeded_at is not None and entry.succeeded_at >= run.started_at
+    if has_succeeded:
+        return Fate.SUCCEEDED
+    if run.trigger == Trigger.RUN_ONCE:
+        return Fate.NO_RETRY
+    if entry.status == Status.ERROR or (entry.recurring and entry.scheduled_for != run.scheduled_for):
+        return Fate.GAVE_UP
+    return Fate.RETRYING if entry.status in (*WAITING, Status.IN_PROCESS) else Fate.NO_RETRY
 
 
 def _grouped(failures: Sequence[_Failure]) -> Failures:

@@ -20,10 +20,16 @@ _STOPPING_SECONDS = 15.0
 class Locked(Exception):
     """No `DatabaseError`, which Django's sessions and the queue's own retries would catch."""
 
-    def __init__(self, suspects: Sequence[JobQueueLogEntry] = ()) -> None:
+    def __init__(
+        self, suspects: Sequence[JobQueueLogEntry] = (), stopping: Sequence[JobQueueLogEntry] = ()
+    ) -> None:
         super().__init__("The database is locked.")
-        #: One of these runs probably holds the lock. Empty if the log cannot be read.
+        #: One of these runs may hold the lock. Empty if the log cannot be read.
         self.suspects = suspects
+        #: An atomic job takes the lock. Any other may be in no transaction at all.
+        self.is_probable = any(map(_is_atomic, suspects))
+        #: These have been told to stop, which needs no lock.
+        self.stopping = stopping
 
 
 @contextmanager
@@ -48,10 +54,12 @@ def _check(waited: float) -> None:
             raise
         # Without WAL, a large transaction keeps readers out too.
         raise Locked from None
-    if waited < _STOPPING_SECONDS and any(run_notes.stop_requested(run.pk) for run in runs):
-        return
-    if suspects := [run for run in runs if run.duration.total_seconds() >= PATIENCE_SECONDS]:
-        raise Locked(list(filter(_is_atomic, suspects)) or suspects)
+    old = [run for run in runs if run.duration.total_seconds() >= PATIENCE_SECONDS]
+    suspects = list(filter(_is_atomic, old)) or old
+    stopping = [run for run in runs if run_notes.stop_requested(run.pk)]
+    is_ending = waited < _STOPPING_SECONDS and any(run in stopping for run in suspects)
+    if suspects and not is_ending:
+        raise Locked(suspects, stopping)
 
 
 def _open_runs() -> list[JobQueueLogEntry]:

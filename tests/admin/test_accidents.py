@@ -7,10 +7,11 @@ import pytest
 from django.test import Client
 
 from django_jobqueue import enqueue
+from django_jobqueue.admin.entries import actions
 from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueState
 from tests.admin.pages import EDITOR, OPERATOR, Form, said, url
 from tests.support.driver import START, at, fresh
-from tests.support.rows import ago, make_entry
+from tests.support.rows import ago, make_entry, make_run
 from tests.support.testapp.models import Note
 from tests.support.testapp.objects.basic import noop
 from tests.support.testapp.objects.card import list_notes, tidy_notes
@@ -116,6 +117,40 @@ class TestQuestions:
         answer(boss, question, choice)
         assert [fresh(each).status for each in (finished, held, meanwhile)] == [status, "ready", "finished"]
 
+    @pytest.mark.parametrize("status", ["on_hold", "error"])
+    @pytest.mark.parametrize("action", ["set_status_to_ready", "restart", "run_now"])
+    def test_nor_is_one_that_succeeded_by_run_once(self, boss, status, action):
+        entry, other = make_entry(status=status), make_entry(status=status)
+        make_run(entry, trigger="run_once")
+        card = boss.get(url("change", entry.pk)).text
+        assert "another start would repeat all that it did" in card
+        assert "jq-natural" not in card and "It gave up" not in card
+        question = boss.post(url("action", entry.pk, action))
+        assert "has already succeeded" in question.text
+        # With "select all", Run Now and the others take different paths.
+        in_bulk = boss.post(url("changelist"), in_list(action, entry, select_across=1))
+        assert "1 selected job" in in_bulk.text
+        make_run(meanwhile := make_entry(status=status), trigger="run_once")
+        answer(boss, in_bulk, 1)
+        assert [fresh(each).status for each in (entry, other, meanwhile)] == [status, "ready", status]
+        answer(boss, in_bulk)
+        assert (fresh(entry).status, fresh(meanwhile).status) == ("ready", status)
+
+    def test_a_snooze_or_a_colleagues_report_is_not_the_work_done(self, boss, make_user):
+        make_run(snoozed := make_entry(), snoozed=True)
+        report = make_entry("card.notes", object_type="report", user=boss.user)
+        make_run(report, trigger="run_once", user=make_user("ann"))
+        for entry in (snoozed, report):
+            assert boss.post(url("action", entry.pk, "set_status_to_ready")).status_code == 302
+            assert fresh(entry).status == "ready"
+
+    def test_run_once_names_a_passed_expiration_and_what_must_succeed_first(self, boss):
+        entry = enqueue(noop, run_after=make_entry(description="Fetch rates"))
+        JobQueueEntry.objects.filter(pk=entry.pk).update(expiration=ago(days=1))
+        expired, waits = boss.post(url("action", entry.pk, "run_once")).context["warnings"]
+        assert expired.endswith("has passed. Run Once ignores that.")
+        assert waits == "It waits for these to succeed: “Fetch rates” (On Hold). Run Once ignores that."
+
     def test_cancel_takes_only_what_it_asked_about(self, boss):
         first, second = make_entry(), make_entry()
         question = boss.post(url("changelist"), in_list("cancel", first, select_across=1))
@@ -156,6 +191,43 @@ class TestMessages:
             [message] = said(boss.post(address, data, follow=True))
             assert message.startswith("Run Now: “Do nothing” cannot start yet. No dispatcher is running.")
             assert "POSTING is on hold" in message
+
+    @pytest.mark.parametrize("action", ["restart", "wake", "set_status_to_ready"])
+    def test_so_do_the_other_actions_in_bulk(self, boss, action):
+        entries = [make_entry(status="on_hold_inactive", earliest_start=ago()) for _ in range(2)]
+        [message] = said(boss.post(url("changelist"), in_list(action, *entries), follow=True))
+        assert "cannot start yet. No dispatcher is running." in message
+
+    def test_select_all_does_not_call_done_what_it_has_not_checked(self, boss, monkeypatch):
+        monkeypatch.setattr(actions, "MOST_AT_ONCE", 1)
+        data = in_list("restart", *(make_entry() for _ in range(3)), select_across=1)
+        waiting, rest = said(boss.post(url("changelist"), data, follow=True))
+        assert "cannot start yet" in waiting and rest == "Also Ready now, and perhaps waiting too: 2."
+
+    def test_the_preview_follows_the_prerequisites_in_the_form(self, boss):
+        first, second = make_entry(description="First"), make_entry(description="Second")
+        entry = enqueue(noop, run_after=[first, second])
+        data = Form(boss, url("change", entry.pk)).data
+        for kept, words, starts in (([second.pk], "Once; after “Second”", False), ([], "Once", True)):
+            preview = boss.post(url("preview", entry.pk), data | {"run_after": kept}).context["preview"]
+            assert (preview.words, preview.starts_on_save) == (words, starts)
+
+
+def test_an_editor_who_may_not_view_a_model_types_its_keys(staff):
+    first, second = (Note.objects.create(text=text) for text in ("One", "Two"))
+    entry = enqueue(list_notes, parameters={"notes": [first.pk]})
+    eve = staff("eve", *EDITOR)
+    for page in ("change", "request_page"):
+        assert str(second) not in eve.get(url(page, entry.pk)).text
+    assert str(second) in staff("vic", *EDITOR, "view_note").get(url("request_page", entry.pk)).text
+    assert Form(eve, url("request_page", entry.pk)).submit()
+    assert fresh(entry).parameters == {"notes": [first.pk]}
+    for sent in (f"{first.pk}\r\n {second.pk}\r\n", [second.pk], [first.pk, second.pk]):
+        typed = {"options-notes": sent, "options-first": second.pk}
+        assert Form(eve, url("request_page", entry.pk)).submit(**typed)
+        keys = sent if isinstance(sent, list) else [first.pk, second.pk]
+        assert fresh(entry).parameters == {"notes": keys, "first": second.pk}
+    assert not Form(eve, url("request_page", entry.pk)).submit(**{"options-notes": "nonsense"})
 
 
 class TestDefaults:

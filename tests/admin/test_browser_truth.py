@@ -1,6 +1,10 @@
 """In a browser: the overview's links, live pages that say when they are stale, and a job's write lock."""
 
+from urllib.parse import urljoin
+
 import pytest
+from django.contrib.staticfiles.handlers import StaticFilesHandler
+from django.core.handlers.wsgi import WSGIHandler
 from playwright.sync_api import expect
 
 from django_jobqueue import enqueue
@@ -55,6 +59,13 @@ def test_live_pages_follow_the_truth_or_say_that_they_cannot(visit):
     follow(page, "Worker silent")
     expect(page.locator("#jq-status")).to_contain_text("the job is probably dead")
 
+    stuck = put(make_entry(status="error", max_attempts=5), attempts=5, expiration=ago(), owner_name="gone")
+    make_run(stuck, cause="exception", attempt=1)
+    make_run(stuck, cause="exception", trigger="run_once")
+    page.goto(url("change", stuck.pk))
+    for text in ("gave up after 1 attempt", "has passed.", "The owner “gone” no longer exists."):
+        expect(page.locator("#jq-status")).to_contain_text(text)
+
     failed = make_entry(status="error")
     note = make_notification(
         kind="final_failure",
@@ -83,7 +94,12 @@ def test_live_pages_follow_the_truth_or_say_that_they_cannot(visit):
 
 
 @pytest.mark.only_on("sqlite")
-def test_a_job_that_holds_the_write_lock_shows_its_output_and_is_named(visit):
+def test_a_job_that_holds_the_write_lock_shows_its_output_and_is_named(
+    visit, settings, live_server, monkeypatch
+):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, "django_jobqueue.middleware.WriteLockMiddleware"]
+    # The server loaded its middleware when it started.
+    monkeypatch.setattr(live_server.thread.httpd, "application", StaticFilesHandler(WSGIHandler()))
     other = enqueue(noop)
     page = visit(url("change", enqueue(locker).pk), "boss", is_superuser=True)
     press(page, "Run Once (Foreground)")
@@ -94,6 +110,13 @@ def test_a_job_that_holds_the_write_lock_shows_its_output_and_is_named(visit):
     second.goto(url("change", other.pk))
     press(second, "Set On Hold")
     expect(second.locator("li")).to_contain_text("“Hold a transaction open” has been running")
+    login = page.context.browser.new_page()
+    login.goto(urljoin(page.url, "/admin/login/"))
+    login.get_by_label("Username").fill("boss")
+    login.get_by_label("Password").fill("boss")
+    press(login, "Log in")
+    expect(login.locator("li")).to_contain_text("A background job has been running")
+    login.close()
     second.get_by_role("link", name="Open the run").click()
     press(second, "Stop")
     expect(second.locator("#jq-status")).to_contain_text("Stopped")

@@ -1,6 +1,7 @@
 """What the scripts and the stylesheet of the card and the list add, in Chromium."""
 
 import pytest
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from django_jobqueue import enqueue, enqueue_many
@@ -50,19 +51,32 @@ def test_defaults_after_a_refused_save_and_double_clicks(visit):
     press(page, "Run Once (Foreground)")
     expect(page.locator("#jq-question")).to_contain_text("POSTING is on hold")
 
+    page.goto(url("add", model="category"))
+    page.locator("#id_code").fill("posting")
+    page.locator("[name=_save]").click()
+    expect(page.locator(".errorlist")).to_contain_text("POSTING")
+    assert JobQueueCategory.objects.count() == 1
+
 
 def test_the_preview_says_what_save_does_and_when_it_is_stale(visit):
-    entry = enqueue(noop, recurring=True, minutes_between_runs=30)
-    JobQueueEntry.objects.update(earliest_start=ago(minutes=-20), scheduled_for=ago(minutes=-20))
+    where_it_is_noon = f"Etc/GMT{timezone.now().hour - 12:+}"
+    entry = enqueue(noop, recurring=True, minutes_between_runs=30, time_zone=where_it_is_noon)
+    planned = ago(minutes=-20)
+    JobQueueEntry.objects.update(earliest_start=planned, scheduled_for=planned)
     page = visit(url("change", entry.pk), "boss", is_superuser=True)
     page.clock.install()
     preview, stale = page.locator("#jq-preview"), page.locator("#jq-preview-stale")
+    page.get_by_label("Ending Time").fill("18:00")
+    page.locator("[name=_continue]").click()
+    expect(page.locator(".messagelist")).to_be_visible()
+    assert fresh(entry).ending_time and fresh(entry).earliest_start == planned
     page.get_by_label("No. of Minutes between Runs").fill("45")
     expect(preview).to_contain_text("After Save this job starts now")
     page.get_by_label("Next Run Date Formula").fill("CM")
     page.get_by_label("Earliest Start").fill("2040-01-15T08:00")
     expect(preview.locator("li").first).to_contain_text("From Earliest Start, not from the formula")
     expect(preview).not_to_contain_text("After Save")
+    expect(preview).to_contain_text("On the last day of each month")
     check(page)
 
     cookies = page.context.cookies()
@@ -85,6 +99,11 @@ def test_long_selections_can_be_saved_and_a_deleted_record_is_not_dropped(visit)
     page.locator("[name=_save]").click()
     expect(page.locator(".messagelist")).to_contain_text("Last of all")
     assert (entry.run_after.count(), fresh(entry).parameters) == (2000, chosen | {"title": "All"})
+
+    viewer = visit(url("request_page", entry.pk), "vera", "view_jobqueueentry")
+    expect(viewer.locator("#id_options-notes option")).to_have_count(len(notes))
+    expect(viewer.locator("#id_options-first option")).to_have_count(0)
+    expect(viewer.locator("#id_options-notes option").first).to_have_text(str(notes[0].pk))
 
     Note.objects.all().delete()
     page.goto(url("request_page", entry.pk))
@@ -110,15 +129,20 @@ def test_on_a_phone_the_list_sorts_selects_all_offers_what_fits_and_asks(visit):
     expect(page.locator("#jq-question")).to_contain_text("A posting (Finished)")
     check(page)
     press(page, "Only the others")
+    expect(page.locator(".field-next_run").get_by_text("Next Run")).to_be_visible()
     page.locator("#action-toggle").check()
     assert (fresh(finished).status, fresh(held).status) == ("finished", "ready")
     page.locator("[name=action]").select_option("cancel")
     page.locator("button[name=index]").click()
     press(page, "Yes, cancel")
     expect(page.locator(".messagelist")).to_contain_text("Cancel: done for 1 entry.")
+    expect(page.locator(".messagelist")).to_contain_text("Left unchanged: 1.")
 
     follow(page, "A posting")
     expect(page.locator("fieldset:has(.field-recurring) + #jq-schedule")).to_be_visible()
+    page.locator(".field-recurring").evaluate("field => field.scrollIntoView({block: 'center'})")
+    expect(page.locator("#jq-gist")).to_be_in_viewport()
+    expect(page.locator("#jq-gist")).to_contain_text("Once")
     expect(page.locator(".jq-natural")).to_have_count(0)
     press(page, "Run Now")
     press(page, "Yes, run it")

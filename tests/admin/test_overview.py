@@ -7,9 +7,10 @@ from html import unescape
 import pytest
 from django.utils import timezone
 
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.monitoring import failures
 from tests.admin.pages import OPERATOR, url
+from tests.support import driver
 from tests.support.rows import ago, make_entry, make_run
 
 LOG = url("changelist", model="logentry")
@@ -80,6 +81,40 @@ def test_failures_say_what_differs_and_what_became_of_them(boss):
     assert "These are 8 of 10 groups" in response.text and "Failed: 11" in response.text
     assert len(boss.get(url("overview") + "?errors=all").context["failure_rows"]) == 10
     assert len(listed(boss, LOG + "?status=error")) == 16
+
+
+def test_a_later_occurrence_does_not_change_what_became_of_a_failure(queue):
+    def fates():
+        return {group.fate.value: len(group.ids) for group in failures.of_runs(runs.all()).groups}
+
+    runs = JobQueueLogEntry.objects
+    entry = queue.add(recurring=True, minutes_between_runs=30, max_attempts=2, rerun_delay=0)
+    queue.drain(driver.fail)
+    assert fates() == {"gave_up": 2}
+    queue.wait(minutes=30)
+    queue.run(driver.fail)
+    assert fates() == {"gave_up": 2, "retrying": 1}
+    queue.run()
+    assert fates() == {"gave_up": 2, "succeeded": 1}
+    queue.wait(minutes=30)
+    queue.drain(driver.fail)
+    entry.restart()
+    assert fates() == {"gave_up": 2, "succeeded": 1, "retrying": 2}
+    queue.run()
+    assert fates() == {"gave_up": 2, "succeeded": 3}
+
+
+def test_a_ready_entry_without_an_active_owner_needs_attention(boss, make_user):
+    ann, bob = make_user("ann"), make_user("bob")
+    for owner in (ann, bob, boss.user, None):
+        make_entry(status="ready", user=owner, earliest_start=ago(days=-3))
+    ann.is_active = False
+    ann.save()
+    bob.delete()
+    response = boss.get(url("overview"))
+    reasons = ["The owner “bob” no longer exists.", "The user “ann” is inactive."]
+    assert sorted(why for _entry, why in response.context["attention"]["ownerless"]) == reasons
+    assert reasons[0] in response.text
 
 
 def test_entries_are_grouped_as_runs_are_and_a_sample_says_so(db, monkeypatch):

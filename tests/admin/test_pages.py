@@ -95,7 +95,7 @@ def fill(user, number):
 MOST_QUERIES = {
     "list": 19,
     "search": 19,
-    "overview": 23,
+    "overview": 24,
     "add": 9,
     "change": 22,
     "status": 20,
@@ -245,7 +245,8 @@ def test_a_retry_does_not_look_like_giving_up(boss, time_machine):
 def test_a_bulk_action_reports_what_was_refused_and_why(boss, monkeypatch):
     failed, ready = put(enqueue(noop), status="error"), enqueue(noop, description="Fine")
     assert said(bulk(boss, "restart", [failed, ready])) == [
-        "Restart: done for 1 entry.",
+        "Restart: “Do nothing” cannot start yet. "
+        "No dispatcher is running. Start one with: manage.py run_jobqueue",
         "Restart was refused for “Fine”: Restart is not possible while the status is Ready.",
     ]
     held = put(enqueue(noop), status="on_hold")

@@ -109,6 +109,58 @@ def test_a_reset_says_what_it_does_to_the_owner(staff, boss):
     assert "Declared in code" not in panel(boss, entry)
 
 
+def test_a_reset_undoes_only_what_its_page_showed(boss):
+    entry = declared(priority=5)
+
+    def shown():
+        return {"_differences": boss.get(url("status", entry.pk)).context["declaration"]["digest"]}
+
+    before = shown()
+    put(entry, max_attempts=7)
+    assert "Nothing was reset" in said(boss.post(url("reset", entry.pk), before, follow=True))[0]
+    assert set(set_up.differences(put(entry))) == {"priority", "max_attempts"}
+    assert "matches its declaration" in said(boss.post(url("reset", entry.pk), shown(), follow=True))[0]
+
+
+def test_a_reset_says_if_it_starts_the_job(boss):
+    postponed = declared(status="ready", earliest_start=LATER, not_before=LATER)
+    waiting = declared(status="ready", earliest_start=ago())
+    waiting.run_after.add(make_entry())
+    for entry in (postponed, waiting):
+        assert 'data-confirm="After a reset this job starts now' in boss.get(url("status", entry.pk)).text
+    assert "starts now" not in panel(boss, declared(status="ready", earliest_start=LATER, priority=5))
+
+
+def test_the_list_offers_no_start_that_is_refused(boss, make_user, django_assert_max_num_queries):
+    ann = make_user("ann", "change_note")
+    enqueue(noop, unique_key="k")
+
+    def refused():
+        return [
+            put(make_entry(), unique_key="k"),
+            put(make_entry(), recurring=True),
+            put(make_entry("console.guarded"), user=ann, owner_name="ann"),
+        ]
+
+    entries, fine = refused(), make_entry()
+    soon = timezone.now() + timedelta(hours=1)
+    opens, closes = ((soon + timedelta(hours=hours)).time() for hours in (1, 2))
+    sleeper = make_entry(status="on_hold_inactive", earliest_start=LATER, time_zone="UTC")
+    put(sleeper, recurring=True, minutes_between_runs=30)
+    put(sleeper, starting_time=opens, ending_time=closes, expiration=soon)
+    ann.user_permissions.clear()
+    with django_assert_max_num_queries(100) as queries:
+        boss.get(url("changelist"))
+    count = len(queries)
+    entries += refused()
+    with django_assert_max_num_queries(count):
+        rows = boss.get(url("changelist")).context["cl"].result_list
+    offered = {row: "set_status_to_ready" in row.listed_actions for row in rows}
+    assert [offered[entry] for entry in (*entries, fine)] == [False] * 6 + [True]
+    actions = rows[list(rows).index(sleeper)].listed_actions
+    assert "wake" not in actions and "run_now" in actions
+
+
 def awkward_entries(make_user):
     JobQueueCategory.objects.create(code="ONE", max_concurrency=1)
     JobQueueCategory.objects.create(code="SLOW", rate_limit="1/d")

@@ -5,6 +5,7 @@ from django.db import connection
 from django.test import Client
 
 from django_jobqueue import enqueue
+from django_jobqueue.db import run_notes
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.monitoring import write_lock
 from tests.admin.pages import url
@@ -63,6 +64,27 @@ def test_a_button_names_the_job_and_a_report_still_downloads(lock, boss, setting
         assert url("change", run.pk, model="logentry") in response.text
     assert "in one transaction" in boss.get(url("changelist")).text
     assert b"".join(boss.get(url("download", report.pk, model="report")).streaming_content) == b"a,b\n"
+
+
+def test_the_stop_of_another_job_is_reported_and_prolongs_no_wait(lock, boss, monkeypatch):
+    monkeypatch.setattr(write_lock, "_STOPPING_SECONDS", float("inf"))
+    run_of("console.locker")
+    other = run_of("noop")
+    lock()
+    try:
+        response = boss.post(url("action", other.entry_id, "stop"))
+        assert run_notes.stop_requested(other.pk)
+    finally:
+        run_notes.discard(other.pk)
+    assert response.status_code == 503 and "“Job noop” has been told to stop." in response.text
+    assert "could not be completed" not in response.text and "It is probably this job" in response.text
+
+
+def test_a_job_that_is_not_atomic_is_only_a_possible_cause(lock, boss):
+    entry = run_of("noop").entry
+    lock()
+    text = boss.post(url("action", entry.pk, "set_on_hold")).text
+    assert "It may be another program" in text and "probably" not in text
 
 
 def test_a_lock_that_keeps_readers_out_gets_a_page_too(lock, boss):

@@ -18,7 +18,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from ... import db, formatting, limits
+from ... import clock, db, formatting, limits
 from ...db import transactions
 from ...exceptions import REFUSALS, InvalidTransition
 from ...lifecycle import bulk, explain, status
@@ -63,8 +63,11 @@ def _is_sent_again(request: HttpRequest, entry: JobQueueEntry, action: str) -> b
     return action in _STARTING and done_since_page(request, action).filter(entry=entry.pk).exists()
 
 
-def _why_it_waits(entry_id: UUID, start: datetime | None) -> str:
-    """Blank also if a worker has taken the entry since it was given that `start`."""
+def _why_it_waits(action: str, entry_id: UUID, start: datetime | None) -> str:
+    """Blank if nobody expects a run yet, or a worker has taken the entry since it was given that `start`."""
+    is_due = start is not None and clock.aware(start) <= clock.now()
+    if action not in _AT_ONCE and not (action == "set_status_to_ready" and is_due):
+        return ""
     ready = db.rows(JobQueueEntry).filter(pk=entry_id, status=Status.READY, earliest_start=start)
     entry = ready.defer(*limits.BULKY_ENTRY_FIELDS).first()
     why = explain.why_not_starting(entry, formatting.local_time) if entry else ""
@@ -119,7 +122,7 @@ def _press(
     if not has_changed:
         text = _("%(action)s changed nothing for “%(entry)s”.") % values
         model_admin.message_user(request, text, messages.INFO)
-    elif action in _AT_ONCE and (why := _why_it_waits(entry.pk, entry.earliest_start)):
+    elif why := _why_it_waits(action, entry.pk, entry.earliest_start):
         text = _("%(action)s: “%(entry)s” cannot start yet. %(reason)s") % {**values, "reason": why}
         model_admin.message_user(request, text, messages.WARNING)
     else:
@@ -204,14 +207,18 @@ def _act_on_many(
         if action == "cancel" and (question := questions.ask_to_cancel(model_admin, request, queryset)):
             return question
         fresh = queryset.exclude(pk__in=done_since_page(request, action).values("entry"))
-        if revives and (question := questions.ask_to_repeat(model_admin, request, fresh, action)):
+        fresh = fresh if revives else fresh.exclude(status=Status.FINISHED)
+        if action in _STARTING and (question := questions.ask_to_repeat(model_admin, request, fresh, action)):
             return question
     confirmed = answer or set()
 
     def skip(entry: JobQueueEntry) -> bool:
         if action == "cancel":
             return entry.pk.hex not in confirmed
-        return _is_sent_again(request, entry, action)
+        if _is_sent_again(request, entry, action):
+            return True
+        is_unasked = action in _STARTING and entry.pk.hex not in confirmed
+        return is_unasked and questions.would_repeat(entry, action, explain.last_run_of_one_off(entry))
 
     done = []
     refused = defaultdict(list)
@@ -221,15 +228,17 @@ def _act_on_many(
         request.user,
         check=lambda entry: _check(model_admin, request, entry, action),
         skip=skip,
-        may_revive=lambda entry: revives and (entry.recurring or entry.pk.hex in confirmed),
+        may_revive=lambda entry: revives,
         on_done=lambda entry: done.append((entry.pk, entry.earliest_start, f"“{entry}”")),
         on_refusal=lambda entry, why: refused[why].append(f"“{entry}”"),
     )
     waiting = defaultdict(list)
-    for entry_id, start, name in done if action == "run_now" else ():
-        if why := _why_it_waits(entry_id, start):
+    # Each answer takes several queries, and "select all" may have changed ten times as many.
+    unchecked = max(len(done) - MOST_AT_ONCE, 0) if action in _STARTING else 0
+    for entry_id, start, name in done[:MOST_AT_ONCE]:
+        if why := _why_it_waits(action, entry_id, start):
             waiting[why].append(name)
-    if count := result.done - sum(map(len, waiting.values())):
+    if count := result.done - sum(map(len, waiting.values())) - (unchecked if waiting else 0):
         text = ngettext(
             "%(action)s: done for %(count)d entry.", "%(action)s: done for %(count)d entries.", count
         )
@@ -244,6 +253,9 @@ def _act_on_many(
         _("%(action)s: %(entries)s cannot start yet. %(reason)s"),
         _("Waiting for other reasons: %s."),
     )
+    if waiting and unchecked:
+        text = _("Also Ready now, and perhaps waiting too: %s.") % grouped(unchecked)
+        model_admin.message_user(request, text, messages.WARNING)
     _report_by_reason(
         model_admin,
         request,

@@ -147,8 +147,10 @@ def status_panel(
     obj = registry.find(entry.object_type, entry.object_id)
     sees_log = may_view(model_admin.admin_site, request, JobQueueLogEntry)
     natural = "restart" if entry.status == Status.ERROR else "set_status_to_ready"
-    if entry.is_snoozed or entry.status == Status.FINISHED:
-        natural = "wake" if entry.is_snoozed else ""
+    if entry.status == Status.FINISHED or explain.has_done_its_work(entry, last_run):
+        natural = ""
+    elif entry.is_snoozed:
+        natural = "wake"
     return {
         "entry": entry,
         "state": state_of(entry, last_run),

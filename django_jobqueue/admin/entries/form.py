@@ -253,6 +253,18 @@ class EntryForm(EditForm):
             expected["parameters"] = self.parameters_expected
         return expected
 
+    def prerequisites_after_save(self) -> list[JobQueueEntry] | None:
+        """`None` if the form leaves them as they are."""
+        if "run_after" not in self.cleaned_data:
+            return None
+        wanted = list(self.cleaned_data["run_after"])
+        if self.adding:
+            return wanted
+        before = set(map(UUID, self.shown["run_after"]))
+        removed = before - {other.pk for other in wanted}
+        kept = [other for other in self.instance.run_after.all() if other.pk not in removed]
+        return list(dict.fromkeys([*kept, *(other for other in wanted if other.pk not in before)]))
+
     def save_prerequisites(self, actor: Actor) -> None:
         if "run_after" not in self.cleaned_data:
             return

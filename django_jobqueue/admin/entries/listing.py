@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.utils.html import format_html_join
+from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
 from django.utils.text import Truncator
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from ... import clock, db, registry
-from ...lifecycle import actions, explain, planning, silent_runs
+from ... import clock, db, formatting
+from ...lifecycle import actions, explain, obstacles, planning, refusals, silent_runs
 from ...models import JobQueueBatch, JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
 from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
@@ -105,26 +105,34 @@ def link_groups(model_admin: ConsoleAdmin, request: HttpRequest, rows: list[Any]
         entry.listed_groups = format_html_join("", '<a class="jq-sub" href="{}">{}</a>', links)
 
 
+def labelled(label: object, cell: str) -> str:
+    """On a phone the list has no column headings."""
+    return format_html('<span class="jq-cell-label">{}</span>{}', label, cell)
+
+
 def _short(name: object) -> str:
     return Truncator(str(name)).chars(30)
 
 
-def fitting_actions(
-    model_admin: Any, request: HttpRequest, entry: JobQueueEntry, last_run: JobQueueLogEntry | None
+def offer_actions(model_admin: Any, request: HttpRequest, rows: list[Any]) -> None:
+    """Gives each row `listed_actions`: those of the list that would do something to it."""
+    holders = refusals.key_holders(rows)
+    for entry in rows:
+        entry.listed_actions = _fitting_actions(model_admin, request, entry, holders)
+
+
+def _fitting_actions(
+    model_admin: Any, request: HttpRequest, entry: Any, holders: dict[str, JobQueueEntry]
 ) -> list[str]:
-    """The list's actions that would do something to this row."""
-    running = bool(last_run and last_run.open_for)
+    running = bool(entry.listed_run and entry.listed_run.open_for)
     names = []
     if model_admin.has_operate_permission(request, entry):
         names = actions.available(entry, running=running)
-        if entry.status in (*WAITING, Status.IN_PROCESS) and not planning.is_past_expiration(
-            entry, clock.now()
-        ):
+        is_in_time = not planning.is_past_expiration(entry, clock.now())
+        if is_in_time and entry.status in (*WAITING, Status.IN_PROCESS):
             names.append("wake")
-        # Only what the row's own columns tell. `refusals.foresee` would cost queries for each row.
-        has_no_owner = entry.owner_is_gone or (entry.user and not entry.user.is_active)
-        if not running and (has_no_owner or not registry.find(entry.object_type, entry.object_id)):
-            names = [name for name in names if name not in ("set_status_to_ready", "restart", "run_now")]
+        refused = refusals.of_starting(entry, names, entry.user, holders)
+        names = [name for name in names if name not in refused]
     if not running and model_admin.has_delete_permission(request, entry):
         names.append("delete_selected")
     return names
@@ -198,20 +206,11 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
         details.append(
             gettext("its Run Once has fallen silent") if is_silent else gettext("running in the foreground")
         )
-    obstacles = [] if entry.status == Status.FINISHED else list(_obstacles(entry))
-    if obstacles and entry.status in WAITING:
-        tone = "warn"
-    return State(label, tone, " · ".join(details + obstacles))
-
-
-def _obstacles(entry: JobQueueEntry) -> Iterator[str]:
-    if entry.category and entry.category.on_hold:
-        yield gettext("category on hold")
-    if planning.is_past_expiration(entry, clock.now()):
-        yield gettext("past its expiration")
-    if entry.owner_is_gone:
-        yield gettext("owner deleted")
-    elif entry.user and not entry.user.is_active:
-        yield gettext("owner inactive")
-    if not registry.find(entry.object_type, entry.object_id):
-        yield gettext("object not registered")
+    if entry.status != Status.FINISHED:
+        if explain.has_done_its_work(entry, last_run):
+            details.append(gettext("its last run succeeded"))
+        in_the_way = obstacles.of(entry, entry.user, formatting.local_time)
+        details += [obstacle.brief for obstacle in in_the_way]
+        if in_the_way and entry.status in WAITING:
+            tone = "warn"
+    return State(label, tone, " · ".join(details))

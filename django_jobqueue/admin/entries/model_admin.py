@@ -183,10 +183,10 @@ class JobQueueEntryAdmin(EditingAdmin):
         sees_log = may_view(self.admin_site, request, JobQueueLogEntry)
         for entry in rows:
             entry.listed_run = run = last_runs.get(entry.pk)
-            entry.listed_actions = listing.fitting_actions(self, request, entry, run)
             entry.listed_run_url = (
                 admin_url(self.admin_site, JobQueueLogEntry, "change", run.pk) if run and sees_log else ""
             )
+        listing.offer_actions(self, request, rows)
 
     @admin.display(description=_("Description"), ordering="description")
     def job(self, entry: JobQueueEntry) -> str:
@@ -215,7 +215,9 @@ class JobQueueEntryAdmin(EditingAdmin):
     @admin.display(description=_("Next Run"), ordering="earliest_start")
     def next_run(self, entry: JobQueueEntry) -> str | None:
         start = explain.next_start(entry)
-        return show.two_lines(show.relative(start), show.when(start)) if start else None
+        if start is None:
+            return None
+        return listing.labelled(_("Next Run"), show.two_lines(show.relative(start), show.when(start)))
 
     @admin.display(description=_("Last Run"))
     def latest_run(self, entry: Any) -> str | None:
@@ -231,9 +233,9 @@ class JobQueueEntryAdmin(EditingAdmin):
             )
             second = f"{show.relative(run.started_at)} · {show.span(run.duration)}"
         lines = show.two_lines(first, second)
-        return (
-            format_html('<a href="{}">{}</a>', entry.listed_run_url, lines) if entry.listed_run_url else lines
-        )
+        if entry.listed_run_url:
+            lines = format_html('<a href="{}">{}</a>', entry.listed_run_url, lines)
+        return listing.labelled(_("Last Run"), lines)
 
     @admin.display(description=_("Category"), ordering="category_id")
     def category_code(self, entry: Any) -> str | None:

@@ -65,11 +65,15 @@ class Options:
         self._left_dangling: set[str] = set()
         for bound in self.form:
             if isinstance(bound.field, forms.ChoiceField) and isinstance(bound.field.widget, ChoiceWidget):
+                rows: Any = getattr(bound.field, "queryset", None)
+                is_of_model = isinstance(bound.field, forms.ModelChoiceField)
+                named = not is_of_model or may_list(site, request, rows.model)
                 if self.editable:
                     self._keep_lost_choices(bound)
-                elif isinstance(bound.field, forms.ModelChoiceField):
-                    rows: Any = bound.field.queryset
-                    _list_only_chosen(bound, named=may_list(site, request, rows.model))
+                    if not named:
+                        _ask_for_keys(bound)
+                elif is_of_model:
+                    _list_only_chosen(bound, named=named)
         fields.keep_browser_from_restoring(self.form)
 
     def _keep_lost_choices(self, bound: Any) -> None:
@@ -160,6 +164,29 @@ def _list_only_chosen(bound: Any, *, named: bool) -> None:
         _set_choices(bound.field, [(key, labels[key]) if key in labels else _lost(key) for key in keys])
     else:
         _set_choices(bound.field, [(key, key) for key in keys])
+
+
+class _KeyLines(forms.Textarea):
+    """One key on each line. It also reads the several values that a list sends."""
+
+    def format_value(self, value: Any) -> str:
+        return "\n".join(_keys(value))
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[str]:
+        sent = forms.SelectMultiple().value_from_datadict(data, files, name)
+        return _keys([line.strip() for text in _keys(sent) for line in text.splitlines()])
+
+
+def _ask_for_keys(bound: Any) -> None:
+    """For someone who may choose, but may not view the model."""
+    field = bound.field
+    if isinstance(field, forms.ModelMultipleChoiceField):
+        field.widget = _KeyLines({"rows": 2})
+        hint = _("The keys, one per line.")
+    else:
+        field.widget = forms.TextInput()
+        hint = _("The key of the %s.") % field.queryset.model._meta.verbose_name
+    bound.help_text = field.help_text = f"{field.help_text} {hint}".strip()
 
 
 def _set_choices(field: Any, choices: list[Any]) -> None:

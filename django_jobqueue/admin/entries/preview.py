@@ -1,5 +1,6 @@
 """The card's schedule in words and its next runs: as stored, or as Save would leave them."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -29,7 +30,8 @@ class Preview(NamedTuple):
     starts_on_save: bool = False
 
 
-def preview_of(entry: JobQueueEntry) -> Preview:
+def preview_of(entry: JobQueueEntry, needed: Sequence[JobQueueEntry] | None = None) -> Preview:
+    """`needed` are its prerequisites after the save, if that changes them."""
     now = clock.now()
     changed = tracking.changes(entry).keys()
     planned = entry.status == Status.READY
@@ -38,7 +40,7 @@ def preview_of(entry: JobQueueEntry) -> Preview:
         # Once, and not for each of the copies below.
         prefetch_related_objects([entry], "calendar")
     try:
-        words = entry.schedule_in_words()
+        words = explain.schedule_in_words(entry, needed)
         saved = edit.as_edited(entry)
         if not entry._state.adding:
             replanning.after_edit(saved, changed, now, dry_run=True)
@@ -49,8 +51,16 @@ def preview_of(entry: JobQueueEntry) -> Preview:
     except ValidationError as error:
         return Preview(problems=tuple(error.messages))
     start = clock.aware(explain.next_start(saved))
-    starts_on_save = bool(changed and runs and start and start <= clock.now())
+    is_due = bool(runs and start and start <= clock.now())
+    starts_on_save = is_due and (bool(changed) or _stops_waiting(entry, needed))
     return Preview(words, runs, (), planned, from_earliest_start, starts_on_save)
+
+
+def _stops_waiting(entry: JobQueueEntry, needed: Sequence[JobQueueEntry] | None) -> bool:
+    if needed is None or entry._state.adding:
+        return False
+    unmet = set(prerequisites.unmet(entry))
+    return bool(unmet) and unmet.isdisjoint(needed)
 
 
 def _comes_from_earliest_start(entry: JobQueueEntry, run: datetime) -> bool:
@@ -73,4 +83,4 @@ def preview_of_form(form: EntryForm) -> Preview:
     wrong = [name for name in form.errors if name in _FIELDS]
     if wrong:
         return Preview(problems=tuple(f"{form[name].label}: {form.errors[name][0]}" for name in wrong))
-    return preview_of(form.instance)
+    return preview_of(form.instance, form.prerequisites_after_save())

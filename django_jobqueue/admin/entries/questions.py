@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -10,8 +10,11 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from ...lifecycle import bulk, explain
-from ...models import JobQueueEntry, JobQueueEvent, JobQueueState, Status
+from ... import formatting
+from ...lifecycle import explain, obstacles
+from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, JobQueueState, Status
+from ...models.choices import WAITING
+from ...models.entry import EntryQuerySet
 from ...templatetags.jobqueue_console import grouped
 
 if TYPE_CHECKING:
@@ -19,6 +22,14 @@ if TYPE_CHECKING:
 
 _CONFIRMED = "_confirmed"
 _MOST_NAMED = 20
+#: In any other status the action is refused, or starts nothing.
+_STARTS_FROM: dict[str, Collection[str]] = {
+    "set_status_to_ready": (Status.ON_HOLD, Status.ON_HOLD_INACTIVE, Status.ERROR, Status.FINISHED),
+    "restart": (Status.ON_HOLD, Status.ON_HOLD_INACTIVE, Status.ERROR),
+    "wake": WAITING,
+    "run_now": Status.values,
+    "run_once": Status.values,
+}
 
 
 class Answer(NamedTuple):
@@ -32,28 +43,35 @@ def confirmed(request: HttpRequest) -> set[str] | None:
     return set(request.POST[_CONFIRMED].split()) if _CONFIRMED in request.POST else None
 
 
-def is_finished_one_off(entry: JobQueueEntry) -> bool:
-    return entry.status == Status.FINISHED and not entry.recurring
+def would_repeat(entry: JobQueueEntry, action: str, last_run: JobQueueLogEntry | None) -> bool:
+    """Whether the action would start a one-off that is over: it is Finished, or has succeeded."""
+    if entry.recurring or entry.status not in _STARTS_FROM.get(action, ()):
+        return False
+    return entry.status == Status.FINISHED or explain.has_done_its_work(entry, last_run)
 
 
 def warnings_for(entry: JobQueueEntry, action: str) -> list[str]:
     """Why a button of the card must ask first."""
     warnings = []
-    if action in (*bulk.REVIVING, "run_once") and is_finished_one_off(entry):
-        if entry.cancelled:
-            warnings.append(_("This job was cancelled. It would run after all."))
-        elif entry.expired:
-            warnings.append(_("This job has expired. It would run after all."))
-        else:
-            warnings.append(
-                _("This job has already finished. It would run again, and repeat all that it did.")
-            )
+    if action in _STARTS_FROM and would_repeat(entry, action, explain.last_run_of_one_off(entry)):
+        warnings.append(_repeat_warning(entry))
     if action == "run_once":
-        if entry.category and entry.category.on_hold:
-            warnings.append(_("Its category %s is on hold. Run Once ignores that.") % entry.category)
+        ignored = (obstacles.held_category(entry), obstacles.passed_expiration(entry, formatting.local_time))
+        sentences = [*(each.sentence for each in ignored if each), explain.what_it_waits_for(entry)]
         if JobQueueState.current().paused:
-            warnings.append(_("The whole queue is paused. Run Once ignores that."))
+            sentences.append(_("The whole queue is paused."))
+        warnings += [_("%s Run Once ignores that.") % sentence for sentence in sentences if sentence]
     return warnings
+
+
+def _repeat_warning(entry: JobQueueEntry) -> str:
+    if entry.status != Status.FINISHED:
+        return _("This job has already succeeded. It would run again, and repeat all that it did.")
+    if entry.cancelled:
+        return _("This job was cancelled. It would run after all.")
+    if entry.expired:
+        return _("This job has expired. It would run after all.")
+    return _("This job has already finished. It would run again, and repeat all that it did.")
 
 
 def ask_about_one(
@@ -91,8 +109,10 @@ def ask_to_cancel(
 def ask_to_repeat(
     model_admin: JobQueueEntryAdmin, request: HttpRequest, selected: QuerySet[JobQueueEntry], action: str
 ) -> HttpResponse | None:
-    """`None` if no Finished one-off is selected."""
-    entries = _named(selected.filter(status=Status.FINISHED, recurring=False))
+    """`None` if the action would repeat none of them."""
+    one_offs = EntryQuerySet.of(selected.filter(recurring=False))
+    last_runs = {run.entry_id: run for run in one_offs.last_runs().summaries()}
+    entries = [entry for entry in _named(one_offs) if would_repeat(entry, action, last_runs.get(entry.pk))]
     if not entries:
         return None
     warning = ngettext(
@@ -103,13 +123,21 @@ def ask_to_repeat(
     answers = [Answer(ngettext("Yes, run it", "Yes, run them", len(entries)), _ids(entries))]
     if selected.count() > len(entries):
         answers.append(Answer(_("Only the others"), ""))
-    names = (f"{entry} ({explain.standing(entry)})" for entry in entries)
+    names = map(_with_standing, entries)
     return _list_page(model_admin, request, action, answers, warning % grouped(len(entries)), names)
 
 
+def _with_standing(entry: JobQueueEntry) -> str:
+    details = [explain.standing(entry)]
+    if entry.status != Status.FINISHED:
+        details.append(_("its last run succeeded"))
+    return f"{entry} ({', '.join(details)})"
+
+
 def _named(entries: QuerySet[JobQueueEntry]) -> list[JobQueueEntry]:
-    fields = ("description", "object_type", "object_id", "status", "cancelled", "expired")
-    return list(entries.select_related(None).only(*fields).order_by("created_at", "pk"))
+    names = ("description", "object_type", "object_id", "user", "owner_name")
+    state = ("status", "recurring", "cancelled", "expired")
+    return list(entries.select_related(None).only(*names, *state).order_by("created_at", "pk"))
 
 
 def _ids(entries: Sequence[JobQueueEntry]) -> str:

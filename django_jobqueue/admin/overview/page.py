@@ -11,8 +11,8 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, db, formatting, limits
-from ...lifecycle import silent_runs
-from ...models import JobQueueCategory, JobQueueLogEntry, JobQueueRunner, JobQueueState, Status
+from ...lifecycle import permissions, silent_runs
+from ...models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueRunner, JobQueueState, Status
 from ...models.entry import EntryQuerySet
 from ...monitoring import counts, failures
 from ...templatetags import jobqueue_console as show
@@ -30,6 +30,7 @@ _PERIODS = {
 }
 _MOST_GROUPS = 8
 _MOST_NAMED = 5
+_MOST_OWNED = 1000
 _MOST_RUNNING = 200
 _OVERDUE_SECONDS = 60
 
@@ -61,7 +62,7 @@ def overview_view(model_admin: ConsoleAdmin, request: HttpRequest) -> HttpRespon
         period=period,
         periods=[(name, label) for name, (label, *_rest) in _PERIODS.items()],
         counts=totals,
-        attention=_attention(entries, totals[Status.ERROR], running),
+        attention=_attention(entries, totals, running),
         chart=_chart(statistics.buckets(starts, step), step, link),
         delay=statistics.delay(starts[0]),
         failures=found,
@@ -71,9 +72,13 @@ def overview_view(model_admin: ConsoleAdmin, request: HttpRequest) -> HttpRespon
     )
 
 
-def _attention(entries: EntryQuerySet, in_error: Count, running: list[JobQueueLogEntry]) -> dict[str, Any]:
+def _attention(
+    entries: EntryQuerySet, totals: dict[str, Count], running: list[JobQueueLogEntry]
+) -> dict[str, Any]:
     """What will not mend itself. Empty if all is well."""
     entries = entries.defer(*limits.BULKY_ENTRY_FIELDS)
+    in_error = totals[Status.ERROR]
+    ownerless = _without_owner(entries, totals[Status.READY])
     # Sorting very many would read them all.
     failed = entries.with_status(Status.ERROR).order_by(*() if in_error.capped else ("recurring", "-id"))
     late = counts.oldest_overdue(JobQueueState.current())
@@ -81,11 +86,23 @@ def _attention(entries: EntryQuerySet, in_error: Count, running: list[JobQueueLo
     parts = {
         "failed": list(failed[:_MOST_NAMED]) if in_error else [],
         "more_failed": in_error.number > _MOST_NAMED,
+        "ownerless": ownerless[:_MOST_NAMED],
+        "more_ownerless": len(ownerless[_MOST_NAMED:]),
         "silent": [run for run in running if silent_runs.is_silent(run)],
         "overdue": late if is_late else None,
         "held": list(db.rows(JobQueueCategory).filter(on_hold=True)),
     }
     return parts if any(parts.values()) else {}
+
+
+def _without_owner(entries: EntryQuerySet, ready: Count) -> list[tuple[JobQueueEntry, str]]:
+    """Ready entries whose owner is inactive or deleted, and why. Among very many, only recurring ones."""
+    waiting = entries.recurring_in([Status.READY]) if ready.capped else entries.with_status(Status.READY)
+    owned = waiting.exclude(owner_name="").order_by().select_related(None)
+    named = owned.only("description", "object_type", "object_id", "user", "owner_name")
+    found = sorted(named.prefetch_related("user")[:_MOST_OWNED], key=lambda entry: entry.pk)
+    reasons = (permissions.why_user_may_not_run(entry.user, entry.owner_name, None) for entry in found)
+    return [(entry, why) for entry, why in zip(found, reasons, strict=True) if why]
 
 
 def _chart(buckets: list[statistics.Bucket], step: timedelta, link: LogUrl) -> dict[str, Any]:

@@ -40,11 +40,25 @@ addEventListener('DOMContentLoaded', () => {
 
     // In one column, the side panel would come below the whole form.
     const narrow = matchMedia('(max-width: 1100px)');
+    const gist = Object.assign(document.createElement('p'), {id: 'jq-gist', ariaHidden: 'true'});
+    function showGist() {
+        const text = (selector) => preview.querySelector(selector)?.firstChild?.textContent;
+        const next = text('.jq-runs li') && `${text('h3')}: ${text('.jq-runs li')}\u00a0…`;
+        gist.textContent = [text('.jq-problem, .jq-words'), text('.jq-notice') ?? next].filter(Boolean).join('\n');
+    }
+    new MutationObserver(showGist).observe(preview, {subtree: true, childList: true, characterData: true});
+    showGist();
+
     function placePreview() {
         const panel = document.getElementById('jq-schedule');
         const recurrence = form.querySelector('.field-recurring')?.closest('fieldset');
-        if (narrow.matches && recurrence) recurrence.after(panel);
-        else document.querySelector('.jq-facts').prepend(panel);
+        if (narrow.matches && recurrence) {
+            recurrence.append(gist);
+            recurrence.after(panel);
+        } else {
+            gist.remove();
+            document.querySelector('.jq-facts').prepend(panel);
+        }
     }
     narrow.addEventListener('change', placePreview);
     placePreview();
