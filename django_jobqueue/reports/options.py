@@ -1,7 +1,8 @@
 """A run's options, named as on the request page, for the documents that print them."""
 
 from collections.abc import Iterable, Iterator
-from datetime import tzinfo
+from copy import copy
+from datetime import date, time, tzinfo
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -27,9 +28,16 @@ class Option(NamedTuple):
 
 def options_of(job: Job, zone: tzinfo | None) -> list[Option]:
     """From `job.parameters` as the report left it, so that a value which it filled in is the one named."""
-    masker = Masker(job.entry)
+    given = list(_all(job))
+    harmless = {name for name, _caption, value, field in given if _is_no_secret(value, field)}
+    entry = copy(job.entry)
+    entry.parameters = {name: value for name, value in entry.parameters.items() if name not in harmless}
+    masker = Masker(entry)
     # All are masked before any text is searched, since one option may quote the secret of another.
-    found = [(label, masker.parameter(name, _items(value, field))) for name, label, value, field in _all(job)]
+    found = []
+    for name, label, value, field in given:
+        items = _items(value, field)
+        found.append((label, items if name in harmless else masker.parameter(name, items)))
     if job.parameter_string:
         found.append((_("Parameter String"), [job.parameter_string]))
     if job.record is not None and not any(value == job.record for value in job.parameters.values()):
@@ -60,6 +68,12 @@ def _all(job: Job) -> Iterator[tuple[str, Any, Any, forms.Field | None]]:
         # What the report added to name it, such as its currency.
         if name not in form.fields and isinstance(value, cells.Cell):
             yield name, pretty_name(str(name)), value, None
+
+
+def _is_no_secret(value: Any, field: forms.Field | None) -> bool:
+    """Whatever its name, such as `key_date`. A chosen record may be one: a token's label is often its key."""
+    is_fixed_choice = isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField)
+    return is_fixed_choice or isinstance(value, date | time | bool | Enum)
 
 
 def _items(value: Any, field: forms.Field | None) -> list[Any]:

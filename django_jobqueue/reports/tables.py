@@ -54,13 +54,12 @@ class Document:
         named = returned.totals if isinstance(returned, Table) else ()
         named = [named] if isinstance(named, str | Promise) else named or ()
         #: A writer that prints them adds each row.
-        self.totals = Totals(self.columns, [self._index(name) for name in named])
+        self.totals = Totals(self.columns, [index for name in named for index in self._indexes(name)])
 
-    def _index(self, column: Any) -> int:
-        if column in self._keys:
-            return self._keys.index(column)
-        if str(column) in self.columns:
-            return self.columns.index(str(column))
+    def _indexes(self, column: Any) -> list[int]:
+        for wanted, names in ((column, self._keys), (str(column), self.columns)):
+            if found := [index for index, name in enumerate(names) if name == wanted]:
+                return found
         message = _("There is no column “%(name)s” to total. The columns are: %(columns)s.")
         raise ReportError(message % {"name": column, "columns": ", ".join(map(str, self._keys))})
 

@@ -17,6 +17,7 @@ class Totals:
     def __init__(self, columns: list[str], indexes: Collection[int]) -> None:
         self._columns = columns
         self._sums: dict[int, Any] = dict.fromkeys(indexes)
+        self._with_floats: set[int] = set()
 
     def __bool__(self) -> bool:
         return bool(self._sums)
@@ -26,10 +27,12 @@ class Totals:
 
     def add(self, row: list[Cell], number: int) -> None:
         for index, total in self._sums.items():
-            if (cell := row[index]) is None or cell == "":
+            if (cell := row[index]) is None or cell == "" or _is_nan(cell):
                 continue
             if is_number(cell) and not isinstance(total, timedelta):
                 self._sums[index] = _sum(0 if total is None else total, cell)
+                if isinstance(cell, float):
+                    self._with_floats.add(index)
             elif isinstance(cell, timedelta) and not is_number(total):
                 self._sums[index] = (total or timedelta()) + cell
             else:
@@ -39,13 +42,21 @@ class Totals:
                 )
 
     def row(self) -> list[Cell]:
-        """The sums so far, with their caption in the first column that has none."""
+        """The sums so far, with their caption in the first column, unless that has a sum."""
         cells: list[Cell] = [None] * len(self._columns)
         for index, total in self._sums.items():
             cells[index] = 0 if total is None else total
-        if None in cells:
-            cells[cells.index(None)] = _("Total")
+        for index in self._with_floats:
+            # Further digits would only be the floats' rounding errors.
+            cells[index] = float(f"{self._sums[index]:.15g}")
+        if 0 not in self._sums:
+            cells[0] = _("Total")
         return cells
+
+
+def _is_nan(cell: Cell) -> bool:
+    """It is how pandas spells an empty cell."""
+    return isinstance(cell, float | Decimal) and Decimal(cell).is_nan()
 
 
 def _sum(one: Any, other: Any) -> int | Decimal:

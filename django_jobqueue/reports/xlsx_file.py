@@ -187,8 +187,9 @@ def _in_pieces(cell: Cell) -> list[Cell]:
 
 
 def _number_pattern(number: int | float | Decimal, is_amount: bool) -> str | None:
+    any_places = f"#,##0.00{'#' * (_DIGITS - 2)}" if is_amount else "General"
     if isinstance(number, float):
-        return "General" if math.isfinite(number) else None
+        return any_places if math.isfinite(number) else None
     if (isinstance(number, Decimal) and not number.is_finite()) or not -(10**_DIGITS) < number < 10**_DIGITS:
         return None
     if isinstance(number, int):
@@ -198,7 +199,7 @@ def _number_pattern(number: int | float | Decimal, is_amount: bool) -> str | Non
     places = -int(number.as_tuple().exponent)
     if places <= 0:
         return "#,##0"
-    return f"#,##0.{'0' * places}" if places <= 6 else "General"
+    return f"#,##0.{'0' * places}" if places <= 6 else any_places
 
 
 def _time_pattern(cell: Cell) -> str | None:

@@ -197,3 +197,40 @@ def test_a_pdf_leaves_nothing_of_its_fonts_in_the_output(run_report, caplog):
     caplog.set_level(logging.INFO)
     assert run_report(SALES, "pdf").output == ""
     assert logging.getLogger("fontTools").level == logging.NOTSET
+
+
+@pytest.mark.parametrize(
+    ("table", "last"),
+    [
+        (Table(["N", "A"], [["x", 100 / 3], ["y", 100000 / 3]], totals=["A"]), ("Total", 33366.6666666666)),
+        (Table(["N", "A", "A"], [["x", 1, 2], ["y", 3, 4]], totals=["A"]), ("Total", 4, 6)),
+        (Table(["N", "A"], [["x", 1.5], ["y", float("nan")], ["z", Decimal("NaN")]], ["A"]), ("Total", 1.5)),
+        (Table(["A", "Rate"], [[1, 2], [3, 4]], totals=["A"]), (4, None)),
+    ],
+)
+def test_the_total_row_of_awkward_tables(table, last, run_report):
+    assert list(workbook(run_report(table, "xlsx")).active.values)[-1] == last
+
+
+def test_totalled_floats_have_thousands_separators(run_report):
+    sheet = workbook(run_report(Table(["A"], [[1234.5]], totals=["A"]), "xlsx")).active
+    assert [sheet[place].number_format[:8] for place in ("A2", "A3")] == ["#,##0.00"] * 2
+
+
+def test_dates_and_choices_are_not_masked_for_their_names(db, monkeypatch):
+    class Keys(forms.Form):
+        key_date = forms.DateField()
+        sort_key = forms.ChoiceField(choices=[("name", "By name")])
+        api_key = forms.CharField()
+
+    monkeypatch.setattr(registry, "_objects", dict(registry._objects))
+
+    @report("keys", "Keys", form=Keys)
+    def keys(job):
+        return ["N"], [[1]]
+
+    parameters = {"key_date": "2026-11-30", "sort_key": "name", "api_key": "hunter2"}
+    enqueue(keys, report_output_type="xlsx", parameters=parameters)
+    options = dict(workbook(run_due()[0])["Options"].values)
+    assert options["Key date"].date() == NOVEMBER
+    assert (options["Sort key"], options["Api key"]) == ("By name", "********")
