@@ -32,7 +32,8 @@ def of_entry(before: JobQueueEntry, after: JobQueueEntry) -> list[Change]:
     new = values_of(after, [])
     found: list[Change] = []
     for name in old:
-        if name == "active" or not differs(old[name], new[name]):
+        has_new_owner = name == "user" and before.user_id != after.user_id
+        if name == "active" or not (has_new_owner or differs(old[name], new[name])):
             continue
         field = JobQueueEntry._meta.get_field(name)
         if name == "parameters" and isinstance(old[name], dict) and isinstance(new[name], dict):
@@ -41,7 +42,8 @@ def of_entry(before: JobQueueEntry, after: JobQueueEntry) -> list[Change]:
             texts = Masker(before).text(old[name]), Masker(after).text(new[name])
             found.append(_change(name, caption(field), *texts, exact=(old[name], new[name])))
         elif name == "user":
-            found.append(of_field(field, old[name] or _("System"), new[name] or _("System")))
+            owners = [(entry.user_id, entry.owner_label) for entry in (before, after)]
+            found.append(_change(name, caption(field), _owner(before), _owner(after), exact=owners))
         else:
             found.append(of_field(field, old[name], new[name]))
     return found
@@ -65,6 +67,10 @@ def hold() -> Change:
     return _change("active", _("Status"), _("Active"), _("On Hold"), exact=(True, False))
 
 
+def start() -> Change:
+    return _change("active", _("Status"), _("On Hold"), _("Ready"), exact=(False, True))
+
+
 def caption(field: Any) -> str:
     return str(capfirst(field.verbose_name))
 
@@ -81,6 +87,12 @@ def in_words(field: Any, value: Any) -> str:
     if isinstance(field, models.Field) and field.choices:
         return str(dict(field.flatchoices).get(value, value))
     return "" if value is None else str(value)
+
+
+def _owner(entry: JobQueueEntry) -> str:
+    if entry.owner_is_gone:
+        return _("%s (no such user)") % entry.owner_name
+    return entry.owner_label or _("System")
 
 
 def _of_parameters(before: JobQueueEntry, after: JobQueueEntry) -> Iterable[Change]:

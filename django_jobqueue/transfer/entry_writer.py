@@ -18,6 +18,7 @@ from ..lifecycle.status import lock
 from ..models import JobQueueEntry, Status, tracking
 from ..scheduling.kinds import MINUTES_PER_DAY, Kind, kind_of
 from . import activity, changes, object_defaults
+from .exporting import values_of
 from .rows import Batch, Outcome, Row, shown
 from .sources import own_format
 
@@ -48,7 +49,8 @@ class EntryWriter:
             former = self.defaults_of(entry.object_type, entry.object_id)
             object_defaults.follow_object(fields, entry, defaults, former)
         object_defaults.fill_in(row, fields, defaults)
-        fields |= self._owner(row, entry)
+        row.resolved["owner"] = self._owner(row, entry)
+        fields |= row.resolved["owner"]
         if entry is None:
             entry = self._create(row, fields)
         else:
@@ -59,7 +61,8 @@ class EntryWriter:
             self._link(row, entry, is_new=is_new)
         # What a person has just written is refused for a slip. What an export brings along is only noted.
         typed = set(row.values if is_new and row.is_typed else row.changed) if self.is_own_format else set()
-        _check_recurrence(row, entry, typed)
+        restores_one_off = "recurring" in row.changed and not row.is_typed
+        _check_recurrence(row, entry, () if restores_one_off else typed)
         can_start = self._flag(row, entry) & _has_its_options(row, entry, typed)
         if (is_new and row.is_typed) or "object_id" in row.changed:
             object_defaults.note_departures(row, entry, defaults, defaults.names)
@@ -68,6 +71,10 @@ class EntryWriter:
         self.local_ids[row.values["id"]] = entry.pk
         if self.ready and row.active and can_start:
             entry = self._start(row, entry)
+        if row.started and not is_new:
+            row.changes.append(changes.start())
+            # The row may name little of what is now going to run.
+            row.resolved |= values_of(entry, sorted(map(str, _needed_by(entry)))) | {"user": entry.user_id}
         row.name = str(entry)
         row.schedule = entry.schedule_in_words()
         if entry.status == Status.READY and entry.earliest_start:
@@ -146,7 +153,7 @@ class EntryWriter:
             if wanted:
                 edit.set_prerequisites(entry, wanted, self.actor, is_new=True)
             return
-        present = set(db.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("pk", flat=True))
+        present = _needed_by(entry)
         if wanted != present:
             edit.change_prerequisites(entry, self.actor, add=wanted - present, remove=present - wanted)
             row.changes.append(changes.of_prerequisites(present, wanted))
@@ -211,6 +218,10 @@ def _has_its_options(row: Row, entry: JobQueueEntry, typed: Collection[str]) -> 
         row.note(message % " ".join(error.messages))
         return False
     return True
+
+
+def _needed_by(entry: JobQueueEntry) -> set[UUID]:
+    return set(db.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("pk", flat=True))
 
 
 def _stored(ids: list[UUID]) -> set[UUID]:

@@ -82,6 +82,8 @@ class Row:
     schedule: str = ""
     started: bool = False
     next_start: datetime | None = None
+    #: What the database adds to the file's values: the user behind a name, and all of an entry that starts.
+    resolved: dict[str, Any] = field(default_factory=dict)
 
     def refuse(self, name: str, message: str) -> None:
         self.problems.append(Problem(self.columns.get(name, name), printable(message)))
@@ -153,6 +155,7 @@ class Batch:
         for row in self.rows:
             exact = [(change.field, change.exact) for change in row.changes]
             facts = [row.kind, {} if row.problems else row.values, row.outcome, exact, row.started]
+            facts += [] if row.problems else [row.schedule, row.resolved]
             digest.update(json.dumps(facts, sort_keys=True, default=str).encode())
         return digest.hexdigest()[:16]
 

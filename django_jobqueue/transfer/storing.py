@@ -10,12 +10,14 @@ from uuid import UUID
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 from django.db import DataError, IntegrityError, transaction
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from .. import db
 from ..conf import Actor
 from ..db import transactions
 from ..exceptions import InvalidTransition
 from ..lifecycle import permissions, prerequisites, validation
+from ..models import JobQueueEntry, Status
 from . import changes
 from .entry_writer import EntryWriter
 from .rows import Batch, Outcome, Row, shown
@@ -145,21 +147,35 @@ def _write_setup(row: Row, actor: Actor) -> Outcome:
         permissions.require(actor, f"django_jobqueue.add_{model._meta.model_name}")
         model(**fields).save(using=db.alias())
         return Outcome.CREATED
-    if fields.get("on_hold") is False and item.on_hold:
-        del fields["on_hold"]
-        row.note(_("The category stays On Hold: an import never releases one."))
     del fields["code"]
     if row.implied or all(getattr(item, name) == value for name, value in fields.items()):
         return Outcome.UNCHANGED
     # Read again under a lock, so that the values shown as old are those that are overwritten.
     item = db.locked_rows(model).get(pk=item.pk)
+    if fields.get("on_hold") is False and item.on_hold:
+        del fields["on_hold"]
+        row.note(_("The category stays On Hold: an import never releases one."))
     row.changes = [
         changes.of_field(model._meta.get_field(name), getattr(item, name), value)
         for name, value in fields.items()
         if getattr(item, name) != value
     ]
+    if not row.changes:
+        return Outcome.UNCHANGED
     permissions.require(actor, f"django_jobqueue.change_{model._meta.model_name}")
     for name in row.changed:
         setattr(item, name, fields[name])
     item.save(using=db.alias(), update_fields=row.changed)
+    if row.kind == "calendar" and row.changed != ["description"]:
+        _note_entries_of_calendar(row, item.pk)
     return Outcome.UPDATED
+
+
+def _note_entries_of_calendar(row: Row, code: str) -> None:
+    if count := db.rows(JobQueueEntry).filter(calendar=code).exclude(status=Status.FINISHED).count():
+        message = ngettext(
+            "%(count)d entry uses this calendar. Its next start may move.",
+            "%(count)d entries use this calendar. Their next starts may move.",
+            count,
+        )
+        row.note(message % {"count": count})

@@ -229,3 +229,13 @@ def test_open_in_excel_warns_and_does_not_start_a_schedule_that_it_lacks():
         5: "ready",
         1440: "on_hold",
     }
+
+
+@pytest.mark.parametrize(
+    ("there", "here"), [("Error", "ready"), ("Finished", "ready"), ("On Hold", "on_hold")]
+)
+def test_only_on_hold_holds_an_entry_that_was_imported_before(there, here):
+    file = "Status;Object Type to Run;Object ID to Run\n%s;Codeunit;50100\n"
+    assert only_entry(file % there, ready=True).status == "on_hold"
+    assert only_entry(file % "Ready", ready=True).status == "ready"
+    assert only_entry(file % there).status == here

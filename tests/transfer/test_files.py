@@ -344,3 +344,9 @@ def dump_items(value):
                     name: value,
                 }
                 yield {"model": "django_celery_beat.periodictask", "fields": task}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_overrules_a_named_encoding(encoding):
+    batch = read("\ufeffobject_id,description\nnoop,Müller".encode(encoding), encoding="cp1252")
+    assert batch.rows[0].values["description"] == "Müller"

@@ -1,5 +1,6 @@
 """From bytes to text, and text that survives a spreadsheet."""
 
+import codecs
 import re
 import unicodedata
 
@@ -9,13 +10,16 @@ from django.utils.translation import gettext as _
 from ..rows import Batch, TransferError, printable
 
 _SAMPLES = 8
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _CONVERTIBLE_WORD = re.compile(
     r"e|t|z|[ap]m?|(jan|feb|m[aä]r|apr|ma[yi]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])\w*"
 )
 
 
 def decode(data: bytes, encoding: str, batch: Batch, option: str) -> str:
-    """`option` is what the reader calls the place for `encoding`."""
+    """`option` is what the reader calls the place for `encoding`, which a byte order mark overrules."""
+    if data.startswith(_BYTE_ORDER_MARKS):
+        encoding = ""
     # Left to choose among all, chardet takes short Windows texts for the code pages of DOS and old Macs.
     era = chardet.EncodingEra.MODERN_WEB
     name = (

@@ -58,9 +58,11 @@ _SCHEDULE = (
     "next_run_date_formula", "max_attempts", "rerun_delay",
 )  # fmt: skip
 _TYPES = {"Codeunit": "codeunit", "Report": "report", "5": "codeunit", "3": "report"}
-_ACTIVE = {
+_ACTIVE: dict[str, bool | None] = {
     **dict.fromkeys(("Ready", "In Process", "Waiting", "On Hold with Inactivity Timeout"), True),
-    **dict.fromkeys(("On Hold", "Error", "Finished"), False),
+    "On Hold": False,
+    # How a run ended there is nobody's decision to stop the entry here.
+    **dict.fromkeys(("Error", "Finished"), None),
 }
 _PRIORITIES = {"High": 10, "Normal": 0, "Low": -10, "1000": 10, "2000": 0, "3000": -10}
 _OUTPUTS = {"PDF": "pdf", "Excel": "xlsx", "None (Processing only)": "none", "None": "none"}
@@ -159,7 +161,7 @@ def _row(record: Record, dates: Dates) -> Row:
     if dates.time_zone:
         row.values["time_zone"] = dates.time_zone
     if not values.is_blank(cells.get("status")):
-        row.active = bool(row.read("status", partial(values.choice, _ACTIVE), cells["status"]))
+        row.active = row.read("status", partial(values.choice, _ACTIVE), cells["status"])
     _read_options(row, cells)
     if not row.problems:
         _settle_schedule(row)
