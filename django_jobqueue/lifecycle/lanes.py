@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 from uuid import UUID
 
-from .. import clock, db, processes, registry
+from .. import clock, db, processes, rates, registry
 from ..conf import setting
 from ..db.base import Backend, Rows
 from ..db.postgresql import text_array
@@ -341,7 +341,13 @@ def due_positions(claimant: Claimant, now: datetime) -> list[Position]:
 def positions_in(rows: Rows, claimant: Claimant, now: datetime) -> list[Position]:
     """From the answer to `due_lanes_sql`, the lanes in which an entry can start now."""
     found = _lanes_in(rows, claimant, now)
-    opening = min((lane.head for lane in found if lane.rate_limit and lane.head > now), default=None)
+    # One that is open now will have had its start.
+    openings = [
+        lane.head if lane.head > now else now + timedelta(seconds=rates.gap(lane.rate_limit))
+        for lane in found
+        if lane.rate_limit
+    ]
+    opening = min(openings, default=None)
     due = [lane for lane in found if not lane.rate_limit or lane.head <= now]
     return [
         Position(

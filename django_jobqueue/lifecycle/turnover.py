@@ -6,7 +6,7 @@ the usual case takes two round trips: one that locks and reads, and one that wri
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import clock, db
@@ -64,9 +64,12 @@ def commit(
             claiming = Claiming(joint, claimant, position, count=count)
         if claiming and (claiming.apply(freed) or not ended):
             return entries, claiming, False
-        if claiming := _in_best_lane(joint, claimant, position.lane if compare_lanes else None, count):
-            claiming.apply(freed)
-        return entries, claiming, True
+        for claiming in _in_best_lanes(joint, claimant, position.lane if compare_lanes else None, count):
+            # Under these limits a lane that looked open often is not.
+            lane = claiming.position.lane
+            if claiming.apply(freed) or not (lane.rate_limit or lane.per_partition):
+                return entries, claiming, True
+        return entries, None, True
 
     with receivers.applying(receivers.ReceiverPolicy(may_retry=True)):
         entries, claiming, has_read_lanes = transactions.commit(step, try_again=lambda error: False)
@@ -111,17 +114,16 @@ def _has_work_after_commit(joint: batch.Batch, usual: int) -> bool:
     return any(getattr(callback, "func", None) is not run_notes.discard for callback in callbacks)
 
 
-def _in_best_lane(
+def _in_best_lanes(
     joint: batch.Batch, claimant: lanes.Claimant, guess: lanes.Lane | None, count: int
-) -> Claiming | None:
+) -> Iterator[Claiming]:
     now = clock.now()
     found = joint.select(*lanes.due_lanes_sql(claimant, now), pinned=True)
     claiming = Claiming(joint, claimant, lanes.Position(guess), count=count) if guess else None
     due = lanes.positions_in(found.rows, claimant, now)
-    best = next(iter(partitions.in_fair_order(joint.fetch, claimant, due)), None)
-    if best is None:
-        return None
-    if claiming is None or guess is None or not best.lane.is_claimed_like(guess):
-        return Claiming(joint, claimant, best, count=count)
-    claiming.position = best
-    return claiming
+    for position in partitions.in_fair_order(joint.fetch, claimant, due):
+        if claiming and guess and position.lane.is_claimed_like(guess):
+            claiming.position = position
+            yield claiming
+        else:
+            yield Claiming(joint, claimant, position, count=count)
