@@ -9,9 +9,9 @@ SPELLING = re.compile(rf"\A([1-9][0-9]{{0,8}})/({'|'.join(_PERIODS)})\Z")
 
 #: A start that comes late lets the next ones come earlier, by at most so many seconds in all. Otherwise each
 #: claim's own delay would add to the gap, and a backlog would never reach a high rate.
-_CATCH_UP = 0.04
+_CATCH_UP = 0.07
 #: The starts of one period are spread over so many seconds more: the catching up, and the time to commit.
-_STRETCH = 0.06
+_STRETCH = 0.08
 
 
 @lru_cache(maxsize=256)
@@ -31,5 +31,5 @@ def seconds_to_wait(rate_limit: str, last_start: float, now: float) -> float:
 def counted_start(rate_limit: str, last_start: float, now: float) -> float:
     """The time from which the gap after a start at `now` is counted."""
     late = -seconds_to_wait(rate_limit, last_start, now)
-    was_idle = late > gap(rate_limit) + 5 * _CATCH_UP
+    was_idle = late > gap(rate_limit) + 3 * _CATCH_UP
     return now if was_idle else now - min(max(late, 0), _CATCH_UP)

@@ -1,6 +1,8 @@
 import shutil
 
 import pytest
+from django.contrib.staticfiles.handlers import StaticFilesHandler
+from django.core.handlers.wsgi import WSGIHandler
 from django.test import Client
 from playwright.sync_api import expect, sync_playwright
 
@@ -37,9 +39,11 @@ def browser():
 
 
 @pytest.fixture
-def visit(transactional_db, live_server, browser, staff, settings):
+def visit(transactional_db, live_server, browser, staff, settings, monkeypatch):
     """Opens a page as a new user, under a policy that forbids inline scripts and other hosts."""
     settings.MIDDLEWARE = [*settings.MIDDLEWARE, "tests.admin.browsing.strict_policy"]
+    # The server loaded its middleware when it started.
+    monkeypatch.setattr(live_server.thread.httpd, "application", StaticFilesHandler(WSGIHandler()))
     contexts, problems = [], []
 
     def open_page(address, name, *permissions, look=None, **fields):

@@ -34,7 +34,7 @@ def test_no_period_has_more_starts_and_a_backlog_nearly_has_as_many(rate, has_pa
         starts.append(now)
         last = rates.counted_start(rate, last, now)
     assert min(later - first for first, later in zip(starts, starts[count:], strict=False)) > period
-    assert min(later - first for first, later in pairwise(starts)) >= period / count - 0.04
+    assert min(later - first for first, later in pairwise(starts)) >= period / count - 0.07
     assert has_pauses or (len(starts) - 1) / (starts[-1] - starts[0]) >= 0.9 * count / period
 
 
