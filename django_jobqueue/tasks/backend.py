@@ -79,7 +79,7 @@ class JobQueueBackend(BaseTaskBackend):  # type: ignore[misc, unused-ignore]
             yield f"OPTIONS is wrong: {validation.as_text(error)}"
         for queue in sorted(self.queues):
             try:
-                JobQueueCategory(code=queue).clean_fields()
+                JobQueueCategory._meta.pk.clean(queue, None)
             except ValidationError as error:
                 yield f"The queue {queue!r} cannot be a category: {validation.as_text(error)}"
 

@@ -46,7 +46,8 @@ class ChromiumTab(Tab):
         self.choose, self.click = page.select_option, page.click
 
     def leave_by(self, selector):
-        with self.page.expect_navigation():
+        # Not `expect_navigation`, which a draft that is stored in the history also satisfies.
+        with self.page.expect_event("load"):
             self.click(selector)
 
     def evaluate(self, expression):

@@ -1,4 +1,5 @@
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -24,7 +25,9 @@ def test_an_import_stores_what_it_previewed_or_previews_again(visit, tmp_path):
     expect(page.get_by_text("say with the field “Date Order”")).to_be_visible()
     page.get_by_label("Date Order").select_option("dmy")
     press(page, "Preview")
-    expect(page.get_by_text("Encoding: Windows-1252.")).to_be_visible()
+    # Several of these code pages have Ü and ü in the same places.
+    expect(page.get_by_text(re.compile(r"Encoding: Windows-125\d\."))).to_be_visible()
+    expect(page.get_by_role("cell", name="SyncÜbertragung prüfen")).to_be_visible()
     changes = page.locator(".jq-transfer-rows tbody tr").first.locator(".jq-transfer-change")
     previewed = ["Status: Active → On Hold", 'Description: <b id="injected">Posting</b> → Posting']
     expect(changes).to_have_text(previewed)

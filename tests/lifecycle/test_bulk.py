@@ -110,8 +110,9 @@ def test_after_an_outage_one_step_restarts_all_that_match(api, monkeypatch, door
         client = Client()
         client.force_login(api.user)
         form = {"action": "restart", "select_across": 1, "index": 0, "_selected_action": too_late[0].pk}
-        done, refused = said(client.post(url("changelist") + "?status=error", form, follow=True))
-        assert done == f"Restart: done for {FAILED} entries." and refused.endswith(PAST)
+        waiting, more, refused = said(client.post(url("changelist") + "?status=error", form, follow=True))
+        assert "cannot start yet. No dispatcher is running." in waiting
+        assert more.startswith("Also Ready now") and refused.endswith(PAST)
     else:
         answer = api.post("/api/jobqueue/entries/restart/?status=error").json()
         assert (answer["done"], answer["unchanged"], answer["refused"]) == (FAILED, 0, {PAST: 2})

@@ -29,7 +29,7 @@ def test_the_card_and_the_list_are_german(german, entry):
         assert words not in card
     listed = german.get(url("changelist")).text
     assert "Bereit" in listed
-    assert "Nach Datumsformel 1T" in listed
+    assert "Jeden Tag" in listed
 
 
 def test_the_card_takes_and_shows_a_german_date_formula(german, entry):
@@ -42,7 +42,7 @@ def test_the_card_takes_and_shows_a_german_date_formula(german, entry):
     assert entry.next_run_date_formula == "CM"
     form = Form(german, url("change", entry.pk))
     assert form.data["next_run_date_formula"] == "LM"
-    assert "Nach Datumsformel LM" in form.response.text
+    assert "Am letzten Tag im Monat" in form.response.text
 
 
 def test_the_card_takes_and_shows_a_german_duration(german, entry):
