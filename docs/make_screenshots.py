@@ -1,12 +1,13 @@
-"""Makes docs/images/list.png and card.png from the example project, in a database of its own.
+"""Makes the pictures in docs/images from the example project, in a database of its own.
 
     python docs/make_screenshots.py [--all DIRECTORY]
 
 The entries run for real. The day of earlier runs behind the charts is made up.
-With --all, every page is saved in light, dark and phone width instead, for looking over.
+With --all, every page is saved in light, dark, German and phone width instead, for looking over.
 """
 
 import argparse
+import io
 import os
 import random
 import re
@@ -20,6 +21,7 @@ from datetime import time, timedelta
 from pathlib import Path
 
 import django
+from PIL import Image
 from playwright.sync_api import Browser, Page, sync_playwright
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -28,7 +30,11 @@ LOOKS = {
     "light": {"viewport": {"width": 1360, "height": 900}},
     "dark": {"viewport": {"width": 1360, "height": 900}, "color_scheme": "dark"},
     "phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True},
+    "german": {"viewport": {"width": 1360, "height": 900}, "locale": "de-DE"},
+    "german-phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "locale": "de-DE"},
 }
+#: The pages that the docs show, and the height of each picture.
+HEIGHTS = {"list": 900, "card": 900, "overview": 900, "batch": 800}
 
 
 def stage() -> dict[str, str]:
@@ -38,7 +44,13 @@ def stage() -> dict[str, str]:
     from django.utils import timezone
 
     from django_jobqueue import enqueue
-    from django_jobqueue.models import JobQueueCalendar, JobQueueCategory, JobQueueEntry, JobQueueLogEntry
+    from django_jobqueue.models import (
+        JobQueueBatch,
+        JobQueueCalendar,
+        JobQueueCategory,
+        JobQueueEntry,
+        JobQueueLogEntry,
+    )
     from example_project.operations.jobs import send_payments
     from example_project.sales.jobs import post_invoices, send_reminders
 
@@ -86,9 +98,13 @@ def stage() -> dict[str, str]:
         "events": f"{ENTRIES}{failed.pk}/history/",
         "log": f"{app}logentry/?entry={failed.pk}",
         "run": f"{app}logentry/{JobQueueLogEntry.objects.latest('pk').pk + 1}/change/",
+        "batches": f"{app}batch/",
+        "batch": f"{app}batch/{JobQueueBatch.objects.get().pk}/change/",
+        "members": f"{ENTRIES}?batch={JobQueueBatch.objects.get().pk}",
         "notifications": f"{app}notification/",
         "reports": f"{app}report/",
         "categories": f"{app}category/",
+        "category": f"{app}category/BANK/change/",
         "calendar": f"{app}calendar/BAVARIA/change/",
     }
 
@@ -103,7 +119,13 @@ def demo() -> Iterator[str]:
             from django_jobqueue.models import JobQueueEntry
             from tests.support.waiting import wait_for
 
-            wait_for(JobQueueEntry.objects.filter(status="error").exists, 180, "an entry to give up")
+            entries = JobQueueEntry.objects
+            wait_for(entries.filter(status="error", batch=None).exists, 180, "an entry to give up")
+            summary = entries.filter(batch_callback="on_complete", status="finished")
+            wait_for(summary.exists, 180, "the batch's summary")
+            wait_for(
+                lambda: not entries.filter(category="TAX").exclude(status="finished"), 180, "the tax calls"
+            )
             yield re.findall(r"http://[\d.:]+", log.read())[0]
         finally:
             process.terminate()
@@ -111,13 +133,36 @@ def demo() -> Iterator[str]:
 
 
 def logged_in(browser: Browser, site: str, **look: object) -> Page:
-    page = browser.new_context(base_url=site, timezone_id="Europe/Berlin", locale="en-GB", **look).new_page()
+    page = browser.new_context(
+        base_url=site, timezone_id="Europe/Berlin", **{"locale": "en-GB", **look}
+    ).new_page()
     page.add_init_script("localStorage.setItem('django.admin.navSidebarIsOpen', 'false')")
     page.goto("/admin/login/")
     page.fill("[name=username]", "demo")
     page.fill("[name=password]", "demo")
     page.click("[type=submit]")
     return page
+
+
+def save_for_docs(browser: Browser, site: str, pages: dict[str, str]) -> None:
+    page = logged_in(browser, site, **LOOKS["light"], device_scale_factor=1.5)
+    for name, height in HEIGHTS.items():
+        page.set_viewport_size({"width": 1360, "height": height})
+        page.goto(pages[name])
+        # With 256 colours, the file is less than half the size.
+        picture = Image.open(io.BytesIO(page.screenshot())).quantize(method=Image.Quantize.MAXCOVERAGE)
+        picture.save(path := ROOT / f"docs/images/{name}.png", optimize=True)
+        print(path)
+
+
+def save_every_look(browser: Browser, site: str, pages: dict[str, str], directory: Path) -> None:
+    for look, options in LOOKS.items():
+        page = logged_in(browser, site, **options)
+        for name, address in pages.items():
+            page.goto(address)
+            page.screenshot(path=(path := directory / f"{name}-{look}.png"), full_page=True)
+            print(path)
+        page.context.close()
 
 
 def main() -> None:
@@ -130,15 +175,10 @@ def main() -> None:
         pages = stage()
         with demo() as site, sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            for look in LOOKS if everything else ["light"]:
-                page = logged_in(browser, site, **LOOKS[look], device_scale_factor=1 if everything else 1.5)
-                for name in pages if everything else ["list", "card"]:
-                    page.goto(pages[name])
-                    path = (
-                        everything / f"{name}-{look}.png" if everything else ROOT / f"docs/images/{name}.png"
-                    )
-                    page.screenshot(path=path, full_page=bool(everything))
-                    print(path)
+            if everything:
+                save_every_look(browser, site, pages, everything)
+            else:
+                save_for_docs(browser, site, pages)
 
 
 if __name__ == "__main__":
