@@ -1,3 +1,4 @@
+import gc
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from django_jobqueue.db import sqlite
 from django_jobqueue.lifecycle import receivers
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
 from django_jobqueue.testing import time_travel
-from tests.support import evidence, servers
+from tests.support import evidence, flush, servers
 from tests.support.commands import Command
 from tests.support.driver import START, Queue
 from tests.support.testapp.models import Note
@@ -48,10 +49,35 @@ def pytest_collection_modifyitems(items):
     items.sort(key=rank)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported here stays to the end, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("only_on"):
         if connection.vendor not in marker.args:
             pytest.skip(f"Only on {' and '.join(marker.args)}.")
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    with pytest.MonkeyPatch.context() as patch:
+        with django_db_blocker.unblock():
+            flush.replace_djangos(patch)
+            if connection.vendor == "postgresql":
+                # No test crashes the shared server.
+                with connection.cursor() as cursor:
+                    name = connection.settings_dict["NAME"]
+                    cursor.execute(f"ALTER DATABASE {name} SET synchronous_commit = off")
+            connection.close()
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,10 @@ JOBQUEUE_TEST_REPLICA=1 puts everything behind a replica that raises when the qu
 JOBQUEUE_TEST_SETTINGS is a JSON object of settings to put on top.
 """
 
+import gc
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -15,13 +17,17 @@ _ENGINE = os.environ.get("JOBQUEUE_TEST_DATABASE", "sqlite")
 # Named after the process, so that several test runs can share a server.
 _NAME = f"jobqueue_test_{os.getpid()}"
 _SCRATCH = Path(tempfile.gettempdir()) / _NAME
+# A commit to a file in memory costs a tenth. A container may have too little of it.
+_MEMORY = Path("/dev/shm")
+_HAS_MEMORY = os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).total > 2**31
+_SQLITE = _MEMORY / _NAME if _HAS_MEMORY else _SCRATCH
 
 DATABASES = {
     "default": {
         "sqlite": {
             "ENGINE": "django.db.backends.sqlite3",
             "NAME": f"{_SCRATCH}.unused.sqlite3",
-            "TEST": {"NAME": f"{_SCRATCH}.sqlite3"},
+            "TEST": {"NAME": f"{_SQLITE}.sqlite3"},
         },
         "postgresql": {
             "ENGINE": "django.db.backends.postgresql",
@@ -91,3 +97,8 @@ TEMPLATES = [
 JOBQUEUE = {"COMMANDS": ["check"], "POLL_SECONDS": 0.1}
 
 globals().update(json.loads(os.environ.get("JOBQUEUE_TEST_SETTINGS", "{}")))
+
+# A quarter of a process's start would go to collections. The test app sets this back when Django is ready.
+USUAL_GC_THRESHOLD = gc.get_threshold()
+if "tests.support.testapp" in INSTALLED_APPS:
+    gc.set_threshold(200_000)
