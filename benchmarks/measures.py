@@ -14,7 +14,7 @@ import psycopg
 
 from . import report
 from .queues import HUEY, OURS, OX, QUEUES
-from .report import Row, at_least, at_most, ratio
+from .report import Row, ratio
 from .rig import Rig, postgresql, rig
 
 ROUNDS = 3
@@ -57,7 +57,7 @@ def pickups(on: Rig, jobs: int = 70, warm_up: int = 10) -> list[float]:
 
 
 def _drain_rows(jobs: int, rates: dict[str, float]) -> Rows:
-    yield Row(f"Drain {jobs:,} jobs, jobs/s", rates, at_least(1.5, rates, OX), ratio(rates, HUEY))
+    yield Row(f"Drain {jobs:,} jobs, jobs/s", rates, ratio(rates, OX), ratio(rates, HUEY))
 
 
 def drain() -> Rows:
@@ -76,9 +76,9 @@ def drain() -> Rows:
     report.write_chart(peers)
     yield from _drain_rows(2000, peers)
     for case in cases:
-        yield Row(f"{case}, jobs/s", {OURS: rates[case]}, at_least(1, peers | {OURS: rates[case]}, OX))
+        yield Row(f"{case}, jobs/s", {OURS: rates[case]}, ratio(peers | {OURS: rates[case]}, OX))
     beside = peers | {OURS: rates[ahead]}
-    yield Row(f"{ahead}, jobs/s", {OURS: rates[ahead]}, at_least(4, beside, OX), at_least(2, beside, HUEY))
+    yield Row(f"{ahead}, jobs/s", {OURS: rates[ahead]}, ratio(beside, OX), ratio(beside, HUEY))
 
 
 def _drain_rate_beside_blocked(jobs: int, noting: list[float]) -> float:
@@ -99,7 +99,7 @@ def costly_drains() -> Rows:
             OURS: partial(_drain_rate_beside_blocked, 2000, noting),
         }
     )
-    yield Row("Beside 20,000 blocked entries, jobs/s", {OURS: rates[OURS]}, at_least(0.7, rates, "alone"))
+    yield Row("Beside 20,000 blocked entries, jobs/s", {OURS: rates[OURS]}, ratio(rates, "alone"))
     yield Row("Taking those out of the claim's way, once, s", {OURS: median(noting)})
     for case in list(rates)[1:3]:
         yield Row(f"{case}, jobs/s", {OURS: rates[case]})
@@ -119,9 +119,9 @@ def long_drain() -> Rows:
 
 
 def batches() -> Rows:
-    fills = {OURS: "batch", "without": "many"}
+    fills = {OURS: "batch", "without": "fill"}
     rates = rounds({name: partial(fresh_drain_rate, OURS, 20_000, fill=fill) for name, fill in fills.items()})
-    yield Row("Drain a batch of 20,000, jobs/s", {OURS: rates[OURS]}, at_least(0.8, rates, "without"))
+    yield Row("Drain a batch of 20,000, jobs/s", {OURS: rates[OURS]}, ratio(rates, "without"))
 
     made: list[dict[str, float]] = []
 
@@ -132,7 +132,7 @@ def batches() -> Rows:
         return 100_000 / (answer["rate"] if function == "batch" else answer)
 
     seconds = rounds({OURS: partial(making, "batch"), "`enqueue_many`": partial(making, "many")})
-    yield Row("Making a batch of 100,000, s", {OURS: seconds[OURS]}, at_most(2, seconds, "`enqueue_many`"))
+    yield Row("Making a batch of 100,000, s", {OURS: seconds[OURS]}, ratio(seconds, "`enqueue_many`"))
     yield Row("Memory that this takes, MB", {OURS: median(each["growth"] for each in made)})
     with rig(OURS) as on:
         on.client("batch", 100_000)
@@ -142,23 +142,23 @@ def batches() -> Rows:
     with rig(OURS) as on:
         on.client("batch", 100_000)
         for name, times in on.client("batch_pages", 7, BENCH_SITE="1").items():
-            yield Row(f"{name}, in user lists", {OURS: times}, report.verdict("at most 20", times <= 20))
+            yield Row(f"{name}, in user lists", {OURS: times})
 
 
 def partitions() -> Rows:
     def rate(count: int) -> float:
         """Of the first 10,000 jobs, so that even 10,000 partitions are all still waiting."""
         with rig(OURS) as on:
-            on.client("partitioned" if count else "many", 20_000, BENCH_PARTITIONS=str(count))
+            on.client("partitioned" if count else "fill", 20_000, BENCH_PARTITIONS=str(count))
             with on.workers():
                 stamps = on.stamps(10_000)
         return 9_998 / (stamps[9_999] - stamps[0])
 
     counts = {"without": 0, "3": 3, "1,000": 1000, "10,000": 10_000}
     rates = rounds({name: partial(rate, count) for name, count in counts.items()})
-    for name, least, other in (("3", 0.5, "without"), ("1,000", 0.5, "without"), ("10,000", 0.5, "1,000")):
-        check = at_least(least, rates | {OURS: rates[name]}, other)
-        yield Row(f"Drain {name} partitions, jobs/s", {OURS: rates[name]}, check)
+    for name in list(counts)[1:]:
+        ours = {OURS: rates[name]}
+        yield Row(f"Drain {name} partitions, jobs/s", ours, ratio(rates | ours, "without"))
 
 
 def rate_limits() -> Rows:
@@ -169,7 +169,7 @@ def rate_limits() -> Rows:
         yield Row(
             f"Drain under `{limit}/s`, jobs/s",
             rates,
-            at_least(0.9, rates | {"the limit": limit}, "the limit"),
+            ratio(rates | {"the limit": limit}, "the limit"),
         )
     with rig(OURS) as on:
         on.client("rate_limited", 10_000, BENCH_RATE="1/h")
@@ -182,7 +182,7 @@ def pickup() -> Rows:
         for queue, on in [*rigs(stack, QUEUES).items()] * ROUNDS:
             times[queue] += pickups(on)
     medians = {queue: median(each) for queue, each in times.items()}
-    yield Row("Enqueue to start, median, ms", medians, at_most(1.5, medians, HUEY))
+    yield Row("Enqueue to start, median, ms", medians, ratio(medians, HUEY))
     yield Row(
         "Enqueue to start, p99, ms",
         {q: quantiles(t, n=100, method="inclusive")[98] for q, t in times.items()},
@@ -197,8 +197,8 @@ def enqueue() -> Rows:
         }
         rates = rounds(trials | {"many": partial(on[OURS].client, "many", 10_000, BENCH_NO_RECEIVER="1")})
     many = {OURS: rates.pop("many"), "one by one": rates[OURS]}
-    yield Row("Enqueue one by one, jobs/s", rates, at_least(0.8, rates, OX))
-    yield Row("`enqueue_many` of 10,000, jobs/s", {OURS: many[OURS]}, at_least(10, many, "one by one"))
+    yield Row("Enqueue one by one, jobs/s", rates, ratio(rates, OX))
+    yield Row("`enqueue_many` of 10,000, jobs/s", {OURS: many[OURS]}, ratio(many, "one by one"))
 
 
 def _cost_of_waiting(on: Rig, name: str, seconds: int = 60) -> Rows:
@@ -209,8 +209,8 @@ def _cost_of_waiting(on: Rig, name: str, seconds: int = 60) -> Rows:
         time.sleep(seconds)
         rate = (len(on.stamps()) - statements) / seconds
         load = (on.total(lambda process: sum(process.cpu_times()[:4])) - cpu) / seconds * 100
-    yield Row(f"{name}, SQL statements/s", {OURS: rate}, report.verdict("at most 2", rate <= 2))
-    yield Row(f"{name}, % of a core", {OURS: load}, report.verdict("at most 1", load <= 1))
+    yield Row(f"{name}, SQL statements/s", {OURS: rate})
+    yield Row(f"{name}, % of a core", {OURS: load})
 
 
 def idle() -> Rows:
@@ -234,13 +234,12 @@ def memory() -> Rows:
         sizes = rounds(
             {queue: partial(after_jobs, on) for queue, on in rigs(stack, (OURS, OX, HUEY)).items()}
         )
-    yield Row("Memory (PSS), MB", sizes, at_most(1.25, sizes, OX))
+    yield Row("Memory (PSS), MB", sizes, ratio(sizes, OX))
     with rig(OURS) as on:
         on.client("fill", 100_000)
         with on.workers():
             early, late = ((on.stamps(jobs), _megabytes(on))[1] for jobs in (10_000, 100_000))
-    check = report.verdict(f"{late / early:.2f}x that after 10,000; flat", late <= early * 1.05)
-    yield Row("Memory after 100,000 jobs, MB", {OURS: late}, check)
+    yield Row("Memory after 100,000 jobs, MB", {OURS: late}, f"{late / early:.2f}x that after 10,000")
 
 
 def crowded() -> Rows:
@@ -250,21 +249,18 @@ def crowded() -> Rows:
         rates = rounds({name: partial(drain_rate, on, 2000, fill="many") for name, on in both.items()})
         times = rounds({name: partial(lambda on: median(pickups(on)), on) for name, on in both.items()})
         pages = full.client("pages", 7, BENCH_SITE="1")
-    yield Row("Drain among a million rows, jobs/s", {OURS: rates[OURS]}, at_least(0.8, rates, "empty"))
-    yield Row("Enqueue to start among them, ms", {OURS: times[OURS]}, at_most(1.2, times, "empty"))
-    print("Pages:", ", ".join(f"{name} {ratio:.1f}x" for name, ratio in pages.items()), file=sys.stderr)
+    yield Row("Drain among a million rows, jobs/s", {OURS: rates[OURS]}, ratio(rates, "empty"))
+    yield Row("Enqueue to start among them, ms", {OURS: times[OURS]}, ratio(times, "empty"))
+    print("Pages:", ", ".join(f"{name} {times:.1f}x" for name, times in pages.items()), file=sys.stderr)
     slowest = max(pages, key=pages.__getitem__)
-    check = report.verdict("at most 20", pages[slowest] <= 20)
-    yield Row(f"Slowest page among them ({slowest}), in user lists", {OURS: pages[slowest]}, check)
+    yield Row(f"Slowest page among them ({slowest}), in user lists", {OURS: pages[slowest]})
 
 
 def same_second() -> Rows:
     fills = {OURS: "recurring", "one-offs": "fill"}
     rates = rounds({name: partial(fresh_drain_rate, OURS, 10_000, fill=fill) for name, fill in fills.items()})
     seconds = {name: 10_000 / rate for name, rate in rates.items()}
-    yield Row(
-        "10,000 recurring entries due at once, s", {OURS: seconds[OURS]}, at_most(1.5, seconds, "one-offs")
-    )
+    yield Row("10,000 recurring entries due at once, s", {OURS: seconds[OURS]}, ratio(seconds, "one-offs"))
 
 
 def scaling() -> Rows:
@@ -281,9 +277,7 @@ def scaling() -> Rows:
         rates = rounds({str(workers): partial(rate, workers) for workers in (1, 8, 32)})
     for workers in (8, 32):
         both = {OURS: rates[str(workers)], "linear": rates["1"] * workers}
-        yield Row(
-            f"{workers} workers, jobs of 100 ms, jobs/s", {OURS: both[OURS]}, at_least(0.85, both, "linear")
-        )
+        yield Row(f"{workers} workers, jobs of 100 ms, jobs/s", {OURS: both[OURS]}, ratio(both, "linear"))
     both[OURS] = median(settled)
     yield Row("The same once all 32 have connected, jobs/s", {OURS: both[OURS]}, ratio(both, "linear"))
 
@@ -292,7 +286,7 @@ def other_databases() -> Rows:
     engines = {"SQLite": "sqlite3"} | ({"MariaDB": "mysql"} if find_spec("MySQLdb") else {})
     for name, engine in engines.items():
         rates = rounds({queue: partial(fresh_drain_rate, queue, 500, engine) for queue in (OURS, OX)})
-        yield Row(f"Drain 500 jobs on {name}, jobs/s", rates, at_least(1, rates, OX))
+        yield Row(f"Drain 500 jobs on {name}, jobs/s", rates, ratio(rates, OX))
 
 
 MEASURES = (

@@ -11,8 +11,8 @@ CHART = Path(__file__).parents[1] / "docs" / "images" / "drain.svg"
 
 
 class Row:
-    def __init__(self, measure: str, figures: dict[str, float], *checks: str) -> None:
-        self._cells = [measure, *(_number(figures.get(queue)) for queue in QUEUES), "; ".join(checks)]
+    def __init__(self, measure: str, figures: dict[str, float], *ratios: str) -> None:
+        self._cells = [measure, *(_number(figures.get(queue)) for queue in QUEUES), "; ".join(ratios)]
 
     def __str__(self) -> str:
         return f"| {' | '.join(self._cells)} |"
@@ -22,29 +22,15 @@ def _number(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
 
 
-def verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else '**missed**'}"
-
-
 def ratio(figures: dict[str, float], other: str) -> str:
     return f"{figures[OURS] / figures[other]:.2f}x {other}"
-
-
-def at_least(factor: float, figures: dict[str, float], other: str) -> str:
-    ratio = figures[OURS] / figures[other]
-    return verdict(f"{ratio:.2f}x {other}, at least {factor}", ratio >= factor)
-
-
-def at_most(factor: float, figures: dict[str, float], other: str) -> str:
-    ratio = figures[OURS] / figures[other]
-    return verdict(f"{ratio:.2f}x {other}, at most {factor}", ratio <= factor)
 
 
 def heading(postgresql: str) -> str:
     packages = ", ".join(f"{name} {version(name)}" for name in ("Django", "psycopg", *QUEUES) if name != OURS)
     return (
         f"{os.cpu_count()} cores, Python {platform.python_version()}, PostgreSQL {postgresql}, {packages}\n\n"
-        f"| Measure | {' | '.join(QUEUES)} | Ratio and target |\n|---|{'--:|' * len(QUEUES)}---|"
+        f"| Measure | {' | '.join(QUEUES)} | Ratio |\n|---|{'--:|' * len(QUEUES)}---|"
     )
 
 

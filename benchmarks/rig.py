@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import subprocess
@@ -10,7 +11,8 @@ import tempfile
 import time
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -99,16 +101,33 @@ class Rig:
 
 
 @contextmanager
-def rig(queue: str, engine: str = "postgresql") -> Iterator[Rig]:
+def _empty_rig(queue: str, engine: str, options: str = "") -> Iterator[Rig]:
     server = {"postgresql": postgresql, "mysql": mysql}.get(engine)
     with tempfile.TemporaryDirectory() as directory:
         name = f"jobqueue_bench_{Path(directory).name.lower()}" if server else f"{directory}/db.sqlite3"
         if server:
-            server(f"CREATE DATABASE {name}")
+            server(f"CREATE DATABASE {name} {options}")
         try:
-            made = Rig(queue, engine, name, Path(directory))
-            made.migrate()
-            yield made
+            yield Rig(queue, engine, name, Path(directory))
         finally:
             if server:
                 server(f"DROP DATABASE {name}{' (FORCE)' if engine == 'postgresql' else ''}")
+
+
+@cache
+def _template(queue: str) -> str:
+    """A migrated PostgreSQL database, since copying it is quicker than migrating each trial's."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    made = stack.enter_context(_empty_rig(queue, "postgresql"))
+    made.migrate()
+    return made.name
+
+
+@contextmanager
+def rig(queue: str, engine: str = "postgresql") -> Iterator[Rig]:
+    copied = engine == "postgresql"
+    with _empty_rig(queue, engine, f"TEMPLATE {_template(queue)}" if copied else "") as made:
+        if not copied:
+            made.migrate()
+        yield made

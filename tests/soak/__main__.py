@@ -99,10 +99,10 @@ def show_figures(checker):
 
 def main():
     options, started = parse_options(), time.monotonic()
-    # Unwinding ends the runners and the server.
+    # Unwinding ends the dispatchers and the server.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     directory = Path(tempfile.mkdtemp(prefix="jobqueue-soak-"))
-    print(f"Seed {options.seed}; the journal and the runners' logs are in {directory}", flush=True)
+    print(f"Seed {options.seed}; the journal and the dispatchers' logs are in {directory}", flush=True)
     checker = Checker(soak(options, directory))
     show_figures(checker)
     broken = Counter()
