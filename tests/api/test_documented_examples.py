@@ -11,7 +11,7 @@ import pytest
 from django_jobqueue.api import filters
 from tests.support.commands import ROOT
 
-PAGE = (ROOT / "docs/rest-api.md").read_text()
+PAGE = (ROOT / "docs/reference/rest-api.md").read_text()
 
 
 def shortened(actual, model):

@@ -20,7 +20,7 @@ def parser_of(name):
 
 
 def test_every_setting_is_documented_with_its_default():
-    page = (ROOT / "docs/settings.md").read_text().partition("## Django settings")[0]
+    page = (ROOT / "docs/reference/settings.md").read_text()
     documented = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.MULTILINE))
     assert documented.keys() == OPTIONS.keys()
     for key in OPTIONS.keys() - {"WORKERS"}:
@@ -30,11 +30,29 @@ def test_every_setting_is_documented_with_its_default():
         )
 
 
-def test_every_subcommand_and_flag_is_documented():
-    page = (ROOT / "docs/commands.md").read_text()
-    common = flags(BaseCommand().create_parser("manage.py", "any")) | {"--json", "--skip-checks"}
-    assert [flag for flag in flags(parser_of("run_jobqueue")) - common if f"| `{flag}" not in page] == []
-    for name, parser in parser_of("jobqueue")._subparsers._group_actions[0].choices.items():
-        row = re.search(rf"^\| `{name}[ `].*", page, re.MULTILINE)
-        assert row, name
-        assert set(re.findall(r"`(--[\w-]+)", row[0])) == flags(parser) - common, name
+def subcommands():
+    return parser_of("jobqueue")._subparsers._group_actions[0].choices
+
+
+def test_every_subcommand_is_explained_and_no_flag_is_made_up():
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    dispatcher, _, operating = page.partition("\n## jobqueue\n")
+    common = flags(BaseCommand().create_parser("manage.py", "any"))
+    assert (
+        set(re.findall(r"`(--[\w-]+)", dispatcher)) - {"--help"} == flags(parser_of("run_jobqueue")) - common
+    )
+    items = "\n".join(re.findall(r"^- .*", operating.partition("\n### ")[0], re.MULTILINE))
+    assert [name for name in subcommands() if not re.search(rf"`{name}[ `]", items)] == []
+    assert set(re.findall(r"--[a-z][\w-]+", operating)) <= set().union(*map(flags, subcommands().values()))
+
+
+def test_help_explains_every_flag():
+    # The page leaves that to `--help`. tests/compatibility/ checks that docs/reference.md lists them all.
+    parsers = {"run_jobqueue": parser_of("run_jobqueue"), **subcommands()}
+    unexplained = [
+        (name, action.option_strings)
+        for name, parser in parsers.items()
+        for action in parser._actions
+        if action.option_strings and not action.help
+    ]
+    assert unexplained == []
