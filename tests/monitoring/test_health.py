@@ -148,5 +148,5 @@ def test_metrics_have_the_same_series_whatever_is_stored(scrape):
         "runs_last_hour success": 1,
         "runs_last_hour timeout": 1,
     }
-    documented = set(re.findall(r"\bjobqueue_[a-z_]+", (ROOT / "docs/monitoring.md").read_text()))
+    documented = set(re.findall(r"\bjobqueue_[a-z_]+", (ROOT / "docs/how-to/monitor.md").read_text()))
     assert documented == {name for name, *_ in empty}
