@@ -30,6 +30,7 @@ from ..models import (
     Trigger,
 )
 from ..models.choices import UNFINISHED
+from ..notifications import late_runs
 
 logger = logging.getLogger("django_jobqueue")
 
@@ -108,7 +109,9 @@ def _old_reports(policy: Policy) -> QuerySet[Any]:
 def _old_notifications(policy: Policy) -> QuerySet[Any]:
     code = Coalesce("log_entry__category_code", "entry__category__code", Value(""))
     notifications = db.rows(JobQueueNotification).alias(code=code)
-    return notifications.filter(policy.covers("code"), deliver_at=None, created_at__lt=policy.cutoff)
+    return notifications.filter(
+        policy.covers("code"), ~late_runs.prevents_repeat(), deliver_at=None, created_at__lt=policy.cutoff
+    )
 
 
 def _old_log_entries(policy: Policy) -> QuerySet[Any]:

@@ -28,6 +28,8 @@ Kind = JobQueueNotification.Kind
 #: With more late entries than this, one backlog alert speaks for the rest.
 MOST_NAMED = 20
 _QUIET_AFTER_BACKLOG = timedelta(hours=1)
+#: With more Ready entries than this, all `run_after` links are searched instead of only theirs.
+_MOST_LISTED = 500
 
 
 def alert_late_runs() -> None:
@@ -55,6 +57,15 @@ def alert_late_runs() -> None:
         if len(late) > MOST_NAMED:
             to = recipients.of_routes([None, *_routes_with_late_starts()])
             outbox.post(Kind.BACKLOG, wording.backlog(MOST_NAMED), to, late_for=due_before)
+
+
+def prevents_repeat() -> Q:
+    """The late alerts whose cause lasts. Without its row, such an alert would be sent again."""
+    still_ready = db.rows(JobQueueEntry).filter(
+        pk=OuterRef("entry"), status=Status.READY, last_ready_state__lte=OuterRef("created_at")
+    )
+    still_running = JobQueueLogEntry.objects.open().filter(pk=OuterRef("log_entry"))
+    return Q(Exists(still_ready) | Exists(still_running), kind=Kind.LATE)
 
 
 def _routes_with_late_starts() -> list[str]:
@@ -86,25 +97,42 @@ def _long_runs() -> list[tuple[JobQueueLogEntry, bool]]:
 
 
 def _stranded() -> list[JobQueueEntry]:
-    """Some Ready entries that wait for a cancelled or expired one, and have had no alert for it."""
+    """Some Ready entries that wait for a cancelled or expired one, and have had no alert since it ended."""
     entries = db.rows(JobQueueEntry)
-    # This is the only late alert with neither an occurrence nor a run.
-    alerts = _alerts(Kind.LATE).filter(
-        entry=OuterRef("pk"), late_for=None, log_entry=None, created_at__gte=OuterRef("last_ready_state")
+    links: Any = db.rows(JobQueueEntry.run_after.through)
+    # Most links are history, and usually few entries are Ready.
+    ready = list(
+        entries.filter(status=Status.READY).order_by().values_list("pk", flat=True)[: _MOST_LISTED + 1]
     )
+    if len(ready) <= _MOST_LISTED:
+        links = links.filter(from_jobqueueentry__in=ready)
     ended = entries.filter(Q(cancelled=True) | Q(expired=True), pk=OuterRef("to_jobqueueentry"))
-    waiting = entries.filter(~Exists(alerts), pk=OuterRef("from_jobqueueentry"))
+    waiting = entries.filter(pk=OuterRef("from_jobqueueentry"))
     # As values and not as joins, so that the search starts from the links, and costs nothing without any.
-    links: Any = db.rows(JobQueueEntry.run_after.through).alias(
-        needed=Subquery(ended.values("status")), own=Subquery(waiting.values("status"))
-    )
-    keys = links.filter(needed=Status.FINISHED, own=Status.READY).values_list("from_jobqueueentry", flat=True)
+    links = links.alias(needed=Subquery(ended.values("status")), own=Subquery(waiting.values("status")))
+    links = links.filter(needed=Status.FINISHED, own=Status.READY).annotate(is_reported=_link_is_reported())
+    pairs = list(links.values_list("from_jobqueueentry", "is_reported"))
+    # An entry that still waits for the prerequisite of its last alert needs no alert for a further one.
+    owed = {key for key, _is_reported in pairs} - {key for key, is_reported in pairs if is_reported}
     found = (
         entry
-        for entry in filter(None, map(_entry, sorted(set(keys))))
+        for entry in filter(None, map(_entry, sorted(owed)))
         if any(other.cancelled or other.expired for other in prerequisites.unmet(entry))
     )
     return list(islice(found, MOST_NAMED))
+
+
+def _link_is_reported() -> Exists:
+    """Whether the waiting entry has had its alert, since it became Ready and since the needed one ended."""
+    # An end that another machine dated in the future would otherwise repeat the alert until then.
+    ended_later = db.rows(JobQueueEntry).filter(
+        pk=OuterRef(OuterRef("to_jobqueueentry")),
+        finished_at__gt=OuterRef("created_at"),
+        finished_at__lte=clock.stored_now(),
+    )
+    # This is the only late alert with neither an occurrence nor a run.
+    alerts = _alerts(Kind.LATE).filter(entry=OuterRef("from_jobqueueentry"), late_for=None, log_entry=None)
+    return Exists(alerts.filter(~Exists(ended_later), created_at__gte=F("entry__last_ready_state")))
 
 
 def _late_starts(category: str | None = None) -> tuple[list[UUID], datetime | None]:
