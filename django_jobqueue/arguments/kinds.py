@@ -250,6 +250,12 @@ def without_none(kind: Kind) -> Kind:
     return kind.inner if isinstance(kind, Nullable) else kind
 
 
+def innermost(kind: Kind) -> Kind:
+    """What is inside any lists and `| None`."""
+    kind = without_none(kind)
+    return innermost(kind.item) if isinstance(kind, ListOf) else kind
+
+
 def of(annotation: Any) -> Kind | None:
     """`None` for a type that cannot be stored."""
     annotation = _behind_names(annotation)

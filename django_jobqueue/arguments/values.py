@@ -108,12 +108,8 @@ def call(obj: RegisteredObject, job: Job) -> Any:
 
 
 def has_records(obj: RegisteredObject) -> bool:
-    return any(_holds_records(argument.kind) for argument in arguments_of(obj).by_name.values())
-
-
-def _holds_records(kind: kinds.Kind) -> bool:
-    kind = kinds.without_none(kind)
-    return _holds_records(kind.item) if isinstance(kind, kinds.ListOf) else isinstance(kind, kinds.Record)
+    arguments = arguments_of(obj).by_name.values()
+    return any(isinstance(kinds.innermost(argument.kind), kinds.Record) for argument in arguments)
 
 
 def first_record(obj: RegisteredObject | None, parameters: object) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 
 from .. import registry
+from ..arguments import kinds
 from ..arguments.signature import arguments_of
 from ..job import Job
 from ..notifications.masking import Masker
@@ -28,8 +29,10 @@ class Option(NamedTuple):
 
 def options_of(job: Job, zone: tzinfo | None) -> list[Option]:
     """From `job.parameters` as the report left it, so that a value which it filled in is the one named."""
-    given = list(_all(job))
+    obj = registry.resolve((job.entry.object_type, job.entry.object_id))
+    given = list(_all(obj, job))
     harmless = {name for name, _caption, value, field in given if _is_no_secret(value, field)}
+    harmless |= {name for name, each in arguments_of(obj).by_name.items() if _is_fixed_choice(each.kind)}
     entry = copy(job.entry)
     entry.parameters = {name: value for name, value in entry.parameters.items() if name not in harmless}
     masker = Masker(entry)
@@ -50,9 +53,8 @@ def options_of(job: Job, zone: tzinfo | None) -> list[Option]:
     return options
 
 
-def _all(job: Job) -> Iterator[tuple[str, Any, Any, forms.Field | None]]:
+def _all(obj: registry.RegisteredObject, job: Job) -> Iterator[tuple[str, Any, Any, forms.Field | None]]:
     """Name, label, value and form field, in the order of the request page."""
-    obj = registry.resolve((job.entry.object_type, job.entry.object_id))
     parameters = job.parameters
     if obj.form is None:
         # Sorted, because databases differ in the order of keys.
@@ -72,8 +74,14 @@ def _all(job: Job) -> Iterator[tuple[str, Any, Any, forms.Field | None]]:
 
 def _is_no_secret(value: Any, field: forms.Field | None) -> bool:
     """Whatever its name, such as `key_date`. A chosen record may be one: a token's label is often its key."""
-    is_fixed_choice = isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField)
-    return is_fixed_choice or isinstance(value, date | time | bool | Enum)
+    if isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField):
+        return True
+    items = value if isinstance(value, list) else [value]
+    return all(isinstance(item, date | time | bool | Enum) for item in items)
+
+
+def _is_fixed_choice(kind: kinds.Kind) -> bool:
+    return isinstance(kinds.innermost(kind), kinds.Choice)
 
 
 def _items(value: Any, field: forms.Field | None) -> list[Any]:

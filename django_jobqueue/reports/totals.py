@@ -1,5 +1,6 @@
 """The sums under a table's columns, added up while its rows pass."""
 
+import math
 from collections.abc import Collection
 from datetime import timedelta
 from decimal import Context, Decimal
@@ -56,7 +57,9 @@ class Totals:
 
 def _is_nan(cell: Cell) -> bool:
     """It is how pandas spells an empty cell."""
-    return isinstance(cell, float | Decimal) and Decimal(cell).is_nan()
+    if isinstance(cell, Decimal):
+        return cell.is_nan()
+    return isinstance(cell, float) and math.isnan(cell)
 
 
 def _sum(one: Any, other: Any) -> int | Decimal:
