@@ -1,4 +1,4 @@
-"""`.enqueue()` and its kin on a registered function."""
+"""The methods of a registered function: `.enqueue()`, `.aenqueue()`, `.prepare()` and `.using()`."""
 
 from __future__ import annotations
 

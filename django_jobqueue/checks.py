@@ -1,4 +1,4 @@
-"""System checks: mistakes in the set-up, named at start-up instead of at night."""
+"""System checks: mistakes in the set-up, reported at start-up, before a job fails on them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ def _error(number: int, message: str, hint: str | None = None) -> checks.Error:
 
 @checks.register("django_jobqueue")
 def check_set_up(**kwargs: object) -> list[checks.CheckMessage]:
-    # The later checks read the settings, so they need sound ones.
+    # The later checks read the settings, so they run only if those are valid.
     return [*_settings(), *_apps(), *database_checks.of_vendor()] or [
         *_commands(),
         *_dotted_paths(),
@@ -67,7 +67,7 @@ def _settings() -> Iterator[checks.Error]:
 
 
 def _route(code: object, route: object) -> Iterator[checks.Error]:
-    """A URL is a secret, and may have been put anywhere by mistake, so only a sound code is quoted."""
+    """A URL is a secret, and may have been put anywhere by mistake, so only a valid code is quoted."""
     hint = 'For example: {"FINANCE": {"emails": ["cfo@example.com"], "urls": []}}'
     if (
         not isinstance(code, str)
@@ -140,18 +140,17 @@ def _object_defaults() -> Iterator[checks.Error]:
         try:
             validation.check_defaults(obj.defaults)
         except ValidationError as error:
-            yield _error(8, f"The defaults of {obj.type} {obj.id} are wrong: {validation.as_text(error)}")
+            yield _error(8, f"The defaults of {obj.name} are wrong: {validation.as_text(error)}")
 
 
 def _signatures() -> Iterator[checks.CheckMessage]:
     for obj in registry.all_objects():
-        name = f"{obj.type} {obj.id}"
         for problem in signature.problems(obj):
             hint = "Annotate it with a type that can be stored, imported at run time, or give it a default."
-            yield _error(12, f"No entry can call the {name}. {problem}", hint)
+            yield _error(12, f"No entry can call the {obj.name}. {problem}", hint)
         if obj.type != "task" and (first := signature.first_parameter_if_not_job(obj)):
             yield checks.Warning(
-                f"The {name} gets the job as {first.name!r}, which is annotated as something else.",
+                f"The {obj.name} gets the job as {first.name!r}, which is annotated as something else.",
                 hint="Put `job: Job` before the arguments.",
                 id="django_jobqueue.W023",
             )

@@ -1,4 +1,4 @@
-"""The time, and its two forms: aware for reckoning, and as the project stores it (`USE_TZ`)."""
+"""The time, and its two forms: aware for arithmetic, and as the project stores it (`USE_TZ`)."""
 
 from datetime import UTC, datetime, timedelta
 from typing import overload

@@ -63,6 +63,7 @@ ROUTE_OPTIONS = {
 
 _YEAR = 365 * 86400
 LONGEST_LEASE = 86400
+MOST_KEEP_DAYS = 36500
 
 OPTIONS: dict[str, Option] = {
     "WORKERS": _number(min(max(os.cpu_count() or 2, 2), 8), 0, 256, whole=True),
@@ -81,8 +82,8 @@ OPTIONS: dict[str, Option] = {
     "COMMANDS": _list_of("management command names"),
     "MIDDLEWARE": _list_of("dotted paths"),
     "ENQUEUE_HOOKS": _list_of("dotted paths"),
-    "KEEP_DAYS": _or_none(_number(90, 0, 36500, whole=True)),
-    "KEEP_FAILED_DAYS": _or_none(_number(None, 0, 36500, whole=True)),
+    "KEEP_DAYS": _or_none(_number(90, 0, MOST_KEEP_DAYS, whole=True)),
+    "KEEP_FAILED_DAYS": _or_none(_number(None, 0, MOST_KEEP_DAYS, whole=True)),
     "ALERT_EMAILS": ROUTE_OPTIONS["emails"],
     "ALERT_URLS": ROUTE_OPTIONS["urls"],
     "ALERT_ROUTES": Option({}, "a dict of category codes and routes", lambda value: isinstance(value, dict)),

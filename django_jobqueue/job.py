@@ -23,7 +23,7 @@ class Progress(NamedTuple):
 
 
 class Supervision(Protocol):
-    """The job's line to whoever runs it."""
+    """How a job reports its progress, and learns that it should stop."""
 
     def report(self, progress: Progress) -> None: ...
 

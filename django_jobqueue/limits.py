@@ -1,6 +1,7 @@
 """How much a row may hold, and how text and JSON are made to fit."""
 
 import json
+import math
 import re
 from contextlib import suppress
 from datetime import date, time
@@ -29,6 +30,11 @@ def is_storable(text: str) -> bool:
     return not _UNSTORABLE.search(text)
 
 
+def storable(text: str) -> str:
+    """With a replacement character for each one that a database or a file would refuse."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
 def cut_marker(count: int, unit: str = "characters") -> str:
     return f" [... {count:,} {unit} cut ...] "
 
@@ -38,7 +44,7 @@ def bounded(text: str, limit: int) -> str:
     if len(text) > limit:
         kept = (limit - len(cut_marker(len(text)))) // 2
         text = text[:kept] + cut_marker(len(text) - 2 * kept) + text[-kept:]
-    return _UNSTORABLE.sub("\ufffd", text)
+    return storable(text)
 
 
 def json_problem(value: Any, depth: int = 0) -> str:
@@ -48,7 +54,7 @@ def json_problem(value: Any, depth: int = 0) -> str:
     if value is None or isinstance(value, int):
         return "" if not value or value.bit_length() < 1024 else _("it holds a number that is too large")
     if isinstance(value, float):
-        return "" if value - value == 0 else _("it holds NaN or infinity")
+        return "" if math.isfinite(value) else _("it holds NaN or infinity")
     if not isinstance(value, dict | list | tuple):
         return _("it holds a value of type %s") % type(value).__name__
     if depth >= JSON_DEPTH:

@@ -7,10 +7,10 @@ from functools import lru_cache
 _PERIODS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
 SPELLING = re.compile(rf"\A([1-9][0-9]{{0,8}})/({'|'.join(_PERIODS)})\Z")
 
-#: A start that comes late lets the next ones come earlier, by at most so many seconds in all. Otherwise each
-#: claim's own delay would add to the gap, and a backlog would never reach a high rate.
+#: A start that comes late lets the next ones come earlier, by at most this many seconds in all. Otherwise
+#: each claim's own delay would add to the gap, and a backlog would never reach a high rate.
 _CATCH_UP = 0.07
-#: The starts of one period are spread over so many seconds more: the catching up, and the time to commit.
+#: The starts of one period are spread over this many seconds more: the catching up, and the time to commit.
 _STRETCH = 0.08
 
 

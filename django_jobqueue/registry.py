@@ -21,6 +21,8 @@ from .exceptions import Retry, StopRequested
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
+    from .models import JobQueueEntry
+
 ID_LENGTH = 200
 
 ExceptionClass: TypeAlias = type[BaseException]
@@ -76,6 +78,11 @@ class RegisteredObject:
     runs_any_code: bool = False
 
     @property
+    def name(self) -> str:
+        """As messages give it, such as "codeunit 70101"."""
+        return f"{self.type} {self.id}"
+
+    @property
     def has_request_page(self) -> bool:
         return self.form is not None or self.signature is not None
 
@@ -99,6 +106,11 @@ def normal_id(object_id: str | int) -> str:
     """70101, "70101" and "070101" are the same object."""
     text = str(object_id).strip()
     return (text.lstrip("0") or "0") if text.isascii() and text.isdigit() else text
+
+
+def object_name(entry: JobQueueEntry) -> str:
+    """Like `RegisteredObject.name`, also for an object that no code registers."""
+    return f"{entry.object_type} {entry.object_id}"
 
 
 def dotted_name(function: Any) -> str:
@@ -133,7 +145,7 @@ def parameters_after_job(signature: inspect.Signature | None) -> list[inspect.Pa
 
 
 def register(obj: RegisteredObject) -> None:
-    name = f"{obj.type} {obj.id}"
+    name = obj.name
     for object_id in obj.ids:
         _check_id(obj, object_id)
     if obj.form is not None and not (isinstance(obj.form, type) and issubclass(obj.form, BaseForm)):

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from .exceptions import Retry
+from .registry import object_name
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -21,7 +22,7 @@ _FLUSH_SECONDS = 2
 def log_fields(entry: JobQueueEntry, attempt: int) -> dict[str, Any]:
     return {
         "jobqueue_entry": str(entry.pk),
-        "jobqueue_object": _object_name(entry),
+        "jobqueue_object": object_name(entry),
         "jobqueue_attempt": attempt,
     }
 
@@ -55,7 +56,7 @@ def trace_context() -> dict[str, str]:
 
 
 class Run(ExitStack):
-    """One run's own Sentry scope, and its span. `started_ns` is for a run whose process died unheard."""
+    """One run's own Sentry scope, and its span. `started_ns` is for a run whose process crashed or was killed."""
 
     def __init__(self, entry: JobQueueEntry, attempt: int, started_ns: int | None = None) -> None:
         super().__init__()
@@ -97,12 +98,12 @@ class Run(ExitStack):
             "messaging.system": "django_jobqueue",
             "messaging.operation.type": "process",
             "messaging.operation.name": "process",
-            "messaging.destination.name": _object_name(entry),
+            "messaging.destination.name": object_name(entry),
             "messaging.message.id": str(entry.pk),
             "jobqueue.attempt": self._attempt,
         }
         return provider.get_tracer("django_jobqueue").start_as_current_span(
-            f"process {_object_name(entry)}",
+            f"process {object_name(entry)}",
             parent,
             SpanKind.CONSUMER,
             attributes,
@@ -128,8 +129,8 @@ def failure_reported(
         scope.set_tags(log_fields(entry, attempt))
         scope.set_tags({"jobqueue_cause": str(cause), "jobqueue_final": str(is_final()).lower()})
         if error is None:
-            scope.fingerprint = ["django_jobqueue", _object_name(entry), str(cause)]
-            sentry.capture_message(f"{_object_name(entry)}: {message}", "error")
+            scope.fingerprint = ["django_jobqueue", object_name(entry), str(cause)]
+            sentry.capture_message(f"{object_name(entry)}: {message}", "error")
         elif is_final() or not isinstance(error, Retry):
             sentry.capture_exception(error)
         scope.add_event_processor(lambda event, hint: None)
@@ -147,10 +148,6 @@ def after_fork() -> None:
     """Sentry's transport has the parent's socket and unsent events, which the child would send again."""
     if (sentry := _sentry()) and (client := sentry.get_client()).transport:
         client.transport = sentry.transport.make_transport(client.options)
-
-
-def _object_name(entry: JobQueueEntry) -> str:
-    return f"{entry.object_type} {entry.object_id}"
 
 
 def _sentry() -> Any:

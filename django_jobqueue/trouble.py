@@ -27,7 +27,7 @@ class Trouble(NamedTuple):
     seconds: float
 
 
-#: Passes this process's reports on to its runner's row.
+#: Passes this process's reports on to its dispatcher's row.
 listener: Callable[[Trouble], None] | None = None
 
 _logged_at: dict[str, float] = {}

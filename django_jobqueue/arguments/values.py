@@ -18,7 +18,7 @@ from .signature import Argument, arguments_of
 def by_name(obj: RegisteredObject, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """What a call passes after the job. Raises `TypeError` for a wrong call."""
     arguments = arguments_of(obj)
-    name = f"The {obj.type} {obj.id}"
+    name = f"The {obj.name}"
     own = _parameter_names(obj)
     for key in kwargs:
         if key not in own and key in EntryFields.__optional_keys__:

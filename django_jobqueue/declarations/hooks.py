@@ -1,4 +1,4 @@
-"""Where declarations meet Django: the system check, `migrate` and deletion."""
+"""The system check of declarations, and their receivers for `migrate` and for deletions."""
 
 import sys
 from typing import Any

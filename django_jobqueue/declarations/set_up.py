@@ -76,7 +76,12 @@ def reset(instance: JobQueueEntry, actor: Actor) -> None:
 
 
 def is_declared(entry: JobQueueEntry) -> bool:
-    return last_applied(entry) is not None and not notes(entry).get("removed")
+    return last_applied(entry) is not None and not is_removed(entry)
+
+
+def is_removed(entry: JobQueueEntry) -> bool:
+    """Whether `sync` has found that no code declares it any more."""
+    return bool(notes(entry).get("removed"))
 
 
 def _to_reset(entry: JobQueueEntry, actor: Actor) -> SetUp:

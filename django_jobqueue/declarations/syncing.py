@@ -97,7 +97,7 @@ def _apply(
         _create_groups(fields, others)
         set_up.write(entry, fields)
         if planning.is_past_expiration(entry, clock.now()):
-            _note(entry, {"fields": fields, _HELD: 0})
+            _store_notes(entry, {"fields": fields, _HELD: 0})
         elif entry.status == Status.ON_HOLD:
             entry.set_status_to_ready()
     return Change(wanted.key, "create")
@@ -105,6 +105,7 @@ def _apply(
 
 def _merge(entry: JobQueueEntry, fields: set_up.SetUp, others: list[Wanted], dry_run: bool) -> Change | None:
     notes = set_up.notes(entry)
+    was_removed = set_up.is_removed(entry)
     actual = set_up.of_entry(entry)
     applied = set_up.last_applied(entry)
     # An entry that came by its key in another way, such as an import, counts as edited.
@@ -113,7 +114,7 @@ def _merge(entry: JobQueueEntry, fields: set_up.SetUp, others: list[Wanted], dry
     apart = set_up.differing(fields, actual)
     taken = tuple(name for name in changed if name not in edited)
     kept = tuple(name for name in changed if name in edited and name in apart)
-    if applied is not None and not changed and not notes.get("removed"):
+    if applied is not None and not changed and not was_removed:
         return None
     if not dry_run:
         if values := {name: fields[name] for name in taken}:
@@ -126,13 +127,13 @@ def _merge(entry: JobQueueEntry, fields: set_up.SetUp, others: list[Wanted], dry
         if (hold or renewed) and not entry.cancelled and not planning.is_past_expiration(entry, clock.now()):
             entry.set_status_to_ready()
             hold = {}
-        _note(entry, {"fields": fields, **hold})
-    return Change(str(entry.key), "restore" if notes.get("removed") else "update", taken, kept)
+        _store_notes(entry, {"fields": fields, **hold})
+    return Change(str(entry.key), "restore" if was_removed else "update", taken, kept)
 
 
 def _remove(entry_id: UUID, dry_run: bool) -> Change | None:
     entry = status.lock_if_present(entry_id)
-    if entry is None or not (notes := set_up.notes(entry)) or notes.get("removed"):
+    if entry is None or not (notes := set_up.notes(entry)) or set_up.is_removed(entry):
         return None
     if not dry_run:
         would_run = _would_run_by_itself(entry)
@@ -143,7 +144,7 @@ def _remove(entry_id: UUID, dry_run: bool) -> Change | None:
             last = events.order_by("pk").values_list("pk", flat=True).last() or 0
             events.filter(pk=last).update(detail=_("The code no longer declares this entry."))
             notes = notes | {_HELD: last}
-        _note(entry, notes | {"removed": True})
+        _store_notes(entry, notes | {"removed": True})
     return Change(str(entry.key), "remove")
 
 
@@ -165,7 +166,7 @@ def _is_held_by_sync(entry: JobQueueEntry) -> bool:
     return not later.exclude(action__in=(actions.EDIT, actions.WAKE, actions.SKIP)).exists()
 
 
-def _note(entry: JobQueueEntry, notes: dict[str, Any]) -> None:
+def _store_notes(entry: JobQueueEntry, notes: dict[str, Any]) -> None:
     entry.declaration = notes
     status.store(entry)
 
@@ -190,7 +191,8 @@ def describe(change: Change, *, done: bool = True) -> str:
         "restore": (_("“%s” is declared again."),) * 2,
         "fail": (_("Cannot apply “%s”."), _("Could not apply “%s”.")),
     }
-    parts = [sentences[change.action][done] % change.key, change.error]
+    planned, past = sentences[change.action]
+    parts = [(past if done else planned) % change.key, change.error]
     if change.fields:
         parts.append(_("Changed: %s.") % ", ".join(change.fields))
     if change.kept:

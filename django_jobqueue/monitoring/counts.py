@@ -21,6 +21,8 @@ from ..models import (
 
 #: Counting stops here.
 MOST = 10_000
+#: A notification that has been due for longer counts as undelivered, even if no try has failed.
+_USUAL_DELIVERY = timedelta(minutes=5)
 
 
 def up_to_most(rows: QuerySet[Any]) -> int:
@@ -37,11 +39,8 @@ def entries(status: str) -> int:
 def undelivered_notifications() -> int:
     """Those that wait for another try. One that is merely new, or gathers a digest, is no trouble."""
     waiting = db.rows(JobQueueNotification).filter(deliver_at__isnull=False)
-    return up_to_most(waiting.exclude(delivery_error="", deliver_at__gt=_a_while_ago()))
-
-
-def _a_while_ago() -> datetime:
-    return clock.stored(clock.now() - timedelta(minutes=5))
+    new_since = clock.stored(clock.now() - _USUAL_DELIVERY)
+    return up_to_most(waiting.exclude(delivery_error="", deliver_at__gt=new_since))
 
 
 def entries_whose_owner_is_gone() -> int:

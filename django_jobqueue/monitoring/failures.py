@@ -161,7 +161,7 @@ def _grouped(failures: Sequence[_Failure]) -> Failures:
 
 
 def _pieces(message: str) -> list[str]:
-    """Of its first line: fixed text and IDs, numbers or times, by turns."""
+    """Of its first line: fixed text at the even places, and IDs, numbers or times at the odd ones."""
     return _VARYING.split(message[:_LONGEST_MESSAGE].partition("\n")[0])
 
 

@@ -69,14 +69,13 @@ class Health:
 def check(thresholds: Thresholds | None = None) -> Health:
     thresholds = thresholds or Thresholds()
     state = JobQueueState.current()
-    runners = [runner for runner in JobQueueRunner.recent() if not runner.stopped_at]
-    live = [runner for runner in runners if runner.is_alive()]
+    unstopped = [dispatcher for dispatcher in JobQueueRunner.recent() if not dispatcher.stopped_at]
+    live = [dispatcher for dispatcher in unstopped if dispatcher.is_alive()]
+    silent = [dispatcher for dispatcher in unstopped if dispatcher not in live]
     health = Health(
         paused=state.paused,
         dispatchers=live,
-        dead_dispatchers=[
-            r for r in runners if r not in live and 0 < r.silent_seconds < _DEAD_REPORTED_SECONDS
-        ],
+        dead_dispatchers=[each for each in silent if 0 < each.silent_seconds < _DEAD_REPORTED_SECONDS],
         oldest_overdue=counts.oldest_overdue(state),
         # An Error that will be retried is never committed.
         failed_for_good=counts.entries(Status.ERROR),
@@ -85,24 +84,24 @@ def check(thresholds: Thresholds | None = None) -> Health:
     )
     if mismatch := state.environment_mismatch():
         health.problems.append(Finding("environment", mismatch))
-    _judge_dispatch(health, thresholds)
-    _judge_counts(health, thresholds)
+    _check_dispatching(health, thresholds)
+    _check_counts(health, thresholds)
     for unknown in unknown_objects.find(most=counts.MOST, runners=live):
         health.warnings.append(Finding("unknown_object", unknown.message))
     return health
 
 
-def _judge_dispatch(health: Health, thresholds: Thresholds) -> None:
+def _check_dispatching(health: Health, thresholds: Thresholds) -> None:
     if (live := len(health.dispatchers)) < thresholds.min_dispatchers:
         message = _("No dispatcher is running. Start one with: manage.py run_jobqueue")
         if live:
             values = {"live": live, "wanted": thresholds.min_dispatchers}
             message = _("Only %(live)d of %(wanted)d dispatchers are running.") % values
         health.problems.append(Finding("no_dispatcher", message))
-    for runner in health.dispatchers:
-        for code, message in runner.present_troubles.items():
+    for dispatcher in health.dispatchers:
+        for code, message in dispatcher.present_troubles.items():
             findings = health.problems if code in trouble.STOPS_WORK else health.warnings
-            findings.append(Finding(code, f"{runner}: {message}"))
+            findings.append(Finding(code, f"{dispatcher}: {message}"))
     for dead in health.dead_dispatchers:
         message = _("The dispatcher %(name)s has been silent for %(time)s.")
         facts = {"name": dead, "time": formatting.rough_duration(timedelta(seconds=dead.silent_seconds))}
@@ -121,20 +120,20 @@ def _judge_dispatch(health: Health, thresholds: Thresholds) -> None:
         (health.warnings if health.paused else health.problems).append(finding)
 
 
-def _judge_counts(health: Health, thresholds: Thresholds) -> None:
-    def judge(code: str, count: int, limit: int | None, message: str) -> None:
+def _check_counts(health: Health, thresholds: Thresholds) -> None:
+    def add_finding(code: str, count: int, limit: int | None, message: str) -> None:
         if count:
             too_many = limit is not None and (count > limit or count == counts.MOST)
             (health.problems if too_many else health.warnings).append(Finding(code, message % count))
 
     count = health.failed_for_good
     message = ngettext("%d entry has failed for good.", "%d entries have failed for good.", count)
-    judge("failed_for_good", count, thresholds.max_failed, message)
+    add_finding("failed_for_good", count, thresholds.max_failed, message)
     count = health.undelivered_notifications
     message = ngettext("%d notification is undelivered.", "%d notifications are undelivered.", count)
-    judge("undelivered_notifications", count, thresholds.max_undelivered, message)
+    add_finding("undelivered_notifications", count, thresholds.max_undelivered, message)
     count = health.owner_gone
     message = ngettext(
         "%d entry has a deleted or inactive owner.", "%d entries have a deleted or inactive owner.", count
     )
-    judge("owner_gone", count, thresholds.max_owner_gone, message)
+    add_finding("owner_gone", count, thresholds.max_owner_gone, message)

@@ -24,31 +24,31 @@ def locked_response(request: HttpRequest, locked: write_lock.Locked) -> HttpResp
     # A job's description may name a customer.
     may_name = sees_log or permissions.has(user, permissions.VIEW) or settings.DEBUG
     runs = [(_described(run, may_name), _url(request, run) if sees_log else "") for run in locked.suspects]
-    stops = [_stop_stands(run) for run in locked.stopping] if may_name else []
+    stops = [_stop_notice(run) for run in locked.stopping] if may_name else []
     if stops:
         message = _("Nothing else could be saved: SQLite allows one writer, and another one is at work.")
     else:
         message = _(
             "Your request could not be completed: SQLite allows one writer, and another one is at work."
         )
-    blame = _blame(locked)
+    cause = _likely_cause(locked)
     response: HttpResponse
     if request.accepts("text/html") and request.content_type != "application/json":
-        context = {"stops": stops, "message": message, "blame": blame, "runs": runs}
+        context = {"stops": stops, "message": message, "blame": cause, "runs": runs}
         response = HttpResponse(render_to_string("django_jobqueue/locked.html", context), status=503)
     else:
-        detail = " ".join([*stops, message, blame, *(text for text, _url in runs)])
+        detail = " ".join([*stops, message, cause, *(text for text, _url in runs)])
         response = JsonResponse({"detail": detail}, status=503)
     response["Retry-After"] = "10"
     return response
 
 
-def _stop_stands(run: JobQueueLogEntry) -> str:
+def _stop_notice(run: JobQueueLogEntry) -> str:
     text = _("“%s” has been told to stop. Its status will show that once the database is free.")
     return text % run.description
 
 
-def _blame(locked: write_lock.Locked) -> str:
+def _likely_cause(locked: write_lock.Locked) -> str:
     count = len(locked.suspects)
     if not count:
         return _("That is usually a job in one long transaction.")

@@ -21,19 +21,23 @@ def as_text() -> bytes:
 
 class QueueCollector(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        now = health.check()
+        state = health.check()
         batches = db.rows(JobQueueBatch).filter(completed_at=None)
-        late = now.oldest_overdue
+        late = state.oldest_overdue
         for name, text, value in (
-            ("healthy", "1 unless `jobqueue health` finds a problem.", now.healthy),
-            ("paused", "1 while the whole queue is paused.", now.paused),
-            ("dispatchers", "Live run_jobqueue processes.", len(now.dispatchers)),
-            ("dead_dispatchers", "Dispatchers that fell silent in the last hour.", len(now.dead_dispatchers)),
-            ("workers", "Workers of the live dispatchers.", sum(each.workers for each in now.dispatchers)),
+            ("healthy", "1 unless `jobqueue health` finds a problem.", state.healthy),
+            ("paused", "1 while the whole queue is paused.", state.paused),
+            ("dispatchers", "Live run_jobqueue processes.", len(state.dispatchers)),
+            (
+                "dead_dispatchers",
+                "Dispatchers that fell silent in the last hour.",
+                len(state.dead_dispatchers),
+            ),
+            ("workers", "Workers of the live dispatchers.", sum(each.workers for each in state.dispatchers)),
             ("oldest_overdue_seconds", "The longest wait of a due entry.", late.seconds if late else 0),
-            ("failed_for_good", "Entries in Error.", now.failed_for_good),
-            ("undelivered_notifications", "Notifications that are stuck.", now.undelivered_notifications),
-            ("owner_gone", "Unfinished entries whose owner is deleted or inactive.", now.owner_gone),
+            ("failed_for_good", "Entries in Error.", state.failed_for_good),
+            ("undelivered_notifications", "Notifications that are stuck.", state.undelivered_notifications),
+            ("owner_gone", "Unfinished entries whose owner is deleted or inactive.", state.owner_gone),
             ("running_batches", "Batches that are running.", counts.up_to_most(batches)),
         ):
             yield GaugeMetricFamily(f"jobqueue_{name}", text, value=value)

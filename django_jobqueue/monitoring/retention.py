@@ -14,7 +14,7 @@ from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact
 
 from .. import clock, db
-from ..conf import setting
+from ..conf import MOST_KEEP_DAYS, setting
 from ..db import sqlite, transactions
 from ..lifecycle import deleting
 from ..models import (
@@ -50,36 +50,48 @@ class Policy(NamedTuple):
         return ~Q((f"{column}__in", self.exceptions)) if self.category is None else Q((column, self.category))
 
 
+class _Search(NamedTuple):
+    kind: str
+    rows: QuerySet[Any]
+    #: The column whose index has the oldest rows first, if there is one.
+    age: str | None
+
+
 def prune(
     *, days: int | None = None, dry_run: bool = False, seconds: float | None = ROUND_SECONDS
 ) -> dict[str, int]:
     """Returns how many rows of each kind went. `days` stands in for `KEEP_DAYS`."""
     deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-    days = setting("KEEP_DAYS") if days is None else days
-    failed_days = setting("KEEP_FAILED_DAYS")
-    policies = _policies(days)
     gone = dict.fromkeys([*_KINDS, "batches"], 0)
-    searches = [(kind, old_rows(each), age) for kind, (old_rows, age) in _KINDS.items() for each in policies]
-    if failed_days is not None:
-        searches.append(("entries", _long_failed_entries(_cutoff(failed_days)), "created_at"))
-    old_batches = _old_batches(days, failed_days)
-    # Members stay as long as their batch does, and it goes after the last of them.
-    may_go = (
-        Q(batch=None) | Q(batch_callback__isnull=False) | Exists(old_batches.filter(pk=OuterRef("batch")))
-    )
-    searches = [
-        (kind, rows.filter(may_go) if kind == "entries" else rows, age) for kind, rows, age in searches
-    ]
-    members = JobQueueEntry.objects.members_of(OuterRef("pk"))
-    searches.append(
-        ("batches", old_batches if dry_run else old_batches.filter(~Exists(members)), "completed_at")
-    )
-    for kind, rows, age in searches:
+    for kind, rows, age in _searches(setting("KEEP_DAYS") if days is None else days, dry_run):
         for keys in _portions(rows, age) if age else _portions_by_key(rows):
             if time.monotonic() > deadline:
                 return gone
-            gone[kind] += len(_expendable(rows, keys)) if dry_run else _delete(rows, keys)
+            gone[kind] += len(_deletable(rows, keys)) if dry_run else _delete(rows, keys)
     return gone
+
+
+def _searches(days: int | None, dry_run: bool) -> list[_Search]:
+    """In the order in which their rows are deleted."""
+    failed_days = setting("KEEP_FAILED_DAYS")
+    policies = _policies(days)
+    searches = [
+        _Search(kind, old_rows(policy), age)
+        for kind, (old_rows, age) in _KINDS.items()
+        for policy in policies
+    ]
+    if failed_days is not None:
+        searches.append(_Search("entries", _long_failed_entries(_cutoff(failed_days)), "created_at"))
+
+    # Members stay as long as their batch does, and it goes after the last of them.
+    batches = _old_batches(days, failed_days)
+    may_go = Q(batch=None) | Q(batch_callback__isnull=False) | Exists(batches.filter(pk=OuterRef("batch")))
+    searches = [
+        each._replace(rows=each.rows.filter(may_go)) if each.kind == "entries" else each for each in searches
+    ]
+    if not dry_run:
+        batches = batches.filter(~Exists(JobQueueEntry.objects.members_of(OuterRef("pk"))))
+    return [*searches, _Search("batches", batches, "completed_at")]
 
 
 def _cutoff(days: int) -> datetime:
@@ -88,7 +100,7 @@ def _cutoff(days: int) -> datetime:
 
 def _policies(default_days: int | None) -> list[Policy]:
     own = db.rows(JobQueueCategory).values_list("code", "keep_days").exclude(keep_days=None)
-    policies = [Policy(_cutoff(min(days or 0, 36500)), code) for code, days in own]
+    policies = [Policy(_cutoff(min(days or 0, MOST_KEEP_DAYS)), code) for code, days in own]
     if default_days is not None:
         policies.append(Policy(_cutoff(default_days), None, tuple(str(each.category) for each in policies)))
     return policies
@@ -167,9 +179,9 @@ def _old_batches(days: int | None, failed_days: int | None) -> QuerySet[Any]:
     if days is None:
         return batches.none()
     entries = db.rows(JobQueueEntry).filter(batch=OuterRef("pk"))
-    is_mended = ~Exists(entries.filter(status=Status.ERROR))
+    has_no_error = ~Exists(entries.filter(status=Status.ERROR))
     return batches.filter(
-        is_mended if failed_days is None else is_mended | Q(completed_at__lt=_cutoff(failed_days)),
+        has_no_error if failed_days is None else has_no_error | Q(completed_at__lt=_cutoff(failed_days)),
         ~Exists(entries.filter(status__in=UNFINISHED)),
         completed_at__lt=_cutoff(days),
     )
@@ -183,7 +195,7 @@ def _old_events(policy: Policy) -> QuerySet[Any]:
 
 
 #: In this order, because reports and notifications find their category through the log row.
-#: Beside each is the column whose index has the oldest rows first, if there is one.
+#: Beside each is the `age` of its `_Search`.
 _KINDS: dict[str, tuple[Callable[[Policy], QuerySet[Any]], str | None]] = {
     "reports": (_old_reports, "created_at"),
     "notifications": (_old_notifications, "created_at"),
@@ -218,7 +230,7 @@ def _portions_by_key(rows: QuerySet[Any]) -> Iterator[list[Any]]:
         ahead = keys.filter(pk__gt=found[-1])
 
 
-def _expendable(rows: QuerySet[Any], keys: list[Any]) -> list[Any]:
+def _deletable(rows: QuerySet[Any], keys: list[Any]) -> list[Any]:
     rows = rows.filter(pk__in=keys)
     if rows.model is not JobQueueEntry:
         return list(rows.values_list("pk", flat=True))
@@ -237,7 +249,7 @@ def _delete(rows: QuerySet[Any], keys: list[Any]) -> int:
         with transactions.write():
             # Checked again under the lock: someone may have restarted an entry since.
             locked = db.locked_rows(model, skip_locked=True).filter(pk__in=keys)
-            count = deleting.delete(model, _expendable(rows, [*locked.values_list("pk", flat=True)]))
+            count = deleting.delete(model, _deletable(rows, [*locked.values_list("pk", flat=True)]))
     except IntegrityError as error:
         # The project protects a row with a foreign key. That must not keep its neighbours.
         if len(keys) == 1:

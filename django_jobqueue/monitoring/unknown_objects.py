@@ -58,4 +58,4 @@ def find(*, most: int | None = None, runners: Sequence[JobQueueRunner] = ()) -> 
 def _is_retired(entry_id: UUID) -> bool:
     """Its `schedule()` was removed, and `sync` holds it. It is not meant to run."""
     entry = db.rows(JobQueueEntry).only("declaration").filter(pk=entry_id, status=Status.ON_HOLD).first()
-    return bool(entry and set_up.notes(entry).get("removed"))
+    return entry is not None and set_up.is_removed(entry)

@@ -18,7 +18,7 @@ _STOPPING_SECONDS = 15.0
 
 
 class Locked(Exception):
-    """No `DatabaseError`, which Django's sessions and the queue's own retries would catch."""
+    """Not a `DatabaseError`, which Django's sessions and the queue's own retries would catch."""
 
     def __init__(
         self, suspects: Sequence[JobQueueLogEntry] = (), stopping: Sequence[JobQueueLogEntry] = ()
@@ -54,7 +54,7 @@ def _check(waited: float) -> None:
             raise
         # Without WAL, a large transaction keeps readers out too.
         raise Locked from None
-    old = [run for run in runs if run.duration.total_seconds() >= PATIENCE_SECONDS]
+    old = list(filter(_has_run_long, runs))
     suspects = list(filter(_is_atomic, old)) or old
     stopping = [run for run in runs if run_notes.stop_requested(run.pk)]
     is_ending = waited < _STOPPING_SECONDS and any(run in stopping for run in suspects)
@@ -73,6 +73,10 @@ def _live_runs() -> list[JobQueueLogEntry]:
     return [run for run in runs if not silent_runs.is_silent(run)]
 
 
+def _has_run_long(run: JobQueueLogEntry) -> bool:
+    return run.duration.total_seconds() >= PATIENCE_SECONDS
+
+
 def _is_atomic(run: JobQueueLogEntry) -> bool:
     obj = registry.find(run.object_type, run.object_id)
     return bool(obj and obj.atomic)
@@ -82,7 +86,7 @@ def atomic_holder() -> JobQueueLogEntry | None:
     """The atomic job that has had the lock for a while. Other jobs' transactions show only by waiting."""
     if not db.backend().has_one_writer or not any(obj.atomic for obj in registry.all_objects()):
         return None
-    old = (run for run in _open_runs() if run.duration.total_seconds() >= PATIENCE_SECONDS)
+    old = filter(_has_run_long, _open_runs())
     return next((run for run in old if _is_atomic(run) and not silent_runs.is_silent(run)), None)
 
 

@@ -1,4 +1,4 @@
-"""Who hears of failures, recoveries and late runs."""
+"""Notifications of failures, recoveries and late runs, and their delivery."""
 
 from .late_runs import alert_late_runs
 from .outbox import mail_report

@@ -1,4 +1,4 @@
-"""Handing one message to a mail server or to Apprise. Both are imported only here, and only when needed."""
+"""Sending one message by email or through Apprise. Both are imported only here, and only when needed."""
 
 import threading
 from collections.abc import Sequence
@@ -17,8 +17,9 @@ Kind = JobQueueNotification.Kind
 MAIL_TIMEOUT_SECONDS = 20.0
 #: Encoded, this stays below the 25 MB that the large mail providers accept.
 LARGEST_ATTACHMENT = 15 * 2**20
-#: A failure that names no reason is taken for an outage so many times, which is about eight minutes.
-FAILURES_BEFORE_DOUBT = 8
+#: A failure that names no reason counts as an outage this many times (about eight minutes), and then as
+#: a refusal of the content.
+_FAILURES_AS_OUTAGE = 8
 
 _APPRISE_TYPES: dict[str, str] = {
     Kind.FINAL_FAILURE: "failure",
@@ -36,32 +37,32 @@ def send(rows: Sequence[JobQueueNotification], *, is_known_to_filter: bool) -> s
     try:
         return _send_alerts(rows)
     except NotDelivered as failure:
-        if not _doubts_content(failure, rows):
+        if not _suspects_content(failure, rows):
             raise
         if not is_known_to_filter:
             # If this fails too the content is not the reason, and splitting a digest would be in vain.
-            _hand_over(rows, wording.refused(rows))
+            _transmit(rows, wording.refused(rows))
         raise ContentRefused(str(failure), permanent=failure.permanent) from None
 
 
-def _doubts_content(failure: NotDelivered, rows: Sequence[JobQueueNotification]) -> bool:
-    has_lasted = max(row.delivery_attempts for row in rows) >= FAILURES_BEFORE_DOUBT
+def _suspects_content(failure: NotDelivered, rows: Sequence[JobQueueNotification]) -> bool:
+    has_lasted = max(row.delivery_attempts for row in rows) >= _FAILURES_AS_OUTAGE
     return failure.suspect is not Suspect.NOTHING and (failure.permanent or has_lasted)
 
 
 def _send_alerts(rows: Sequence[JobQueueNotification]) -> str:
     whole = digests.digest(rows) if len(rows) > 1 else wording.Message(rows[0].subject, rows[0].body)
-    if not (reason := _try_size(rows, whole)):
+    if not (reason := _send_unless_too_large(rows, whole)):
         return ""
-    if len(rows) == 1 or _try_size(rows, digests.digest(rows, with_details=False)):
-        _hand_over(rows, wording.too_large(whole.subject, rows))
+    if len(rows) == 1 or _send_unless_too_large(rows, digests.digest(rows, with_details=False)):
+        _transmit(rows, wording.too_large(whole.subject, rows))
     return _("Shortened. %s") % reason
 
 
-def _try_size(rows: Sequence[JobQueueNotification], message: wording.Message) -> str:
+def _send_unless_too_large(rows: Sequence[JobQueueNotification], message: wording.Message) -> str:
     """Blank if it was sent; the server's answer if it is too large."""
     try:
-        _hand_over(rows, message)
+        _transmit(rows, message)
     except NotDelivered as failure:
         if failure.suspect is not Suspect.SIZE:
             raise
@@ -82,14 +83,14 @@ def _send_report(row: JobQueueNotification) -> str:
     try:
         _send_mail(row, wording.Message(row.subject, row.body), attachment)
     except NotDelivered as failure:
-        if not _doubts_content(failure, [row]):
+        if not _suspects_content(failure, [row]):
             raise
         _send_mail(row, wording.report_not_attached(row, is_too_large=failure.suspect is Suspect.SIZE))
         return _("Without the file. %s") % failure
     return ""
 
 
-def _hand_over(rows: Sequence[JobQueueNotification], message: wording.Message) -> None:
+def _transmit(rows: Sequence[JobQueueNotification], message: wording.Message) -> None:
     if rows[-1].destination.startswith(recipients.URL):
         types = {_APPRISE_TYPES.get(row.kind, "warning") for row in rows}
         _send_to_url(rows[-1], message, types.pop() if len(types) == 1 else "warning")
@@ -118,7 +119,7 @@ def _send_mail(row: JobQueueNotification, message: wording.Message, *attachments
         except Exception as error:
             raise failures.of_mail(error) from None
     finally:
-        # A mail that was accepted must not be sent again because the goodbye failed.
+        # A mail that was accepted must not be sent again because closing the connection failed.
         with suppress(Exception):
             backend.close()
     if sent == 0:

@@ -22,13 +22,14 @@ LONGEST_BACKOFF = timedelta(minutes=15)
 _LONGEST_REFUSAL_BACKOFF = timedelta(days=1)
 #: A refused address may be a mistake in the mail server's set-up, which someone needs time to mend.
 UNDELIVERABLE_AFTER = timedelta(days=7)
-#: With news of more entries than this, a recipient gets one digest.
+#: With alerts about more entries than this, a recipient gets one digest.
 MOST_SEPARATE = 5
 #: Past so many messages in an hour, a recipient gets one per `_SLOW_PACE`.
 MESSAGES_PER_HOUR = 10
 _SLOW_PACE = timedelta(minutes=5)
 _MOST_ROWS = 5000
-_PARTS_IN_DOUBT = 16
+#: When a refused digest has been split into this many parts, a neutral message tests the server again.
+_PARTS_BEFORE_TEST = 16
 _HOUR = timedelta(hours=1)
 _ERROR_LENGTH = 500
 _TRIED = {"claim": None, "delivery_attempts": F("delivery_attempts") + 1}
@@ -71,7 +72,7 @@ def claim(destination: str, since: datetime) -> Delivery | None:
         return None
     token = uuid4()
     with transactions.write():
-        # A rival that chose the same rows waits here, and then counts this claim among the messages.
+        # Another process that chose the same rows waits here, and then counts this claim among the messages.
         list(db.locked_rows(JobQueueNotification).filter(pk=min(wanted)).values_list("pk"))
         now = clock.now()
         if alerts and _next_allowed_at(_sent_lately(destination, now), now) > now:
@@ -92,7 +93,8 @@ def _is_known_to_filter(rows: Sequence[JobQueueNotification], now: datetime) -> 
         return set_apart.filter(created_at__gt=clock.stored(now - _HOUR)).exists()
     # Each halving adds one part. With so many, the server may be refusing everything.
     return (
-        len(rows) == 1 or set_apart.filter(refused=None).values("part").distinct().count() != _PARTS_IN_DOUBT
+        len(rows) == 1
+        or set_apart.filter(refused=None).values("part").distinct().count() != _PARTS_BEFORE_TEST
     )
 
 
@@ -133,7 +135,7 @@ def _one_message(
     if len(subjects) <= MOST_SEPARATE and sent_lately + len(subjects) <= MESSAGES_PER_HOUR:
         oldest = next(iter(alerts))
         alerts = {key: entry for key, entry in alerts.items() if (entry or key) == (alerts[oldest] or oldest)}
-    # What waits for these entries goes along, so that older news never arrives after newer.
+    # What waits for these entries goes along, so that an older alert never arrives after a newer one.
     waiting = waiting.filter(entry__in={*alerts.values()} - {None})
     return {*alerts, *waiting.order_by("pk").values_list("pk", flat=True)[:_MOST_ROWS]}
 
@@ -165,7 +167,7 @@ def record_success(delivery: Delivery, remark: str) -> None:
         if first.kind == Kind.REPORT and remark:
             _tell_report_owner(first)
         elif first.part and first.refused:
-            # The filter has relented, so the others that it refused may share a digest again.
+            # The server now takes what it refused, so the others may share a digest again.
             others = _waiting(first.destination).filter(part__isnull=False, refused=True, claim=None)
             others.update(part=None, refused=None, deliver_at=F("created_at"))
 
@@ -179,7 +181,7 @@ def record_failure(delivery: Delivery, failure: NotDelivered) -> None:
     retry_at = clock.stored_start(now + _backoff(rows, failure, now))
     with transactions.write():
         if isinstance(failure, ContentRefused) and len(rows) > 1:
-            # Each half is due at once, and is halved in turn until the offender is alone.
+            # Each half is due at once, and is halved in turn until the refused row is alone.
             for half in digests.halves(rows):
                 _rows_of(half).filter(claim=delivery.claim).update(
                     part=uuid4(), deliver_at=F("created_at"), **failed

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
-from .. import limits
+from .. import formatting, limits
 from ..models import JobQueueNotification
 from . import wording
 
@@ -40,7 +40,7 @@ def grouped(rows: Rows) -> list[Group]:
     alike: defaultdict[tuple[str, ...], list[tuple[JobQueueNotification, list[str]]]] = defaultdict(list)
     for row in rows:
         object_name, error = _object_and_error(row)
-        # Words and values take turns in this list.
+        # The even places of this list hold fixed text, the odd ones values.
         parts = _VALUE.split(error, _MOST_VALUES)
         alike[(row.kind, object_name, *parts[::2])].append((row, parts))
     groups: dict[tuple[str, str, str], Group] = {}
@@ -97,7 +97,10 @@ def digest(rows: Rows, *, with_details: bool = True) -> Iterator[str]:
     groups = grouped(rows)
     yield from map(_group_line, groups)
     yield ""
-    yield _("Since %(time)s: %(tally)s") % {"time": wording.when(rows[0].created_at), "tally": _tally(rows)}
+    yield _("Since %(time)s: %(tally)s") % {
+        "time": formatting.zoned_timestamp(rows[0].created_at),
+        "tally": _tally(rows),
+    }
     yield from wording.link("jobqueuenotification_changelist")
     if with_details:
         yield from _details(groups, by_entry)
@@ -128,7 +131,7 @@ def _with_error(line: str, error: str) -> str:
 
 
 def _details(groups: list[Group], by_entry: dict[object, list[JobQueueNotification]]) -> Iterator[str]:
-    """Per entry, the latest word. Of many entries only one per group is given in full."""
+    """Each entry's latest message. Of many entries only one per group is given in full."""
     group_of = {row.pk: group for group in groups for row in group.rows}
     in_order = dict.fromkeys(_entry_key(row) for group in groups for row in group.rows)
     if len(in_order) <= _IN_FULL:

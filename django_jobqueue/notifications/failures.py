@@ -2,7 +2,6 @@
 
 import re
 from enum import Enum, auto
-from typing import Any
 
 from django.utils.translation import gettext as _
 
@@ -35,8 +34,10 @@ class ContentRefused(NotDelivered):
     """The recipient takes other messages, but not this one."""
 
 
-def unforeseen(error: Exception, suspect: Suspect = Suspect.NOTHING) -> NotDelivered:
-    return NotDelivered(f"{type(error).__name__}: {error}", suspect)
+def of_exception(
+    error: Exception, suspect: Suspect = Suspect.NOTHING, *, permanent: bool = False
+) -> NotDelivered:
+    return NotDelivered(f"{type(error).__name__}: {error}", suspect, permanent=permanent)
 
 
 def of_mail(error: Exception) -> NotDelivered:
@@ -50,15 +51,15 @@ def of_mail(error: Exception) -> NotDelivered:
     if isinstance(error, SMTPDataError):
         return _of_reply(error.smtp_code, error.smtp_error, Suspect.CONTENT)
     if isinstance(error, SMTPResponseException):
-        return unforeseen(error)  # The greeting, which smtplib may put off until the first message.
+        return of_exception(error)  # The greeting, which smtplib may put off until the first message.
     if isinstance(error, ValueError) and not isinstance(error, OSError):
         # Django refuses an address or a header.
-        return NotDelivered(f"{type(error).__name__}: {error}", Suspect.CONTENT, permanent=True)
+        return of_exception(error, Suspect.CONTENT, permanent=True)
     # Some servers hang up on a message that they do not want.
-    return unforeseen(error, Suspect.CONTENT)
+    return of_exception(error, Suspect.CONTENT)
 
 
-def _of_reply(code: int, reply: Any, suspect: Suspect) -> NotDelivered:
+def _of_reply(code: int, reply: bytes | str, suspect: Suspect) -> NotDelivered:
     words = " ".join((reply.decode(errors="replace") if isinstance(reply, bytes) else str(reply)).split())
     answer = f"{code} {words}"
     if code in _NOT_LOGGED_IN:

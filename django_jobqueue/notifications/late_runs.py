@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 
-from .. import clock, db
+from .. import clock, db, limits
 from ..conf import setting
 from ..db import transactions
 from ..lifecycle import lanes, prerequisites, rate_limits
@@ -19,13 +19,14 @@ from ..models import (
     JobQueueNotification,
     JobQueueState,
     Status,
+    Trigger,
 )
 from ..models.entry import EntryQuerySet
 from . import outbox, recipients, wording
 
 Kind = JobQueueNotification.Kind
 
-#: With more late entries than this, one backlog alert speaks for the rest.
+#: With more late entries than this, one backlog alert covers the rest.
 MOST_NAMED = 20
 _QUIET_AFTER_BACKLOG = timedelta(hours=1)
 #: With more Ready entries than this, all `run_after` links are searched instead of only theirs.
@@ -38,10 +39,9 @@ def alert_late_runs() -> None:
         return
     if not (_long_runs() or _late_starts()[0] or _stranded()):
         return
-    db.rows(JobQueueState).get_or_create(id=1)
     with transactions.write():
         # One process at a time gets this lock, and then looks again.
-        db.locked_rows(JobQueueState).get()
+        JobQueueState.lock()
         for run, is_silent in _long_runs():
             if run.open_for and (entry := _entry(run.open_for)):
                 message = wording.long_run(entry, run, is_silent=is_silent)
@@ -79,18 +79,16 @@ def _alerts(kind: Kind) -> QuerySet[JobQueueNotification]:
 
 def _long_runs() -> list[tuple[JobQueueLogEntry, bool]]:
     """Open runs past their expected duration, or abandoned by a worker with no dispatcher left to notice."""
-    runs = JobQueueLogEntry.objects.open().filter(stop_requested=False)
-    runs = runs.exclude(Exists(_alerts(Kind.LATE).filter(log_entry=OuterRef("pk")))).exclude(
-        trigger="run_once"
-    )
+    runs = JobQueueLogEntry.objects.open().filter(stop_requested=False).exclude(trigger=Trigger.RUN_ONCE)
+    runs = runs.exclude(Exists(_alerts(Kind.LATE).filter(log_entry=OuterRef("pk"))))
     timed: Any = runs.only("open_for", "started_at", "attempt", "host").annotate(
         expected=F("entry__expected_duration"), silence=db.DatabaseClock() - F("lease_until")
     )
-    patience = setting("LATE_AFTER_SECONDS")
+    late_after = setting("LATE_AFTER_SECONDS")
     now = clock.now()
     found = []
     for run in timed:
-        is_silent = bool(patience and (run.silence or 0) > patience)
+        is_silent = bool(late_after and (run.silence or 0) > late_after)
         if is_silent or (run.expected and now - clock.aware(run.started_at) > run.expected):
             found.append((run, is_silent))
     return found
@@ -168,10 +166,10 @@ def _groups(overdue: EntryQuerySet, cutoff: datetime) -> Iterator[QuerySet[JobQu
 
     ready = overdue.filter(status=Status.READY).exclude(last_ready_state__gt=cutoff)
     ready = ready.exclude(Exists(alerts.filter(same_time | Q(late_for=OuterRef("scheduled_for")))))
-    excused = set(held.values_list("code", flat=True))
-    excused |= {code for code, opening in rate_limits.openings().items() if opening > clock.aware(cutoff)}
+    exempt = set(held.values_list("code", flat=True))
+    exempt |= {code for code, opening in rate_limits.openings().items() if opening > clock.aware(cutoff)}
     for head in lanes.due_heads(clock.aware(cutoff)):
-        if head.category not in excused:
+        if head.category not in exempt:
             yield ready.in_lane(head.priority, head.category)
 
     # Only a dispatcher makes these Ready, so without one they would never count as late.
@@ -182,4 +180,4 @@ def _groups(overdue: EntryQuerySet, cutoff: datetime) -> Iterator[QuerySet[JobQu
 
 def _entry(entry_id: UUID) -> JobQueueEntry | None:
     # An alert needs no parameters, which may be large or unreadable.
-    return db.rows(JobQueueEntry).defer("parameters", "declaration").filter(pk=entry_id).first()
+    return db.rows(JobQueueEntry).defer(*limits.BULKY_ENTRY_FIELDS).filter(pk=entry_id).first()

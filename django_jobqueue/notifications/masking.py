@@ -23,7 +23,7 @@ _SCHEME = re.compile(r"(?:bearer|basic|token)\s+(?=[^\s&;])", re.IGNORECASE)
 _QUOTED = re.compile(r""""([^"\\]*(?:\\.[^"\\]*)*)"|'([^']*)'""")
 _BARE = re.compile(r"[^\s&;]+")
 _UNNAMED = re.compile(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@|\bBearer\s+([\w.~+/=-]{8,})")
-#: A shorter secret is masked where it is named, but would blot out ordinary words and numbers elsewhere.
+#: A shorter secret is masked where it is named, but would hide ordinary words and numbers elsewhere.
 _SHORTEST_ELSEWHERE = 4
 #: A longer secret is looked for in pieces of this length, which bounds the work at each place in a text.
 _PIECE = 32
@@ -78,7 +78,8 @@ class Masker:
         if len(text) <= limit:
             return limits.bounded(_with_masks(text, self._known.spans(text)), limit)
         kept = (limit - len(limits.cut_marker(len(text)))) // 2
-        head, tail = self._part(text, 0, kept), self._part(text, len(text) - kept, len(text))
+        head = self._part(text, 0, kept)
+        tail = self._part(text, len(text) - kept, len(text))
         return limits.bounded(head + limits.cut_marker(len(text) - 2 * kept) + tail, limit)
 
     def parameter(self, name: str, value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Writing notifications, in the transaction that gives rise to them, and deciding which wait for a digest."""
+"""Writing notifications, in the transaction that causes them, and deciding which wait for a digest."""
 
 import logging
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
-from .. import clock, db, limits
+from .. import clock, db, limits, registry
 from ..lifecycle import batch_status, permissions, validation
 from ..models import JobQueueBatch, JobQueueEntry, JobQueueNotification, JobQueueReport, tracking
 from . import recipients, wording
@@ -42,7 +42,7 @@ def post(
             destination=recipient.destination,
             subject=message.subject,
             body=message.body,
-            object_name=wording.object_name(entry) if entry else "",
+            object_name=registry.object_name(entry) if entry else "",
             created_at=clock.stored(now),
             deliver_at=clock.stored(_first_try(kind, entry, recipient.destination, now)),
             **columns,
@@ -98,21 +98,24 @@ def _notify(kind: Kind, entry: JobQueueEntry) -> None:
     to = recipients.owner(entry) if kind == Kind.SUCCESS else recipients.of_alert(entry)
     masker = Masker(run or entry)
     message = wording.outcome(kind, entry, run, masker)
-    error = masker.text(entry.error_message) if kind == Kind.FINAL_FAILURE else ""
-    post(kind, message, to, entry=entry, log_entry=run, error=limits.bounded(error, limits.ERROR_MESSAGE))
+    error = _masked_error(entry, masker) if kind == Kind.FINAL_FAILURE else ""
+    post(kind, message, to, entry=entry, log_entry=run, error=error)
+
+
+def _masked_error(entry: JobQueueEntry, masker: Masker) -> str:
+    return limits.bounded(masker.text(entry.error_message), limits.ERROR_MESSAGE)
 
 
 @receiver(batch_status.first_failure)
-def alert_of_batch(batch: JobQueueBatch, entry: JobQueueEntry, **kwargs: object) -> None:
+def notify_of_batch_failure(batch: JobQueueBatch, entry: JobQueueEntry, **kwargs: object) -> None:
     run = entry.last_run
-    masker = Masker(run or entry)
-    error = limits.bounded(masker.text(entry.error_message), limits.ERROR_MESSAGE)
+    error = _masked_error(entry, Masker(run or entry))
     message = wording.batch_failure(batch, entry, run, error)
     to = recipients.of_batch_alert(batch, entry)
     post(Kind.FINAL_FAILURE, message, to, entry=entry, log_entry=run, error=error)
 
 
 @receiver(batch_status.completed)
-def sum_up_batch(batch: JobQueueBatch, counts: dict[str, int], **kwargs: object) -> None:
+def notify_of_batch_end(batch: JobQueueBatch, counts: dict[str, int], **kwargs: object) -> None:
     if to := recipients.owner(batch):
         post(Kind.BATCH, wording.batch_summary(batch, counts), to)

@@ -16,13 +16,13 @@ from .failures import NotDelivered
 
 logger = logging.getLogger("django_jobqueue")
 
-#: Socket timeouts do not end a send to a server that answers drop by drop; this does.
+#: Socket timeouts do not end a send to a server that answers a byte at a time; this does.
 LONGEST_SEND_SECONDS = 120.0
 #: No send starts later than this, so that the round ends before the dispatcher kills it as hung.
 _ROUND_SECONDS = 300
 #: Mail servers limit the connections per client.
 _MAILS_AT_ONCE = 8
-_LOOK_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 
 
 class _Sending(NamedTuple):
@@ -46,11 +46,11 @@ class _Round:
         self._start_sends()
         while self._sending:
             with suppress(Empty):
-                self._record(*self._outcomes.get(timeout=_LOOK_SECONDS))
+                self._record(*self._outcomes.get(timeout=_POLL_SECONDS))
             for sending in list(self._sending.values()):
                 if time.monotonic() > sending.deadline and self._outcomes.empty():
-                    silence = NotDelivered(f"No answer within {LONGEST_SEND_SECONDS:g} seconds.")
-                    self._record(sending.delivery, silence)
+                    timeout = NotDelivered(f"No answer within {LONGEST_SEND_SECONDS:g} seconds.")
+                    self._record(sending.delivery, timeout)
             self._start_sends()
 
     def _start_sends(self) -> None:
@@ -72,7 +72,7 @@ class _Round:
         except NotDelivered as failure:
             self._outcomes.put((delivery, failure))
         except Exception as error:
-            self._outcomes.put((delivery, failures.unforeseen(error)))
+            self._outcomes.put((delivery, failures.of_exception(error)))
         else:
             self._outcomes.put((delivery, remark))
         finally:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec
 from urllib.parse import urlsplit
@@ -14,11 +13,12 @@ from django.urls import NoReverseMatch, reverse
 from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
-from .. import clock, formatting, limits
+from .. import clock, limits, registry
 from ..conf import setting
+from ..formatting import exact_duration, zoned_timestamp
 from ..models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, JobQueueNotification, JobQueueReport
 from ..models.batch import COUNT_LABELS
-from ..models.choices import BatchStatus
+from ..models.choices import BatchStatus, LogStatus, Status
 from .masking import Masker
 
 logger = logging.getLogger("django_jobqueue")
@@ -33,7 +33,7 @@ class Message(NamedTuple):
 
 
 def message(lines: Callable[Arguments, Iterator[str]]) -> Callable[Arguments, Message]:
-    """The first line is the subject. A request or job that causes it has no say in its language."""
+    """The first line is the subject. It is in the project's language, whatever the request's or job's is."""
 
     @wraps(lines)
     def compose(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Message:
@@ -56,8 +56,7 @@ def outcome(kind: Kind, entry: JobQueueEntry, run: JobQueueLogEntry | None, mask
     }
     yield subjects[kind] % entry
     yield from _heading(entry, run)
-    attempts = {"attempts": run.attempt if run else entry.attempts, "most": max(entry.max_attempts, 1)}
-    yield _("Attempts: %(attempts)d of %(most)d") % attempts
+    yield _attempts(entry, run.attempt if run else entry.attempts)
     if kind == Kind.FINAL_FAILURE:
         yield _("Error: %s") % masker.text(entry.error_message)
         if run and run.cause:
@@ -65,17 +64,19 @@ def outcome(kind: Kind, entry: JobQueueEntry, run: JobQueueLogEntry | None, mask
         if not entry.recurring or not entry.earliest_start:
             yield _("It does not run again until someone restarts it.")
         else:
-            yield _("Next occurrence: %s") % when(entry.earliest_start)
+            yield _("Next occurrence: %s") % zoned_timestamp(entry.earliest_start)
     elif kind == Kind.RECOVERED and entry.previous and entry.previous.error_message:
         yield from _earlier_error(entry, entry.previous.error_message)
     if run and run.ended_at:
-        yield _("Ended: %s") % when(run.ended_at)
+        yield _("Ended: %s") % zoned_timestamp(run.ended_at)
     yield from _parameters(run or entry, masker)
 
 
 def _earlier_error(entry: JobQueueEntry, error: str) -> Iterator[str]:
     # The secret in that error may be the very parameter that someone has corrected since.
-    failed = entry.log_entries.using(entry._state.db).filter(status="error", error_message=error).last()
+    failed = (
+        entry.log_entries.using(entry._state.db).filter(status=LogStatus.ERROR, error_message=error).last()
+    )
     if failed:
         yield _("Earlier error: %s") % Masker(failed).text(error)
 
@@ -113,8 +114,8 @@ def batch_summary(batch: JobQueueBatch, counts: dict[str, int]) -> Iterator[str]
 def late_start(entry: JobQueueEntry) -> Iterator[str]:
     yield _("Job is late: %s") % entry
     yield from _heading(entry, None)
-    yield _("It was due at %s and has not started.") % when(entry.earliest_start or clock.now())
-    if entry.status == "ready":
+    yield _("It was due at %s and has not started.") % zoned_timestamp(entry.earliest_start or clock.now())
+    if entry.status == Status.READY:
         yield entry.why_not_starting() or _("No worker has been free for it.")
     else:
         yield _("Is a dispatcher running? Start one with: manage.py run_jobqueue")
@@ -132,13 +133,10 @@ def stranded(entry: JobQueueEntry) -> Iterator[str]:
 def long_run(entry: JobQueueEntry, run: JobQueueLogEntry, *, is_silent: bool) -> Iterator[str]:
     yield _("Job is running long: %s") % entry
     yield from _heading(entry, run)
-    yield _("Attempts: %(attempts)d of %(most)d") % {
-        "attempts": run.attempt,
-        "most": max(entry.max_attempts, 1),
-    }
-    yield _("It started at %s and has not ended.") % when(run.started_at)
+    yield _attempts(entry, run.attempt)
+    yield _("It started at %s and has not ended.") % zoned_timestamp(run.started_at)
     if entry.expected_duration:
-        yield _("Expected duration: %s") % formatting.exact_duration(entry.expected_duration)
+        yield _("Expected duration: %s") % exact_duration(entry.expected_duration)
     if is_silent:
         yield _("Its worker on %s has fallen silent, and no dispatcher has recovered the run.") % run.host
 
@@ -157,7 +155,7 @@ def report(entry: JobQueueEntry, made: JobQueueReport) -> Iterator[str]:
     yield _("Report: %s") % entry
     yield _("The report “%(report)s” was made at %(time)s.") % {
         "report": entry,
-        "time": when(made.created_at),
+        "time": zoned_timestamp(made.created_at),
     }
     yield _("File: %s") % made.file_name
 
@@ -196,12 +194,12 @@ def _link_to_rows(rows: Sequence[JobQueueNotification]) -> Iterator[str]:
     return link("jobqueuenotification_changelist")
 
 
-def object_name(entry: JobQueueEntry) -> str:
-    return f"{entry.object_type} {entry.object_id}"
+def _attempts(entry: JobQueueEntry, number: int) -> str:
+    return _("Attempts: %(attempts)d of %(most)d") % {"attempts": number, "most": max(entry.max_attempts, 1)}
 
 
 def _heading(entry: JobQueueEntry, run: JobQueueLogEntry | None) -> Iterator[str]:
-    yield _("Job: %s") % f"{entry} ({object_name(entry)})"
+    yield _("Job: %s") % f"{entry} ({registry.object_name(entry)})"
     # Near the top, since chat services cut long messages.
     yield from link("jobqueuelogentry_change", run.pk) if run else link("jobqueueentry_change", entry.pk)
     yield _("Entry: %s") % entry.pk
@@ -232,7 +230,3 @@ def link(page: str, *arguments: Any) -> Iterator[str]:
     # Inside a request, the path already begins with the site's script prefix.
     prefix = urlsplit(site).path
     yield site + (path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path)
-
-
-def when(moment: datetime) -> str:
-    return formatting.timestamp(moment, zone=True)

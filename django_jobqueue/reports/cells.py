@@ -1,7 +1,6 @@
 """The few types that a cell can have, and the error for what is no table."""
 
 import json
-import re
 from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
@@ -10,10 +9,11 @@ from typing import Any, TypeAlias
 
 from django.utils.duration import duration_string
 
+from .. import limits
+
 Cell: TypeAlias = str | bool | int | float | Decimal | date | datetime | time | timedelta | None
 
 _PLAIN = frozenset({type(None), bool, int, float, Decimal, date, timedelta})
-_UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def plain(value: Any, zone: tzinfo | None) -> Cell:
@@ -35,7 +35,7 @@ def plain(value: Any, zone: tzinfo | None) -> Cell:
             value = json.dumps(value, ensure_ascii=False, default=str)
         elif isinstance(value, bytes | memoryview):
             value = bytes(value).decode(errors="backslashreplace")
-    return _UNWRITABLE.sub("\ufffd", str(value))
+    return limits.storable(str(value))
 
 
 def _in_zone(moment: datetime, zone: tzinfo | None) -> Cell:

@@ -77,7 +77,7 @@ def _is_no_secret(value: Any, field: forms.Field | None) -> bool:
     if isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField):
         return True
     items = value if isinstance(value, list) else [value]
-    return all(isinstance(item, date | time | bool | Enum) for item in items)
+    return bool(items) and all(isinstance(item, date | time | bool | Enum) for item in items)
 
 
 def _is_fixed_choice(kind: kinds.Kind) -> bool:

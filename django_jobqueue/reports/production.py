@@ -26,12 +26,7 @@ from ..models.report import scratch_prefix
 from ..models.report_storage import private_storage
 from . import tables
 from .cells import ReportError
-
-_CONTENT_TYPES = {
-    ".csv": "text/csv; charset=utf-8",
-    ".pdf": "application/pdf",
-    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-}
+from .formats import CONTENT_TYPES
 
 
 def produce(job: Job, returned: Any) -> dict[str, Any] | None:
@@ -39,7 +34,7 @@ def produce(job: Job, returned: Any) -> dict[str, Any] | None:
     if returned is None:
         return None
     entry = job.entry
-    output_type = job.entry.report_output_type
+    output_type = entry.report_output_type
     zone = ZoneInfo(entry.time_zone or settings.TIME_ZONE)
     made_at = clock.now().astimezone(zone)
     stem = f"{_file_name(str(entry))[:100]} {made_at:%Y-%m-%d %H%M}"
@@ -72,14 +67,15 @@ def _file_name(text: str) -> str:
 
 def _store(job: Job, content: File[Any], file_name: str) -> dict[str, Any]:
     suffix = Path(file_name).suffix.lower()
+    own_type = CONTENT_TYPES.get(suffix.removeprefix("."))
     guessed, encoding = mimetypes.guess_type(file_name)
     report = JobQueueReport(
         log_entry_id=job._log_entry_id,
         user_id=job.user.pk if job.user else None,
         description=str(job.entry)[:250],
-        file=f"reports/{secrets.token_hex(24)}{suffix if suffix in _CONTENT_TYPES else ''}",
+        file=f"reports/{secrets.token_hex(24)}{suffix if own_type else ''}",
         file_name=file_name,
-        content_type=_CONTENT_TYPES.get(suffix) or (not encoding and guessed) or "application/octet-stream",
+        content_type=own_type or (not encoding and guessed) or "application/octet-stream",
         size=0,
     )
     # The row comes first: whoever closes a killed run finds the half-written file through it.

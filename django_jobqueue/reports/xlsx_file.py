@@ -12,12 +12,10 @@ from django.utils.translation import gettext as _
 
 from ..exceptions import import_extra
 from .cells import Cell, ReportError, as_text, is_number, plain
+from .formats import CELL_CHARACTERS, SHEET_COLUMNS, SHEET_ROWS, fits_excel_cell
 from .tables import Document
 
-#: Excel's limits. A longer table goes on in further sheets.
-SHEET_ROWS = 1_048_576
-_SHEET_COLUMNS = 16_384
-_CELL_CHARACTERS = 32_767
+#: Excel's limits for numbers and times.
 _DIGITS = 15
 _LAST_MOMENT = datetime(9999, 12, 31, 23, 59, 59)
 _LONGEST_DURATION = _LAST_MOMENT - datetime(1899, 12, 30)
@@ -32,7 +30,7 @@ _A4 = 9
 
 def write(table: Document, path: Path) -> None:
     xlsxwriter = import_extra("xlsxwriter", "xlsx", ReportError)
-    if len(table.columns) > _SHEET_COLUMNS:
+    if len(table.columns) > SHEET_COLUMNS:
         raise ReportError(_("An Excel sheet holds at most 16,384 columns. Choose CSV."))
     rows = iter(table)
     sample = list(islice(rows, _SAMPLE_ROWS))
@@ -92,6 +90,7 @@ class _Sheets:
             self._sheet.autofilter(0, 0, last_row, len(self._columns) - 1)
 
     def _next_row(self) -> None:
+        """A table that is too long for one sheet goes on in another."""
         if self._row + 1 == SHEET_ROWS:
             self._end_sheet(self._row)
             self._begin_sheet()
@@ -107,13 +106,14 @@ class _Sheets:
 
     def end_table(self) -> None:
         if not self._table.totals:
-            return self._end_sheet(self._row)
+            self._end_sheet(self._row)
+            return
         self._next_row()
         for column, cell in enumerate(self._table.totals.row()):
             self._write(column, cell, is_amount=True, bold=True, top=1)
             self._widths[column] = max(self._widths[column], _width(cell))
         # Outside the filter, so that sorting leaves the totals where they are.
-        return self._end_sheet(self._row - 1)
+        self._end_sheet(self._row - 1)
 
     def add_options(self) -> None:
         table = self._table
@@ -134,8 +134,7 @@ class _Sheets:
                 self._row += 1
 
     def _require_room(self, text: str, row: int, column: int) -> None:
-        # Excel counts in UTF-16, where an emoji is two characters.
-        if len(text) > _CELL_CHARACTERS // 2 and len(text.encode("utf-16-le")) // 2 > _CELL_CHARACTERS:
+        if not fits_excel_cell(text):
             message = _(
                 "Row %(row)d, column “%(column)s”: an Excel cell holds at most 32,767 characters. Choose CSV."
             )
@@ -182,7 +181,7 @@ def _in_pieces(cell: Cell) -> list[Cell]:
     """A long option goes on in the next row, rather than failing the report."""
     if not isinstance(cell, str):
         return [cell]
-    size = _CELL_CHARACTERS // 2
+    size = CELL_CHARACTERS // 2
     return [cell[start : start + size] for start in range(0, len(cell) or 1, size)]
 
 

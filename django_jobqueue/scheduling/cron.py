@@ -32,10 +32,14 @@ class Cron:
     every_hour: bool
 
 
+def without_alias(expression: str) -> str:
+    return " ".join(ALIASES.get(expression.strip().lower(), expression).split())
+
+
 @lru_cache(maxsize=1024)
 def parse_cron(expression: str) -> Cron:
     """Raises ValueError with a message for people."""
-    fields = ALIASES.get(expression.strip().lower(), expression).split()
+    fields = without_alias(expression).split()
     if len(fields) != 5:
         message = _(
             "A cron expression has five fields (minute, hour, day of month, month, day of week) "
@@ -62,7 +66,7 @@ def _check_each(fields: list[str]) -> None:
     for index, field in enumerate(fields):
         try:
             CronSim(" ".join(field if other == index else "*" for other in range(5)), ANY_START)
-        except (CronSimError, AssertionError, TypeError, ValueError):  # it trips over some nonsense
+        except (CronSimError, AssertionError, TypeError, ValueError):  # cronsim fails in these ways too
             names = (_("minute"), _("hour"), _("day of month"), _("month"), _("day of week"))
             message = _('"%(value)s" is not a valid %(field)s in a cron expression.')
             raise ValueError(message % {"value": field[:50], "field": names[index]}) from None

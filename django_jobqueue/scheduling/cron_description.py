@@ -12,7 +12,7 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from . import phrases
-from .cron import ALIASES, ANY_START, parse_cron
+from .cron import ANY_START, parse_cron, without_alias
 from .days import EVERY_DAY
 from .kinds import MINUTES_PER_DAY
 
@@ -21,7 +21,7 @@ _COMMON_YEAR = 2023
 
 
 def describe(expression: str) -> str:
-    fields = " ".join(ALIASES.get(expression.strip().lower(), expression).split())
+    fields = without_alias(expression)
     parsed = CronSim(fields, ANY_START)
     if words := _in_phrases(fields, parsed):
         return words

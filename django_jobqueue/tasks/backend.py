@@ -1,4 +1,4 @@
-"""The backend and its register of tasks. `@task` may load this before the models, so they import late."""
+"""The backend, which registers tasks. `@task` may load this before the models, so they import late."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db.models.signals import post_save
 from django.utils.module_loading import autodiscover_modules
-from django.utils.text import capfirst
 
 from .. import registry
 from ..job import Job
@@ -126,13 +125,12 @@ def _register(task: Any) -> None:
         return lifecycle.needs_runs(path, _backend_of(path)[0])
 
     vars(run)["needs_connection"] = needs_connection
-    caption = str(capfirst(task.name.replace("_", " ").strip()))
     defaults = {**entry_fields_of(task), "priority": int(task.priority)}
     registry.register(
         registry.RegisteredObject(
             type="task",
             id=path,
-            caption=caption,
+            caption=registry.caption_from(task.name),
             function=run,
             defaults=defaults,
             runs_any_code=path in _RUN_ANY_CODE,

@@ -60,6 +60,6 @@ def no_such_result(message: str) -> Exception:
 
 
 @cache
-def _missing_result_class(twin: type[Exception] | None) -> type[Exception]:
+def _missing_result_class(backports: type[Exception] | None) -> type[Exception]:
     own: type[Exception] = TaskResultDoesNotExist
-    return type(own.__name__, (own, twin), {"__module__": own.__module__}) if twin else own
+    return type(own.__name__, (own, backports), {"__module__": own.__module__}) if backports else own

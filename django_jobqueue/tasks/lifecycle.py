@@ -98,10 +98,10 @@ def ending_status(entry: JobQueueEntry) -> Any:
 
 def announce_end(entry: JobQueueEntry, status: Any, sender: type, alias: str) -> None:
     """`task_finished` follows the commit, so that it agrees with `get_result` and covers a crash too."""
-    is_heard = listeners.project_listens("task_finished", sender)
+    has_receiver = listeners.project_listens("task_finished", sender)
     # A callback keeps the worker from claiming its next run with the same commit.
-    if is_heard or status == TaskResultStatus.FAILED or listeners.success_is_logged():
-        result = results.of_entry(alias, entry, status, with_runs=is_heard)
+    if has_receiver or status == TaskResultStatus.FAILED or listeners.success_is_logged():
+        result = results.of_entry(alias, entry, status, with_runs=has_receiver)
         transaction.on_commit(partial(listeners.send_finished, sender, result), db.alias())
 
 

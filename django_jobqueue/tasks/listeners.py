@@ -1,4 +1,7 @@
-"""Who hears the signals of `django.tasks`. Django itself always connects a receiver that logs."""
+"""Sending the signals of `django.tasks`, and who receives them.
+
+Django itself always connects a receiver that logs.
+"""
 
 import logging
 import sys
@@ -37,7 +40,8 @@ def _log_line_kept_from_sentry() -> Iterator[None]:
 
 
 def project_listens(name: str, sender: type) -> bool:
-    signal, log_receiver = getattr(signals, name), getattr(signals, f"log_{name}")
+    signal = getattr(signals, name)
+    log_receiver = getattr(signals, f"log_{name}")
     return _has_others(signal, log_receiver, sender) or _listens_to_backport(name, sender)
 
 

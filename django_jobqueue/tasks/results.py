@@ -140,7 +140,7 @@ def _errors(entry: JobQueueEntry, runs: list[JobQueueLogEntry], status: Any) -> 
 
 
 def _error_of(run: JobQueueLogEntry) -> StoredError:
-    named = _CLASS_LINE.findall(run.call_stack) if run.cause == "exception" else []
+    named = _CLASS_LINE.findall(run.call_stack) if run.cause == Cause.EXCEPTION else []
     # A message may quote another traceback, so the class that the log row's message starts with comes first.
     confirmed = [path for path in named if path.rpartition(".")[2] == run.error_message.partition(":")[0]]
     path = (confirmed or named or [_ABORTED])[-1]

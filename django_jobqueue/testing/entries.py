@@ -71,7 +71,7 @@ def assert_enqueued(obj: registry.ObjectReference, **fields: Any) -> JobQueueEnt
         if actual == wanted:
             return entry
         others.append({name: value for name, value in actual.items() if value != wanted[name]})
-    message = f"No entry of {registered.type} {registered.id} was enqueued"
+    message = f"No entry of {registered.name} was enqueued"
     if others:
         lines = "".join(f"\n  {differing}" for differing in others[:_MOST_SHOWN])
         raise AssertionError(f"{message} with {wanted}. The {len(others)} that were have:{lines}")

@@ -1,4 +1,4 @@
-"""A run inside a test's transaction, with what a commit and a separate connection would do acted out."""
+"""A run inside a test's transaction, which imitates the commits and the job's own connection."""
 
 import logging
 import sys
@@ -110,17 +110,17 @@ def _savepoints() -> list[transactions.Savepoint]:
 
 
 def _release(savepoints: list[transactions.Savepoint]) -> bool:
-    """Roll back each transaction that has been broken since. Says whether all were sound."""
-    sound = True
+    """Roll back each transaction that has been broken since. Says whether none was broken."""
+    are_intact = True
     for savepoint in savepoints:
         try:
             with savepoint.connection.cursor() as cursor:
                 cursor.execute("SELECT 1")
         except Error:
-            sound = False
+            are_intact = False
             savepoint.roll_back()
         savepoint.release()
-    return sound
+    return are_intact
 
 
 class _Tee:

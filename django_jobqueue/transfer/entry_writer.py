@@ -22,7 +22,7 @@ from .exporting import values_of
 from .rows import Batch, Outcome, Row, shown
 from .sources import own_format
 
-_AT_REST = (Status.ON_HOLD, Status.FINISHED)
+_NOT_GOING_TO_RUN = (Status.ON_HOLD, Status.FINISHED)
 _RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 
 
@@ -35,7 +35,7 @@ class EntryWriter:
         self.defaults_of = cache(object_defaults.Defaults)
         # Business Central writes user names in capitals.
         self.find_user = cache(lambda name: _user_named(name, any_case=not self.is_own_format))
-        self.stored_ids = _stored([row.values["id"] for row in batch.rows if row.values.get("id")])
+        self.stored_ids = _existing_ids([row.values["id"] for row in batch.rows if row.values.get("id")])
         #: For a declared entry that has another ID here than in the file.
         self.local_ids: dict[UUID, UUID] = {}
 
@@ -59,22 +59,25 @@ class EntryWriter:
             self._update(row, entry, fields)
         if "run_after" in row.values:
             self._link(row, entry, is_new=is_new)
-        # What a person has just written is refused for a slip. What an export brings along is only noted.
+        # A mistake in what a person typed refuses the row. One in exported values only gets a note.
         typed = set(row.values if is_new and row.is_typed else row.changed) if self.is_own_format else set()
         restores_one_off = "recurring" in row.changed and not row.is_typed
         _check_recurrence(row, entry, () if restores_one_off else typed)
-        can_start = self._flag(row, entry) & _has_its_options(row, entry, typed)
+        has_object_and_owner = self._note_obstacles(row, entry)
+        has_options = _has_its_options(row, entry, typed)
         if (is_new and row.is_typed) or "object_id" in row.changed:
             object_defaults.note_departures(row, entry, defaults, defaults.names)
         elif "category" in row.changed or (is_new and not self.is_own_format):
             object_defaults.note_departures(row, entry, defaults, ["category"])
         self.local_ids[row.values["id"]] = entry.pk
-        if self.ready and row.active and can_start:
+        if self.ready and row.active and has_object_and_owner and has_options:
             entry = self._start(row, entry)
         if row.started and not is_new:
             row.changes.append(changes.start())
             # The row may name little of what is now going to run.
-            row.resolved |= values_of(entry, sorted(map(str, _needed_by(entry)))) | {"user": entry.user_id}
+            row.resolved |= values_of(entry, sorted(map(str, _prerequisites_of(entry)))) | {
+                "user": entry.user_id
+            }
         row.name = str(entry)
         row.schedule = entry.schedule_in_words()
         if entry.status == Status.READY and entry.earliest_start:
@@ -107,9 +110,10 @@ class EntryWriter:
         return {"user_id": None, "owner_name": name}
 
     def _create(self, row: Row, fields: dict[str, Any]) -> JobQueueEntry:
-        # Held from the start, the key of a job that is long done would swallow every later enqueue().
+        # The key is stored without being held, or later calls of enqueue() would return this entry.
         unique_key = fields.get("unique_key")
-        fields |= {"unique_key": ""} if unique_key else {}
+        if unique_key:
+            fields["unique_key"] = ""
         if not self.is_trusted and fields.pop("key", None):
             row.note(_("Not imported: %s.") % "key")
         entry = JobQueueEntry(id=row.values["id"], **fields)
@@ -144,7 +148,7 @@ class EntryWriter:
             # Under a lock, so that the values shown as old are those that are overwritten.
             before = lock(entry.pk)
             # An entry that is going to run must stay able to.
-            edit.save(entry, actor=self.actor, expect={}, allow_unknown=entry.status in _AT_REST)
+            edit.save(entry, actor=self.actor, expect={}, allow_unknown=entry.status in _NOT_GOING_TO_RUN)
             row.changes += changes.of_entry(before, entry)
 
     def _link(self, row: Row, entry: JobQueueEntry, *, is_new: bool) -> None:
@@ -153,19 +157,19 @@ class EntryWriter:
             if wanted:
                 edit.set_prerequisites(entry, wanted, self.actor, is_new=True)
             return
-        present = _needed_by(entry)
+        present = _prerequisites_of(entry)
         if wanted != present:
             edit.change_prerequisites(entry, self.actor, add=wanted - present, remove=present - wanted)
             row.changes.append(changes.of_prerequisites(present, wanted))
 
     def _prerequisites(self, row: Row) -> set[UUID]:
         wanted = {self.local_ids.get(other, other) for other in row.values["run_after"]}
-        if missing := wanted - _stored(list(wanted)):
+        if missing := wanted - _existing_ids(list(wanted)):
             raise ValidationError({"run_after": _("No entry has the ID %s.") % min(missing)})
         return wanted
 
-    def _flag(self, row: Row, entry: JobQueueEntry) -> bool:
-        """Says whether the entry could be set to Ready."""
+    def _note_obstacles(self, row: Row, entry: JobQueueEntry) -> bool:
+        """Returns whether its object and its owner exist."""
         is_known = registry.find(entry.object_type, entry.object_id) is not None
         if not is_known:
             reason = registry.not_registered(entry.object_type, entry.object_id)
@@ -175,7 +179,7 @@ class EntryWriter:
                 "No active user is named “%s”. The entry needs an owner before it can be set to Ready."
             )
             row.note(message % entry.owner_name)
-        if entry.status == Status.ON_HOLD and _takes_its_rhythm_from_now(entry):
+        if entry.status == Status.ON_HOLD and _counts_from_first_run(entry):
             row.note(_("It takes its day or time from its first run here. An Earliest Start chooses that."))
         return is_known and not entry.owner_is_gone
 
@@ -194,7 +198,9 @@ class EntryWriter:
 
 
 def _check_recurrence(row: Row, entry: JobQueueEntry, typed: Collection[str]) -> None:
-    for name in () if entry.recurring else _RECURRING_ONLY:
+    if entry.recurring:
+        return
+    for name in _RECURRING_ONLY:
         if not getattr(entry, name):
             continue
         if name in typed:
@@ -207,7 +213,7 @@ def _check_recurrence(row: Row, entry: JobQueueEntry, typed: Collection[str]) ->
 def _has_its_options(row: Row, entry: JobQueueEntry, typed: Collection[str]) -> bool:
     """Business Central's files hold no options, and a save lets that pass only for an import."""
     obj = registry.find(entry.object_type, entry.object_id)
-    if obj is None or not obj.has_request_page or entry.status not in _AT_REST:
+    if obj is None or not obj.has_request_page or entry.status not in _NOT_GOING_TO_RUN:
         return True
     try:
         validation.check_parameters(tracking.draft(entry), obj)
@@ -220,17 +226,17 @@ def _has_its_options(row: Row, entry: JobQueueEntry, typed: Collection[str]) -> 
     return True
 
 
-def _needed_by(entry: JobQueueEntry) -> set[UUID]:
+def _prerequisites_of(entry: JobQueueEntry) -> set[UUID]:
     return set(db.rows(JobQueueEntry).filter(dependents=entry.pk).values_list("pk", flat=True))
 
 
-def _stored(ids: list[UUID]) -> set[UUID]:
+def _existing_ids(ids: list[UUID]) -> set[UUID]:
     """Asking for each new row by itself would double the time of an import."""
     entries = db.rows(JobQueueEntry).values_list("pk", flat=True)
     return {pk for start in range(0, len(ids), 500) for pk in entries.filter(pk__in=ids[start : start + 500])}
 
 
-def _takes_its_rhythm_from_now(entry: JobQueueEntry) -> bool:
+def _counts_from_first_run(entry: JobQueueEntry) -> bool:
     """Whether a job that ran at night, or on Sundays, would move to whenever it is set to Ready."""
     schedule = entry._schedule()
     if kind_of(schedule) is not Kind.WHOLE_DAYS or (

@@ -22,19 +22,15 @@ from ..db import portions
 from ..exceptions import import_extra
 from ..lifecycle import permissions
 from ..models import JobQueueEntry
+from ..reports import formats
 from . import activity
-from .parsing import text, workbook
+from .parsing import text
 from .rows import MAX_BYTES, MAX_ROWS, TransferError
 from .sources.own_format import ALL_FIELDS, FIELDS, MODELS, NAME, SECTIONS, TABLE_FIELDS, VERSION
 
-CONTENT_TYPES = {
-    "json": "application/json",
-    "csv": "text/csv; charset=utf-8",
-    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-}
+CONTENT_TYPES = {"json": "application/json"} | {name: formats.CONTENT_TYPES[name] for name in ("csv", "xlsx")}
 _PAGE = 500
-_CELL_LENGTH = 32_767
-#: Of a row and of a cell in a workbook's XML, at most.
+#: The most bytes of XML around a row and around a cell of a workbook.
 _ROW_MARKUP = 30
 _CELL_MARKUP = 60
 
@@ -187,9 +183,7 @@ def _write_workbook(file: IO[bytes], sections: Sections) -> int:
                     if value is None or value == "":
                         continue
                     value = text.for_workbook(value) if isinstance(value, str) else value
-                    # Excel counts in UTF-16, where an emoji is two characters.
-                    length = len(str(value).encode("utf-16-le")) // 2
-                    if number >= workbook.SHEET_ROWS or length > _CELL_LENGTH:
+                    if number >= formats.SHEET_ROWS or not formats.fits_excel_cell(str(value)):
                         message = _("“%(field)s” of %(id)s does not fit into a workbook. Export JSON or CSV.")
                         raise TransferError(message % {"field": names[column], "id": item[names[0]]})
                     if isinstance(value, str):

@@ -184,7 +184,7 @@ def stable_id(*parts: object) -> UUID:
 
 
 def derive_missing_ids(rows: Iterable[Row]) -> None:
-    """Know a row without an ID by what it runs. Twins count in the order of the file."""
+    """Know a row without an ID by what it runs. Equal rows are numbered in the order of the file."""
     seen: Counter[UUID] = Counter()
     for row in rows:
         if row.kind == "entry" and not row.values.get("id"):
@@ -201,7 +201,7 @@ def check_row_count(count: int) -> None:
 
 
 def printable(text: str) -> str:
-    """A file's text must not steer the terminal that shows it."""
+    """A file's text must not send control characters to the terminal that shows it."""
     text = limits.bounded(text, limits.ERROR_MESSAGE)
     return "".join(c if c >= " " and not "\x7f" <= c <= "\x9f" else ascii(c)[1:-1] for c in text)
 

@@ -39,14 +39,14 @@ def store(
     """
     for needed in (permissions.ADD, permissions.CHANGE, *([permissions.OPERATE] if ready else [])):
         permissions.require(user, needed)
-    _refuse_twins(batch.rows)
+    _refuse_duplicates(batch.rows)
     writer = EntryWriter(batch, user, ready)
     with transactions.write(), prerequisites.remembering_links():
         if any(row.values.get("run_after") for row in batch.rows):
             prerequisites.take_turn_to_link()
         for row in batch.rows:
             if row.kind != "entry":
-                _attempt(row, partial(_write_setup, row, user))
+                _attempt(row, partial(_write_category_or_calendar, row, user))
         failed = {(row.kind, _identity(row)) for row in batch.invalid}
         for row in _prerequisites_first([row for row in batch.rows if row.kind == "entry"]):
             _refuse_if_it_needs(row, failed)
@@ -64,14 +64,17 @@ def _identity(row: Row) -> Any:
     return row.values.get("id" if row.kind == "entry" else "code")
 
 
-def _refuse_twins(rows: list[Row]) -> None:
+def _refuse_duplicates(rows: list[Row]) -> None:
     first: dict[tuple[str, str, Any], Row] = {}
     for row in rows:
         for name in ("id", "code", "key"):
             if (value := row.values.get(name)) and not row.problems:
-                twin = first.setdefault((row.kind, name, value), row)
-                if twin is not row:
-                    message = _("“%(value)s” is also in %(place)s.") % {"value": value, "place": twin.place}
+                original = first.setdefault((row.kind, name, value), row)
+                if original is not row:
+                    message = _("“%(value)s” is also in %(place)s.") % {
+                        "value": value,
+                        "place": original.place,
+                    }
                     row.refuse(name, f"{message} {_advice_for_copy(row)}".strip())
 
 
@@ -133,8 +136,7 @@ def _attempt(row: Row, write: Callable[[], Outcome]) -> None:
         row.started = False
 
 
-def _write_setup(row: Row, actor: Actor) -> Outcome:
-    """A category or a calendar."""
+def _write_category_or_calendar(row: Row, actor: Actor) -> Outcome:
     model = MODELS[row.kind]
     fields = dict(row.values)
     for name, value in fields.items():

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ..days import days_from
 from ..translation import gettext as _
-from .parser import DateFormulaError, error_at, parse, tidy
+from .parser import DateFormulaError, error_at, normalized, parse
 from .terms import ENGLISH, Term, letters_of
 
 
@@ -19,7 +19,9 @@ def calc_date(formula: str, date: datetime.date, language: str = "en") -> dateti
         except (ValueError, OverflowError):
             day = datetime.date.min
         if day == datetime.date.min:  # BC's "no date", so itself out of range
-            raise error_at(tidy(formula), position, _("the date leaves the range 0001-01-02 to 9999-12-31."))
+            raise error_at(
+                normalized(formula), position, _("the date leaves the range 0001-01-02 to 9999-12-31.")
+            )
     return day
 
 
@@ -51,7 +53,7 @@ def to_english(formula: str, language: str) -> str:
             "<%(local)s> for what it means in your language, or <%(english)s> for what it means in English."
         )
         raise DateFormulaError(
-            message % {"formula": tidy(formula), "local": readings[0], "english": readings[-1]}
+            message % {"formula": normalized(formula), "local": readings[0], "english": readings[-1]}
         )
     return readings[0]
 

@@ -42,7 +42,7 @@ def error_at(formula: str, position: int, cause: str) -> DateFormulaError:
     return DateFormulaError(message % {"formula": formula, "position": position, "cause": cause}, position)
 
 
-def tidy(formula: str) -> str:
+def normalized(formula: str) -> str:
     # Some keyboards send Å as A plus a ring.
     return unicodedata.normalize("NFC", formula).strip()
 
@@ -54,7 +54,7 @@ def is_blank(formula: str) -> bool:
 @lru_cache(maxsize=1024)
 def parse(formula: str, letters: tuple[str, ...] = ENGLISH) -> tuple[tuple[int, Term], ...]:
     """The terms, each with the position at which it starts."""
-    text = tidy(formula)
+    text = normalized(formula)
     if len(text) > MAX_LENGTH:
         cause = _("a date formula has at most %(limit)d characters.") % {"limit": MAX_LENGTH}
         raise error_at(text[:MAX_LENGTH] + "…", MAX_LENGTH + 1, cause)

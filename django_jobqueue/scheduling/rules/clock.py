@@ -40,10 +40,10 @@ class ClockTimes(Rule):
                 break
             end = instant(day, self.times[-1], zone)
             if floor <= start and end <= until and not self._clocks_change(day):
-                count = count + len(self.times)
+                count += len(self.times)
                 floor = end + TICK
             elif runs := [at for at in self._all_on(day) if floor <= at <= until]:
-                count = count + len(runs)
+                count += len(runs)
                 floor = runs[-1] + TICK
         return count
 

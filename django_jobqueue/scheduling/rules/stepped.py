@@ -22,7 +22,7 @@ class Stepped(Rule):
 
     @abstractmethod
     def _step(self, day: date) -> date | None:
-        """The nominal date after `day`, before the business calendar has its say."""
+        """The nominal date after `day`, before the business calendar is applied."""
 
     @abstractmethod
     def _first(self, now: datetime) -> Occurrence | None:

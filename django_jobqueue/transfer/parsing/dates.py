@@ -51,19 +51,22 @@ class Dates:
             message = _("“%s” is not a known time zone. Use an IANA name such as Europe/Berlin.")
             raise TransferError(message % shown(self.time_zone))
 
-    def zone(self, entrys: str = "") -> tzinfo:
-        return find_zone(self.time_zone or entrys or settings.TIME_ZONE) or ZoneInfo(settings.TIME_ZONE)
+    def zone(self, entry_zone: str = "") -> tzinfo:
+        return find_zone(self.time_zone or entry_zone or settings.TIME_ZONE) or ZoneInfo(settings.TIME_ZONE)
 
     def learn_order(self, cells: Iterable[Any]) -> None:
         """One date such as 31/01/2027 settles the others, unless another contradicts it."""
         orders = set()
         for cell in cells:
             if (match := _YEAR_LAST.match(values.plain(cell))) and match[2] != ".":
-                orders |= {"dmy"} if int(match[1]) > 12 else {"mdy"} if int(match[3]) > 12 else set()
+                if int(match[1]) > 12:
+                    orders.add("dmy")
+                elif int(match[3]) > 12:
+                    orders.add("mdy")
         if len(orders) == 1 and not self.order:
             self.order = orders.pop()
 
-    def moment(self, value: Any, entrys_zone: str = "") -> datetime | None:
+    def moment(self, value: Any, entry_zone: str = "") -> datetime | None:
         """In UTC. The first day of the year 1 is how .NET says "none"."""
         if values.is_blank(value):
             return None
@@ -72,7 +75,7 @@ class Dates:
             if moment.year == 1:
                 return None
             if moment.tzinfo is None:
-                moment = moment.replace(tzinfo=self.zone(entrys_zone))
+                moment = moment.replace(tzinfo=self.zone(entry_zone))
                 if moment.utcoffset() != moment.replace(fold=1).utcoffset():
                     message = _("The clocks change at “%s”. Add its offset, such as +01:00.")
                     raise BadValue(message % shown(value))
@@ -128,7 +131,7 @@ class Dates:
             )
             raise BadValue(message % {"value": match[0], "option": self.order_option})
         day, month = (first, second) if order == "dmy" or (not order and first > 12) else (second, first)
-        return date(year + 2000 * short_year, month, day)
+        return date(year + 2000 if short_year else year, month, day)
 
 
 def _not_a_date(value: Any) -> BadValue:

@@ -61,15 +61,15 @@ def _samples(text: str) -> str:
     return ", ".join(words)
 
 
-def tidy(text: str) -> str:
+def normalized(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def _is_fragile(text: str) -> bool:
-    """Whether a spreadsheet would evaluate or convert the text, or `tidy` would change it."""
+def _needs_apostrophe(text: str) -> bool:
+    """Whether a spreadsheet would evaluate or convert the text, or `normalized` would change it."""
     text = text.lstrip("'")
     plain = unicodedata.normalize("NFKC", text).lower()
-    if text != tidy(text) or plain.startswith((*"=+-@#", "<r>")):
+    if text != normalized(text) or plain.startswith((*"=+-@#", "<r>")):
         return True
     if plain in ("true", "false", "wahr", "falsch"):
         return True
@@ -80,7 +80,7 @@ def _is_fragile(text: str) -> bool:
 
 
 def for_csv(text: str) -> str:
-    return f"'{text}" if _is_fragile(text) else text
+    return f"'{text}" if _needs_apostrophe(text) else text
 
 
 def for_workbook(text: str) -> str:
@@ -91,7 +91,7 @@ def for_workbook(text: str) -> str:
 def from_cell(text: str) -> str:
     """Undoes both of the above. An apostrophe that protects nothing is part of the text."""
     text = text.lstrip()
-    return text[1:] if text.startswith("'") and _is_fragile(text) else tidy(text)
+    return text[1:] if text.startswith("'") and _needs_apostrophe(text) else normalized(text)
 
 
 def with_xml_escapes(text: str) -> str:

@@ -1,6 +1,7 @@
 """Values as people and spreadsheets spell them. Each function raises `BadValue` rather than guess."""
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -46,7 +47,8 @@ def text(value: Any) -> str:
         raise BadValue(_("The cell holds the spreadsheet error %s.") % value)
     if value is None or isinstance(value, str):
         return value or ""
-    if isinstance(value, bool | date | time | timedelta | list | dict) or value - value != 0:
+    is_nan_or_infinite = isinstance(value, float) and not math.isfinite(value)
+    if is_nan_or_infinite or isinstance(value, bool | date | time | timedelta | list | dict):
         raise BadValue(_("“%s” is not text. In a spreadsheet, format the cell as text.") % shown(value))
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
@@ -142,7 +144,7 @@ def items(value: Any) -> list[Any]:
 def load_json(source: str) -> Any:
     """Raises ValueError. The standard parser would let the later of two equal keys win silently."""
 
-    def without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if key in found:
@@ -151,7 +153,7 @@ def load_json(source: str) -> Any:
         return found
 
     try:
-        return json.loads(source, object_pairs_hook=without_twins)
+        return json.loads(source, object_pairs_hook=without_duplicates)
     except RecursionError:
         raise ValueError(_("it is nested too deeply")) from None
 

@@ -12,12 +12,12 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from ...exceptions import import_extra
+from ...reports.formats import SHEET_ROWS
 from ..rows import MAX_BYTES, TransferError, check_row_count, shown
 from .tables import HEADER_SEARCH, MAX_COLUMNS, Line
 from .text import without_xml_escapes
 from .values import CellError, is_blank
 
-SHEET_ROWS = 1_048_576
 _MAX_SHEETS = 20
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 

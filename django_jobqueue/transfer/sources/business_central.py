@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from ... import formatting, registry
 from ...lifecycle.planning import BACKOFF_CAP
 from ...models.entry import WEEKDAY_FIELDS
+from ...scheduling.kinds import MINUTES_PER_DAY
 from ..parsing import text, values
 from ..parsing.dates import Dates
 from ..parsing.tables import Record, Vocabulary
@@ -133,7 +134,7 @@ def _row(record: Record, dates: Dates) -> Row:
     cells = {"object_id": None} | record.cells
     for name, value in cells.items():
         if type(value) is str and (record.in_table or name != "parameter_string"):
-            cells[name] = text.tidy(value)
+            cells[name] = text.normalized(value)
     parsers: dict[str, Callable[[Any], Any]] = {
         "object_type": partial(values.choice, _TYPES),
         "object_id": _object_id,
@@ -164,9 +165,9 @@ def _row(record: Record, dates: Dates) -> Row:
         row.active = row.read("status", partial(values.choice, _ACTIVE), cells["status"])
     _read_options(row, cells)
     if not row.problems:
-        _settle_schedule(row)
-        _settle_attempts(row)
-        _settle_priority(row)
+        _convert_schedule(row)
+        _convert_attempts(row)
+        _convert_priority(row)
     if "category" in cells and not row.values["category"]:
         row.left_empty.add("category")
     return row
@@ -240,7 +241,7 @@ def _read_options(row: Row, cells: dict[str, Any]) -> None:
             row.note(_("Not imported: %s.") % f"{_COLUMNS[name][0]} ({shown(cells[name])})")
 
 
-def _settle_attempts(row: Row) -> None:
+def _convert_attempts(row: Row) -> None:
     retries = row.values.get("max_attempts", 1) - 1
     if retries > len(_EXTRA_WAITS):
         retries = len(_EXTRA_WAITS)
@@ -265,13 +266,13 @@ def _settle_attempts(row: Row) -> None:
     )
 
 
-def _settle_priority(row: Row) -> None:
+def _convert_priority(row: Row) -> None:
     if row.values.get("priority") and "category" in row.values and not row.values["category"]:
         row.values["priority"] = 0
         row.note(_("Without a category, its priority has no effect in Business Central. It is set to 0."))
 
 
-def _settle_schedule(row: Row) -> None:
+def _convert_schedule(row: Row) -> None:
     fields = row.values
     days = [fields[name] for name in WEEKDAY_FIELDS if name in fields]
     formula = fields.get("next_run_date_formula")
@@ -285,4 +286,4 @@ def _settle_schedule(row: Row) -> None:
         if "next_run_date_formula" not in fields or "minutes_between_runs" not in fields:
             row.note(_("The file does not say how often it runs. It is set to daily, and is not started."))
             row.active = None if row.active else row.active
-        fields["minutes_between_runs"] = 1440
+        fields["minutes_between_runs"] = MINUTES_PER_DAY

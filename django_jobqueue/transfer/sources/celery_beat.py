@@ -8,6 +8,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from ...scheduling import Schedule
+from ...scheduling.kinds import MINUTES_PER_DAY
 from ..parsing import values
 from ..parsing.dates import Dates, zone_name
 from ..rows import BadValue, Batch, Row, shown, stable_id
@@ -127,7 +128,7 @@ def _set_interval(row: Row, length: timedelta) -> None:
     if rest:
         raise BadValue(_("Every %g seconds is no whole number of minutes.") % length.total_seconds())
     row.values |= {"recurring": True, "minutes_between_runs": minutes}
-    if minutes % 1440 == 0:
+    if minutes % MINUTES_PER_DAY == 0:
         row.values["time_zone"] = "UTC"  # elapsed time, which the clock change must not stretch
 
 

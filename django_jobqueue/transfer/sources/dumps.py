@@ -19,7 +19,7 @@ def task_row(item: dict[str, Any], function_field: str) -> Row:
     row.values = {
         "object_type": "task" if is_task else "codeunit",
         "object_id": function,
-        "description": text.tidy(row.read("description", values.text, fields.get("name")) or "")
+        "description": text.normalized(row.read("description", values.text, fields.get("name")) or "")
         or function[:250],
         # Every rule's fields, so that importing a changed schedule leaves nothing of the old one.
         "recurring": False,

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from ... import limits
 from ...models.entry import WEEKDAY_FIELDS
+from ...scheduling.kinds import MINUTES_PER_DAY
 from ..parsing import values
 from ..parsing.dates import Dates
 from ..rows import BadValue, Row, shown, stable_id
@@ -65,7 +66,7 @@ def _read_schedule(row: Row, fields: dict[str, Any], dates: Dates) -> None:
         row.values["minutes_between_runs"] = row.read(
             "minutes", values.whole_number, fields.get("minutes") or 1
         )
-        if (row.values["minutes_between_runs"] or 1) % 1440 == 0:
+        if (row.values["minutes_between_runs"] or 1) % MINUTES_PER_DAY == 0:
             row.values["time_zone"] = "UTC"  # elapsed time, which the clock change must not stretch
     elif kind == "H":
         row.values["minutes_between_runs"] = 60
@@ -73,7 +74,10 @@ def _read_schedule(row: Row, fields: dict[str, Any], dates: Dates) -> None:
         row.refuse("next_run", _("It is empty, so the day and time of the runs are unknown."))
     elif kind != "O":
         local = start.astimezone(dates.zone())
-        row.values |= {"starting_time": local.time(), "minutes_between_runs": _DAYS.get(kind, 0) * 1440}
+        row.values |= {
+            "starting_time": local.time(),
+            "minutes_between_runs": _DAYS.get(kind, 0) * MINUTES_PER_DAY,
+        }
         if kind in ("W", "BW"):
             # So that it keeps its weekday when it is set to Ready after next_run has passed.
             row.values |= {name: day == local.weekday() for day, name in enumerate(WEEKDAY_FIELDS)}
