@@ -56,7 +56,7 @@ def trace_context() -> dict[str, str]:
 
 
 class Run(ExitStack):
-    """One run's own Sentry scope, and its span. `started_ns` is for a run whose process crashed or was killed."""
+    """One run's own Sentry scope, and its span. `started_ns` is for a run whose process has died."""
 
     def __init__(self, entry: JobQueueEntry, attempt: int, started_ns: int | None = None) -> None:
         super().__init__()

@@ -35,27 +35,28 @@ _MOST_LISTED = 500
 
 def alert_late_runs() -> None:
     """Write the alerts that are owed. Any number of processes may call this at once."""
-    if JobQueueState.current().environment_mismatch():
+    state = JobQueueState.current()
+    if state.environment_mismatch():
         return
-    if not (_long_runs() or _late_starts()[0] or _stranded()):
+    if not (_long_runs() or _late_starts(state)[0] or _stranded()):
         return
     with transactions.write():
         # One process at a time gets this lock, and then looks again.
-        JobQueueState.lock()
+        state = JobQueueState.lock()
         for run, is_silent in _long_runs():
             if run.open_for and (entry := _entry(run.open_for)):
                 message = wording.long_run(entry, run, is_silent=is_silent)
                 outbox.post(Kind.LATE, message, recipients.of_alert(entry), entry=entry, log_entry=run)
         for entry in _stranded():
             outbox.post(Kind.LATE, wording.stranded(entry), recipients.of_alert(entry), entry=entry)
-        late, due_before = _late_starts()
+        late, due_before = _late_starts(state)
         for entry in filter(None, map(_entry, late[:MOST_NAMED])):
             occurrence = entry.scheduled_for if entry.status == Status.READY else None
             to = recipients.of_alert(entry)
             late_for = occurrence or entry.earliest_start
             outbox.post(Kind.LATE, wording.late_start(entry), to, entry=entry, late_for=late_for)
         if len(late) > MOST_NAMED:
-            to = recipients.of_routes([None, *_routes_with_late_starts()])
+            to = recipients.of_routes([None, *_routes_with_late_starts(state)])
             outbox.post(Kind.BACKLOG, wording.backlog(MOST_NAMED), to, late_for=due_before)
 
 
@@ -68,9 +69,9 @@ def prevents_repeat() -> Q:
     return Q(Exists(still_ready) | Exists(still_running), kind=Kind.LATE)
 
 
-def _routes_with_late_starts() -> list[str]:
+def _routes_with_late_starts(state: JobQueueState) -> list[str]:
     """The backlog alert is all that they hear of entries which it leaves unnamed."""
-    return [code for code in recipients.routed_categories() if _late_starts(code)[0]]
+    return [code for code in recipients.routed_categories() if _late_starts(state, code)[0]]
 
 
 def _alerts(kind: Kind) -> QuerySet[JobQueueNotification]:
@@ -133,9 +134,8 @@ def _link_is_reported() -> Exists:
     return Exists(alerts.filter(~Exists(ended_later), created_at__gte=F("entry__last_ready_state")))
 
 
-def _late_starts(category: str | None = None) -> tuple[list[UUID], datetime | None]:
+def _late_starts(state: JobQueueState, category: str | None = None) -> tuple[list[UUID], datetime | None]:
     """The IDs of at most `MOST_NAMED + 1` entries that are owed an alert, and the cut-off time used."""
-    state = JobQueueState.current()
     now = clock.now()
     if setting("LATE_AFTER_SECONDS") is None or state.paused:
         return [], None
