@@ -64,6 +64,16 @@ def wheel(repository, tmp_path_factory):
     return built
 
 
+@pytest.fixture(scope="module")
+def environment(repository, tmp_path_factory):
+    """A new virtual environment, with the package installed from git."""
+    directory = tmp_path_factory.mktemp("venv")
+    venv.create(directory, symlinks=True)
+    pip = (sys.executable, "-m", "pip", "--python", directory / "bin/python")
+    run(*pip, "install", "--no-compile", f"git+{repository.as_uri()}", cwd=directory)
+    return directory
+
+
 def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel, repository):
     shipped = set(zipfile.ZipFile(wheel).namelist())
     metadata = {name for name in shipped if ".dist-info/" in name}
@@ -80,12 +90,18 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel, repository):
         assert any(part in name for name in shipped), part
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_new_project_runs_a_job(source, request, repository, tmp_path):
-    wanted = request.getfixturevalue("wheel") if source == "wheel" else f"git+{repository.as_uri()}"
-    venv.create(tmp_path / "venv", symlinks=True)
-    python, site = tmp_path / "venv/bin/python", tmp_path / "shop"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", wanted, cwd=tmp_path)
+def test_git_installs_what_the_wheel_holds(environment, wheel):
+    """Requirements and entry points too, so what works after one install works after the other."""
+    (packages,) = environment.glob("lib/python*/site-packages")
+    with zipfile.ZipFile(wheel) as shipped:
+        names = [name for name in shipped.namelist() if not name.endswith("/RECORD")]
+        assert [name for name in names if (packages / name).read_bytes() != shipped.read(name)] == []
+    installed = (path for path in packages.glob("django_jobqueue/**/*") if path.is_file())
+    assert {str(path.relative_to(packages)) for path in installed if path.suffix != ".pyc"} <= set(names)
+
+
+def test_a_new_project_runs_a_job(environment, tmp_path):
+    python, site = environment / "bin/python", tmp_path / "shop"
     run(python, "-m", "django", "startproject", "shop", cwd=tmp_path)
     (site / "billing").mkdir()
     (site / "billing/__init__.py").touch()
