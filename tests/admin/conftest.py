@@ -8,6 +8,12 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.admin.browsing import PATIENCE, is_problem
 
+# Jazzmin links to Google's fonts. Playwright's own way to block requests turns the browser's cache off.
+LOOPBACK_ONLY = (
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+)
+
 
 @pytest.fixture
 def staff(make_user):
@@ -36,7 +42,7 @@ def browser():
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
         expect.set_options(timeout=PATIENCE)
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *LOOPBACK_ONLY])
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import os
 import socket
 from itertools import combinations
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 from django.conf import settings
@@ -38,8 +37,6 @@ def page(request, manage, browser, boss):
     server = manage("runserver", host, "--noreload", "--insecure", "--skip-checks", overrides=apps)
     context = browser.new_context(base_url=f"http://{host}", viewport={"width": 1400, "height": 900})
     context.set_default_timeout(PATIENCE)
-    # Jazzmin links to Google's fonts.
-    context.route(lambda address: urlsplit(address).netloc != host, lambda route: route.abort())
     page, problems = context.new_page(), []
     page.theme, page.site = request.param, f"http://{host}"
     log_in(page, boss)
