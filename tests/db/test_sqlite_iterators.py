@@ -1,9 +1,11 @@
 """Reading ahead is for the queue's own SQLite connections, and changes nothing else in the project."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from functools import partial
 
 import pytest
 
@@ -20,6 +22,14 @@ DATABASES = {
 }
 DATABASES["default"]["OPTIONS"]["init_command"] = "PRAGMA journal_mode=" + os.environ["JOURNAL_MODE"]
 """
+FILL = """
+import django
+django.setup()
+from django.contrib.auth.models import Group
+from django.core.management import call_command
+call_command("migrate", "auth", verbosity=0)
+Group.objects.bulk_create(Group(name=str(number)) for number in range(1500))
+"""
 START = """
 import sqlite3, django
 django.setup()
@@ -27,8 +37,7 @@ from django.contrib.auth.models import Group
 from django.core.management import call_command
 from django.db import connection, connections
 for alias in connections:
-    call_command("migrate", "auth", database=alias, verbosity=0)
-    Group.objects.using(alias).bulk_create(Group(name=str(number)) for number in range(1500))
+    assert Group.objects.using(alias).first()
 
 def can_commit(alias="default"):
     with sqlite3.connect(f"{alias}.sqlite3", timeout=0.1, isolation_level=None) as other:
@@ -40,28 +49,37 @@ def can_commit(alias="default"):
 """
 
 
+def run_in(directory, script, journal_mode="delete", settings="", start=START):
+    (directory / "settings.py").write_text(SETTINGS + settings)
+    done = subprocess.run(
+        [sys.executable, "-c", start + textwrap.dedent(script)],
+        cwd=directory,
+        env={
+            **os.environ,
+            "DJANGO_SETTINGS_MODULE": "settings",
+            "JOURNAL_MODE": journal_mode,
+            "PYTHONPATH": str(ROOT),
+        },
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout.split()
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("groups")
+    run_in(directory, FILL, start="")
+    return directory / "default.sqlite3"
+
+
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, database):
     """Runs a script in a project with two SQLite databases, and returns what it prints."""
-
-    def run(script, journal_mode="delete", settings="", start=START):
-        (tmp_path / "settings.py").write_text(SETTINGS + settings)
-        done = subprocess.run(
-            [sys.executable, "-c", start + textwrap.dedent(script)],
-            cwd=tmp_path,
-            env={
-                **os.environ,
-                "DJANGO_SETTINGS_MODULE": "settings",
-                "JOURNAL_MODE": journal_mode,
-                "PYTHONPATH": str(ROOT),
-            },
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stderr[-3000:]
-        return done.stdout.split()
-
-    return run
+    for alias in ("default", "other"):
+        shutil.copy(database, tmp_path / f"{alias}.sqlite3")
+    return partial(run_in, tmp_path)
 
 
 def test_no_class_is_patched_and_another_alias_is_left_alone(project):

@@ -3,11 +3,12 @@ import time
 
 def wait_for(condition, seconds=30, what=None):
     """The condition's first true value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise AssertionError(f"Waited {seconds} s for {what or condition}.")
-        time.sleep(0.02)
+        # Asking takes CPU time from the processes that a long wait is for.
+        time.sleep(min(max(waited / 30, 0.02), 0.1))
     return value
 
 
