@@ -63,7 +63,8 @@ def bulk(client, action, entries, **more):
 def fill(user, number):
     """One of everything, with markup wherever people can type. Returns every page."""
     category = JobQueueCategory.objects.create(code=f"{number}{MARKUP}"[:50], description=MARKUP)
-    calendar = JobQueueCalendar.objects.create(code=f"C{number}", description=MARKUP)
+    # Open every day, so that the overview lists the entry at weekends too.
+    calendar = JobQueueCalendar.objects.create(code=f"C{number}", description=MARKUP, weekend_days=[])
     typed = {"description": MARKUP, "parameter_string": MARKUP, "parameters": {"customer": MARKUP}}
     schedule = {"recurring": True, "minutes_between_runs": 30, "calendar": calendar}
     entry = enqueue(statement, **typed, **schedule, category=category, user=user, run_after=[running()])
@@ -95,7 +96,7 @@ def fill(user, number):
 MOST_QUERIES = {
     "list": 19,
     "search": 19,
-    "overview": 24,
+    "overview": 26,
     "add": 9,
     "change": 22,
     "status": 20,
