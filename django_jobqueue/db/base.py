@@ -6,7 +6,7 @@ from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 from uuid import UUID
 
 from django.db import DataError, models, transaction
@@ -20,6 +20,8 @@ Fields: TypeAlias = Mapping[str, "models.Field[Any, Any]"]
 Values: TypeAlias = dict[str, Any]
 
 Rows: TypeAlias = list[tuple[Any, ...]]
+#: What follows the statements that a pipeline sends: more of its own, a query from outside, or the commit.
+Then: TypeAlias = Literal["", "query", "commit"]
 
 #: What reading a row raises if Python cannot hold one of its values.
 UNREADABLE = (DataError, ValueError, TypeError, OverflowError, AttributeError, RecursionError)
@@ -232,7 +234,7 @@ class Backend:
         return self.fetch(sql, parameters)
 
     def sender(self, idle_limit: int | None) -> "Sender":
-        """For a `Batch`."""
+        """For a `Pipeline`."""
         if idle_limit:
             self.limit_idle_transaction(idle_limit)
         return Sender(self)
@@ -266,13 +268,13 @@ class Backend:
 
 
 class Sender:
-    """Sends a batch one statement at a time, and leaves the commit to Django."""
+    """Sends a pipeline one statement at a time, and leaves the commit to Django."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._connection = backend.connection
 
-    def send(self, writes: Writes, selects: list[Statement], then: str) -> list[Rows | Exception]:
+    def send(self, writes: Writes, selects: list[Statement], then: Then) -> list[Rows | Exception]:
         if writes.updates or writes.inserts:
             with self._connection.cursor() as cursor:
                 for sql, parameters, _pinned in self._statements(writes):

@@ -25,6 +25,7 @@ from .base import (
     SecondsFromNow,
     Sender,
     Statement,
+    Then,
     Values,
     Writes,
     varying_columns,
@@ -197,7 +198,7 @@ class PostgreSQL(Backend):
     def sender(self, idle_limit: int | None) -> Sender:
         # psycopg2 returns the rows of only the last of several statements.
         if idle_limit and hasattr(self.connection.connection, "pgconn"):
-            return _JointSender(self, idle_limit)
+            return _CombiningSender(self, idle_limit)
         return super().sender(idle_limit)
 
     def wake_dispatchers(self) -> None:
@@ -280,7 +281,7 @@ class _Session:
         return cursor
 
 
-class _JointSender(Sender):
+class _CombiningSender(Sender):
     """For a transaction of the queue's own: all that waits in one round trip, with BEGIN and COMMIT.
 
     Each table gets one statement, whatever the number of rows.
@@ -302,7 +303,7 @@ class _JointSender(Sender):
         self._raw = backend.connection.connection
         self._has_begun = self._is_pinned = False
 
-    def send(self, writes: Writes, selects: list[Statement], then: str) -> list[Rows | Exception]:
+    def send(self, writes: Writes, selects: list[Statement], then: Then) -> list[Rows | Exception]:
         statements = [*self._statements(writes), *selects]
         if not statements and (
             not self._has_begun if then == "commit" else self._has_begun and not self._is_pinned

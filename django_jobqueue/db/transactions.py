@@ -14,7 +14,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from .. import db, trouble
 from ..conf import setting
-from . import batch, mysql, postgresql, sqlite
+from . import mysql, pipelines, postgresql, sqlite
 from .base import Backend
 from .sqlite import is_busy as is_busy
 
@@ -94,7 +94,7 @@ def commit(step: Callable[[], Result], *, try_again: Callable[[Exception], bool]
     while True:
         try:
             with backend.lock_timeout(_COMMIT_MILLISECONDS), backend.write_transaction():
-                return _in_batch(backend, step)
+                return _in_pipeline(backend, step)
         except Exception as error:
             if is_busy(error):
                 if not is_outermost:
@@ -110,12 +110,12 @@ def commit_at_once(step: Callable[[], Result]) -> Result:
     """Like `commit`, outside any transaction, but it neither waits for SQLite's lock nor tries again."""
     backend = db.backend()
     with backend.lock_timeout(), backend.write_transaction_or_busy():
-        return _in_batch(backend, step)
+        return _in_pipeline(backend, step)
 
 
-def _in_batch(backend: Backend, step: Callable[[], Result]) -> Result:
+def _in_pipeline(backend: Backend, step: Callable[[], Result]) -> Result:
     is_own = len(backend.connection.atomic_blocks) == 1
-    with batch.Batch(backend, idle_limit=idle_limit_seconds() if is_own else None).collecting():
+    with pipelines.Pipeline(backend, idle_limit=idle_limit_seconds() if is_own else None).collecting():
         return step()
 
 

@@ -17,8 +17,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db
 from ..conf import Actor
-from ..db import batch as statements
-from ..db import transactions
+from ..db import pipelines, transactions
 from ..exceptions import InvalidTransition
 from ..models import JobQueueBatch, JobQueueEntry, JobQueueEvent, JobQueueLogEntry
 from ..models.choices import UNFINISHED, BatchStatus, Status
@@ -255,16 +254,16 @@ def cancel_marked(
 def _cancel_waiting(batch: JobQueueBatch, keys: list[UUID], actor: Actor) -> None:
     now = clock.now()
     events = []
-    with statements.joined(db.backend()) as joint:
-        joint.is_eager = False
+    with pipelines.joined(db.backend()) as pipeline:
+        pipeline.is_eager = False
         entries, parameters = lanes.by_ids_sql(keys)
-        sql = f"FROM {entries} {joint.backend.skip_locked_sql}"
-        locked = status.LockedEntries(joint, sql, parameters)
+        sql = f"FROM {entries} {pipeline.backend.skip_locked_sql}"
+        locked = status.LockedEntries(pipeline, sql, parameters)
         # Asked after the locks, under which a Run Once begins.
-        running = {UUID(str(key)) for (key,) in joint.select(slots.OPEN_FOR_SQL, []).rows}
+        running = {UUID(str(key)) for (key,) in pipeline.select(slots.OPEN_FOR_SQL, []).rows}
         for each in locked.get():
             # The receivers of an earlier one may have changed it.
-            entry = status.lock_if_present(each.pk) if joint.was_interrupted else each
+            entry = status.lock_if_present(each.pk) if pipeline.was_interrupted else each
             if entry and entry.status in UNFINISHED and entry.pk not in running:
                 status.move_to_cancelled(entry, now)
                 status.store(entry)

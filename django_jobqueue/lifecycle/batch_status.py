@@ -17,8 +17,7 @@ from django.dispatch import Signal
 from django.utils.translation import gettext as _
 
 from .. import clock, db
-from ..db import batch as statements
-from ..db import transactions
+from ..db import pipelines, transactions
 from ..exceptions import InvalidTransition
 from ..models import JobQueueBatch, JobQueueEntry
 from ..models.batch import count_name
@@ -71,8 +70,8 @@ def settle_in_passing(batch_id: UUID) -> None:
     if has_old_snapshot() or receivers.is_sending():
         return
     sql = f"SELECT 1 FROM {BATCHES} b WHERE b.id = %s AND (NOT {_surely_runs_sql()} OR {_owes_alert_sql()})"
-    with statements.joined(db.backend()) as joint:
-        if not joint.select(sql, [joint.backend.uuid_parameter(batch_id)], pinned=True).rows:
+    with pipelines.joined(db.backend()) as pipeline:
+        if not pipeline.select(sql, [pipeline.backend.uuid_parameter(batch_id)], pinned=True).rows:
             return
     try:
         with transactions.write():

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .. import clock, db
-from ..db import batch, transactions
+from ..db import pipelines, transactions
 from ..db.base import Rows
 from ..models.choices import Status
 from ..models.entry import JobQueueEntry
@@ -61,10 +61,10 @@ def note_blocked() -> None:
 def follow_change(entry: JobQueueEntry) -> None:
     """After a write to the locked row. `_note` locks it too, so that neither misses the other."""
     if entry.blocks_others:
-        with batch.joined(db.backend()) as joint:
+        with pipelines.joined(db.backend()) as pipeline:
             # Not locked through this index: on MariaDB a claim also locks the record after its lane's end.
             query = _outdated_sql("=", entry.pk)
-            while _clear(_ids(joint.select(*query, pinned=True).rows)) == _PORTION:
+            while _clear(_ids(pipeline.select(*query, pinned=True).rows)) == _PORTION:
                 pass
 
 
@@ -146,33 +146,33 @@ def _in_line(keyed: list[_Waiting], now: datetime) -> dict[UUID, UUID]:
 
 def _note(blockers: dict[UUID, UUID]) -> None:
     """What was read without locks is written, and then checked under them."""
-    with batch.joined(db.backend()) as joint:
-        locked = _lock(joint, [*{*blockers, *blockers.values()}])
+    with pipelines.joined(db.backend()) as pipeline:
+        locked = _lock(pipeline, [*{*blockers, *blockers.values()}])
         for key, blocker in blockers.items():
             if locked.get(key) == Status.READY and blocker in locked:
-                joint.update(JobQueueEntry, key, {"blocked_by": blocker})
-                joint.update(JobQueueEntry, blocker, {"blocks_others": True})
+                pipeline.update(JobQueueEntry, key, {"blocked_by": blocker})
+                pipeline.update(JobQueueEntry, blocker, {"blocks_others": True})
         if locked:
             # The blockers too, whose own notes an outcome may have passed over meanwhile.
             entries, keys = lanes.by_ids_sql(list(locked))
             sql = f"SELECT e.id FROM {entries} AND e.blocked_by IS NOT NULL AND {_is_outdated_sql()}"
-            _clear(_ids(joint.select(sql, [*keys, db.time_parameter(clock.now())], pinned=True).rows))
+            _clear(_ids(pipeline.select(sql, [*keys, db.time_parameter(clock.now())], pinned=True).rows))
 
 
 def _clear(entry_ids: list[UUID]) -> int:
     if not entry_ids:
         return 0
-    with batch.joined(db.backend()) as joint:
-        for key in (locked := _lock(joint, entry_ids)):
-            joint.update(JobQueueEntry, key, {"blocked_by": None})
+    with pipelines.joined(db.backend()) as pipeline:
+        for key in (locked := _lock(pipeline, entry_ids)):
+            pipeline.update(JobQueueEntry, key, {"blocked_by": None})
     return len(locked)
 
 
-def _lock(joint: batch.Batch, entry_ids: list[UUID]) -> dict[UUID, str]:
+def _lock(pipeline: pipelines.Pipeline, entry_ids: list[UUID]) -> dict[UUID, str]:
     """With their statuses. It waits for none: an outcome must not depend on someone's open transaction."""
     entries, keys = lanes.by_ids_sql(entry_ids)
-    sql = f"SELECT e.id, e.status FROM {entries} {joint.backend.skip_locked_sql}"
-    return {_uuid(key): status for key, status in joint.select(sql, keys, pinned=True).rows}
+    sql = f"SELECT e.id, e.status FROM {entries} {pipeline.backend.skip_locked_sql}"
+    return {_uuid(key): status for key, status in pipeline.select(sql, keys, pinned=True).rows}
 
 
 def _outdated_sql(comparison: str, blocker: UUID) -> tuple[str, list[object]]:

@@ -17,7 +17,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
 from ..conf import Actor, setting
-from ..db import batch, transactions
+from ..db import pipelines, transactions
 from ..db.base import SecondsFromNow, Values
 from ..exceptions import InvalidTransition
 from ..models import tracking
@@ -74,8 +74,8 @@ def start_next(
     claimant: lanes.Claimant, lane: lanes.Lane, callbacks: list[Callable[[], object]] | None = None
 ) -> Run | NoRun:
     """Start the lane's first entry, inside the caller's transaction. `callbacks` gets those of `Claiming`."""
-    with batch.joined(db.backend()) as joint:
-        claiming = Claiming(joint, claimant, lanes.Position(lane), is_careful=True)
+    with pipelines.joined(db.backend()) as pipeline:
+        claiming = Claiming(pipeline, claimant, lanes.Position(lane), is_careful=True)
         claiming.apply()
     for callback in claiming.callbacks:
         if callbacks is None:
@@ -86,15 +86,15 @@ def start_next(
 
 
 class Claiming:
-    """A claim of a lane's first entries. Making one asks the batch for them.
+    """A claim of a lane's first entries. Making one asks the pipeline for them.
 
-    Unless it `is_careful`, its log rows wait in the batch. Losing a race for an entry's one run or for a key
+    Unless it `is_careful`, its log rows wait in the pipeline. Losing a race for an entry's one run or for a key
     is rare, and then fails the transaction.
     """
 
     def __init__(
         self,
-        joint: batch.Batch,
+        pipeline: pipelines.Pipeline,
         claimant: lanes.Claimant,
         position: lanes.Position,
         *,
@@ -108,34 +108,34 @@ class Claiming:
         self.has_put_aside = False
         #: What receivers want done after the commit. The caller does it once the jobs have started.
         self.callbacks: list[Callable[[], object]] = []
-        self._batch = joint
+        self._pipeline = pipeline
         self._claimant = claimant
         self._is_careful = is_careful
         self._started: list[tuple[JobQueueEntry, Values]] = []
-        self._log_ids: batch.Select | None = None
+        self._log_ids: pipelines.Select | None = None
         self._permit: rate_limits.Permit | None = None
         lane = position.lane
-        self._turn = turns.Turn(joint, claimant, position) if lane.takes_turns else None
+        self._turn = turns.Turn(pipeline, claimant, position) if lane.takes_turns else None
         self._first: status.LockedEntries | None = None
         if not (lane.takes_turns or lane.rate_limit):
             self._first = self._ask_for_first(min(count, lane.claim_ahead), closing)
         self._open_runs = (
-            slots.count_open_runs(joint, lane.category, closing) if lane.limit and lane.category else None
+            slots.count_open_runs(pipeline, lane.category, closing) if lane.limit and lane.category else None
         )
 
     @cached_property
     def entries(self) -> list[JobQueueEntry]:
         lane = self.position.lane
         if lane.rate_limit and lane.category:
-            self._permit = rate_limits.Permit(self._batch, lane.category, lane.rate_limit)
+            self._permit = rate_limits.Permit(self._pipeline, lane.category, lane.rate_limit)
             if not self._permit.is_granted:
                 return []
         return self._turn.first_entry() if self._turn else (self._first or self._ask_for_first(1, 0)).get()
 
     def _ask_for_first(self, count: int, closing: int) -> status.LockedEntries:
-        backend = self._batch.backend
+        backend = self._pipeline.backend
         query = lanes.first_entries_sql(backend, self._claimant, self.position, clock.now(), count, closing)
-        return status.LockedEntries(self._batch, *query, pinned=True)
+        return status.LockedEntries(self._pipeline, *query, pinned=True)
 
     def apply(self, freed_slots: Sequence[str] = ()) -> bool:
         """Says whether it found an entry. `freed_slots` are of runs that this transaction has closed."""
@@ -146,12 +146,12 @@ class Claiming:
         self._go_past(first)
         missed = _check(first, self._claimant, now)
         self.has_put_aside = missed is None
-        before_start = transactions.Savepoint(self._batch.backend.connection)
+        before_start = transactions.Savepoint(self._pipeline.backend.connection)
         if missed is not None:
             self._start(first, now, missed, freed_slots)
         for entry in others if others and self._started and may_claim_ahead(first) else ():
             missed = self._comes_along(entry, now)
-            if missed is None or (self._batch.was_interrupted and _has_changed(entry)):
+            if missed is None or (self._pipeline.was_interrupted and _has_changed(entry)):
                 break
             self._go_past(entry)
             self._start(entry, now, missed, freed_slots)
@@ -161,13 +161,13 @@ class Claiming:
         if self._started:
             if self._permit:
                 self._permit.use()
-            among, keys = self._batch.backend.among_sql([entry.pk for entry, _log in self._started])
+            among, keys = self._pipeline.backend.among_sql([entry.pk for entry, _log in self._started])
             sql = f"SELECT open_for, id FROM {lanes.LOG} WHERE open_for {among}"
-            self._log_ids = self._batch.select(sql, keys)
+            self._log_ids = self._pipeline.select(sql, keys)
         return True
 
     def runs(self) -> list[Run]:
-        """Once the batch has been sent."""
+        """Once the pipeline has been sent."""
         log_ids = {UUID(str(key)): log_id for key, log_id in self._log_ids.rows} if self._log_ids else {}
         return [Run(entry, RunInfo.of(log | {"id": log_ids[entry.pk]})) for entry, log in self._started]
 
@@ -206,7 +206,7 @@ class Claiming:
             except slots.NoSlot:
                 return
         else:
-            self._batch.insert(JobQueueLogEntry, log | {"category_slot": slot} | slots.of_keys(entry))
+            self._pipeline.insert(JobQueueLogEntry, log | {"category_slot": slot} | slots.of_keys(entry))
         _begin(entry, now)
         self._started.append((entry, log))
 
@@ -346,10 +346,10 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
 
 def _take_within_limits(log: JobQueueLogEntry, entry: JobQueueEntry) -> None:
     category = entry.category or JobQueueCategory()
-    with batch.joined(db.backend()) as joint:
+    with pipelines.joined(db.backend()) as pipeline:
         permit = None
         if category.rate_limit:
-            permit = rate_limits.Permit(joint, category.code, category.rate_limit, wait=True)
+            permit = rate_limits.Permit(pipeline, category.code, category.rate_limit, wait=True)
             if not permit.is_granted:
                 raise InvalidTransition(rate_limits.why_not_now(category))
             log.started_at = clock.stored_now()

@@ -16,7 +16,7 @@ from uuid import UUID
 from django.db import transaction
 
 from .. import clock, db, limits
-from ..db import batch, run_notes
+from ..db import pipelines, run_notes
 from ..db.base import Values
 from ..db.columns import Columns
 from ..job import Progress
@@ -95,31 +95,33 @@ _RUN_COLUMNS = Columns(JobQueueLogEntry, _OpenRun._fields)
 
 def record(entry_id: UUID, log_id: int, outcome: Outcome) -> JobQueueEntry | None:
     """Record one outcome inside the caller's transaction."""
-    with batch.joined(db.backend()) as joint:
-        entries = Recording(joint, [Ended(entry_id, log_id, outcome)]).apply()
+    with pipelines.joined(db.backend()) as pipeline:
+        entries = Recording(pipeline, [Ended(entry_id, log_id, outcome)]).apply()
         batch_status.follow(entries)
     return entries[0]
 
 
 class Recording:
-    """Outcomes to record. Making one asks the batch for their rows, each entry before its run."""
+    """Outcomes to record. Making one asks the pipeline for their rows, each entry before its run."""
 
-    def __init__(self, joint: batch.Batch, ended: Sequence[Ended], *, wait: bool = True) -> None:
-        self._batch = joint
+    def __init__(self, pipeline: pipelines.Pipeline, ended: Sequence[Ended], *, wait: bool = True) -> None:
+        self._pipeline = pipeline
         self._ended = ended
         #: The slots in their categories that the runs had.
         self.freed_slots: list[str] = []
-        backend = joint.backend
+        backend = pipeline.backend
         lock = f"ORDER BY e.id {backend.lock_sql} {'NOWAIT' if backend.lock_sql and not wait else ''}"
         among, keys = backend.among_sql([each.entry_id for each in ended])
-        self._entries = status.LockedEntries(joint, f"FROM {lanes.ENTRIES} e WHERE e.id {among} {lock}", keys)
+        self._entries = status.LockedEntries(
+            pipeline, f"FROM {lanes.ENTRIES} e WHERE e.id {among} {lock}", keys
+        )
         among, keys = backend.among_sql([each.log_id for each in ended])
         columns = _RUN_COLUMNS.sql(backend.connection)
-        self._runs = joint.select(f"SELECT {columns} FROM {lanes.LOG} e WHERE e.id {among} {lock}", keys)
+        self._runs = pipeline.select(f"SELECT {columns} FROM {lanes.LOG} e WHERE e.id {among} {lock}", keys)
 
     def apply(self) -> list[JobQueueEntry | None]:
         """Each entry as its outcome left it, for `batch_status.follow`; `None` if its run was closed."""
-        connection = self._batch.backend.connection
+        connection = self._pipeline.backend.connection
         entries = {entry.pk: entry for entry in self._entries.get()}
         runs = {row[0]: _OpenRun(**_RUN_COLUMNS.values(row, connection)) for row in self._runs.rows}
         self._delete_released(runs)
@@ -127,7 +129,7 @@ class Recording:
         for entry_id, log_id, outcome in self._ended:
             run = runs.get(log_id)
             # The receivers of an earlier one may have changed it.
-            is_stale = left and self._batch.was_interrupted
+            is_stale = left and self._pipeline.was_interrupted
             entry = status.lock_if_present(entry_id) if is_stale else entries.get(entry_id)
             left.append(self._record(entry, run, outcome) if run and run.open_for else None)
         return left
@@ -135,23 +137,23 @@ class Recording:
     def _delete_released(self, runs: dict[int, _OpenRun]) -> None:
         released = [each.log_id for each in self._ended if each.outcome.cause == RELEASED]
         if still_open := [key for key in released if key in runs and runs[key].open_for]:
-            was_interrupted = self._batch.was_interrupted
+            was_interrupted = self._pipeline.was_interrupted
             db.rows(JobQueueLogEntry).filter(pk__in=still_open).delete()
             # That changed no entry.
-            self._batch.was_interrupted = was_interrupted
+            self._pipeline.was_interrupted = was_interrupted
 
     def _record(self, entry: JobQueueEntry | None, run: _OpenRun, outcome: Outcome) -> JobQueueEntry | None:
         now = clock.now()
         is_entrys_run = entry and entry.status == Status.IN_PROCESS and run.trigger != Trigger.RUN_ONCE
-        if self._batch.backend.has_one_writer:
-            transaction.on_commit(partial(run_notes.discard, run.id), self._batch.backend.connection.alias)
+        if self._pipeline.backend.has_one_writer:
+            transaction.on_commit(partial(run_notes.discard, run.id), self._pipeline.backend.connection.alias)
             if entry and is_entrys_run:
                 entry.hold_requested |= run_notes.stop_requested(run.id) and not run.stop_requested
                 entry.cancel_requested |= run_notes.cancel_requested(run.id)
         if run.category_slot:
             self.freed_slots.append(run.category_slot)
         if outcome.cause != RELEASED:
-            self._batch.update(JobQueueLogEntry, run.id, _closing_columns(outcome, now))
+            self._pipeline.update(JobQueueLogEntry, run.id, _closing_columns(outcome, now))
         if outcome.cause and run.object_type == "report":
             _discard_report(run)
         if entry and is_entrys_run:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from django.utils.translation import gettext as _
 
 from .. import clock, db, formatting, rates
-from ..db.batch import Batch
+from ..db.pipelines import Pipeline
 from ..models import JobQueueCategory, JobQueueRate
 
 RATES = JobQueueRate._meta.db_table
@@ -26,17 +26,17 @@ def opening(rate_limit: str, last_start: float | None, database_time: object, no
 class Permit:
     """The right to the category's next start, until the transaction ends."""
 
-    def __init__(self, joint: Batch, category: str, rate_limit: str, *, wait: bool = False) -> None:
-        self._batch = joint
+    def __init__(self, pipeline: Pipeline, category: str, rate_limit: str, *, wait: bool = False) -> None:
+        self._pipeline = pipeline
         self._rate_limit = rate_limit
-        backend = joint.backend
+        backend = pipeline.backend
         rows = db.rows(JobQueueRate)
         lock = backend.lock_sql if wait else backend.skip_locked_sql
         sql = f"SELECT id, last_start, {backend.epoch_sql} FROM {RATES} e WHERE category = %s {lock}"
-        found = joint.select(sql, [category]).rows
+        found = pipeline.select(sql, [category]).rows
         if not found and not rows.filter(category=category).exists():
             backend.insert_if_missing(rows, JobQueueRate(category=category), harmless_field="category")
-            found = joint.select(sql, [category]).rows
+            found = pipeline.select(sql, [category]).rows
         #: Not while another claim has the row, or the gap since the last start is too short.
         self.is_granted = False
         if found:
@@ -49,10 +49,10 @@ class Permit:
     def use(self) -> None:
         """Last before the commit, since that is when a run starts."""
         start = rates.counted_start(self._rate_limit, self._last_start, self._now())
-        self._batch.update(JobQueueRate, self._id, {"last_start": start})
+        self._pipeline.update(JobQueueRate, self._id, {"last_start": start})
 
     def _now(self) -> float:
-        return present(self._batch.select(f"SELECT {self._batch.backend.epoch_sql}", []).rows[0][0])
+        return present(self._pipeline.select(f"SELECT {self._pipeline.backend.epoch_sql}", []).rows[0][0])
 
 
 def openings() -> dict[str, datetime]:

@@ -21,7 +21,7 @@ from django.dispatch import Signal
 
 from .. import db
 from ..conf import setting
-from ..db import batch, transactions
+from ..db import pipelines, transactions
 from ..models import JobQueueEntry, JobQueueLogEntry, tracking
 from ..signals import job_failed_finally
 from .receiver_timeout import ReceiverTimeout, call_limited
@@ -216,7 +216,7 @@ def _call_contained(
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        if (joint := batch.current(db.backend())) and error is joint.failure:
+        if (pipeline := pipelines.current(db.backend())) and error is pipeline.failure:
             raise
         may_pass = transactions.is_full(error) or (isinstance(error, OperationalError) and policy.may_retry)
         if is_own(receiver) and may_pass:

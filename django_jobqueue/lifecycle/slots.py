@@ -9,7 +9,7 @@ from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
 from .. import clock, db
-from ..db.batch import Batch, Select
+from ..db.pipelines import Pipeline, Select
 from ..models.choices import UniqueUntil
 from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
@@ -35,9 +35,9 @@ def open_runs_sql(category: str) -> str:
     return f"(SELECT COUNT(CASE WHEN category_code = {category} THEN 1 END) FROM {_OPEN_RUNS})"
 
 
-def count_open_runs(joint: Batch, category: str, closing: int) -> Select:
+def count_open_runs(pipeline: Pipeline, category: str, closing: int) -> Select:
     """Without the run `closing`."""
-    return joint.select(f"SELECT {open_runs_sql('%s AND id <> %s')}", [category, closing], pinned=True)
+    return pipeline.select(f"SELECT {open_runs_sql('%s AND id <> %s')}", [category, closing], pinned=True)
 
 
 def own(freed: Sequence[str], category: str) -> str | None:

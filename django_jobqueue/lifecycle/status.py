@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from .. import clock, db
-from ..db import batch
+from ..db import pipelines
 from ..db.base import UNREADABLE
 from ..db.columns import Columns
 from ..exceptions import InvalidTransition
@@ -40,31 +40,30 @@ class LockedEntries:
     """The entries that a query locks. `sql` is all of it from FROM on, with the table aliased `e`."""
 
     def __init__(
-        self, of: batch.Batch, sql: str, parameters: Sequence[object], *, pinned: bool = False
+        self, pipeline: pipelines.Pipeline, sql: str, parameters: Sequence[object], *, pinned: bool = False
     ) -> None:
-        self._batch = of
+        self._pipeline = pipeline
         self._sql = sql
         self._parameters = parameters
-        self._select = of.select(
-            f"SELECT {_COLUMNS.sql(of.backend.connection)} {sql}", parameters, pinned=pinned
+        self._select = pipeline.select(
+            f"SELECT {_COLUMNS.sql(pipeline.backend.connection)} {sql}", parameters, pinned=pinned
         )
 
     def get(self) -> list[JobQueueEntry]:
-        connection = self._batch.backend.connection
+        connection = self._pipeline.backend.connection
         try:
             rows = [_COLUMNS.values(row, connection) for row in self._select.rows]
         except UNREADABLE:
-            keys = self._batch.select(f"SELECT e.id {self._sql}", self._parameters, pinned=True)
+            keys = self._pipeline.select(f"SELECT e.id {self._sql}", self._parameters, pinned=True)
             return [lock(key) for (key,) in keys.rows]
         return [tracking.from_row(JobQueueEntry, values, connection.alias) for values in rows]
 
 
 def as_it_is_now(entry: JobQueueEntry) -> JobQueueEntry | None:
     """After `store`, whose receivers may have changed or deleted the row."""
-    waiting = batch.current(db.backend())
-    return (
-        entry if waiting and waiting.has_unsent_update(JobQueueEntry, entry.pk) else lock_if_present(entry.pk)
-    )
+    pipeline = pipelines.current(db.backend())
+    is_unsent = pipeline and pipeline.has_unsent_update(JobQueueEntry, entry.pk)
+    return entry if is_unsent else lock_if_present(entry.pk)
 
 
 def _salvage(row: QuerySet[JobQueueEntry]) -> JobQueueEntry:
@@ -104,7 +103,7 @@ def store(entry: JobQueueEntry) -> None:
         return
     if entry.blocked_by:
         entry.blocked_by = changes["blocked_by"] = None
-    batch.update(db.backend(), JobQueueEntry, entry.pk, changes)
+    pipelines.update(db.backend(), JobQueueEntry, entry.pk, changes)
     tracking.mark_written(entry, changes)
     # Its start frees nobody.
     if changes.get("status") != Status.IN_PROCESS:

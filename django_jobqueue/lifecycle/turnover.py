@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import clock, db
-from ..db import batch, run_notes, transactions
+from ..db import pipelines, run_notes, transactions
 from ..models.entry import JobQueueEntry
 from . import batch_status, finish, lanes, partitions, receivers
 from .claim import Claiming, Run
@@ -43,28 +43,28 @@ def commit(
     """
 
     def step() -> tuple[list[JobQueueEntry | None], Claiming | None, bool]:
-        joint = batch.current(db.backend())
-        assert joint
-        joint.is_eager = False
+        pipeline = pipelines.current(db.backend())
+        assert pipeline
+        pipeline.is_eager = False
         # django-cacheops has one in every transaction.
-        usual_callbacks = len(transactions.commit_callbacks(joint.backend.connection))
-        recording = finish.Recording(joint, _outcomes(ended)) if ended else None
+        usual_callbacks = len(transactions.commit_callbacks(pipeline.backend.connection))
+        recording = finish.Recording(pipeline, _outcomes(ended)) if ended else None
         claiming = None
         if position and not compare_lanes and _may_lock_ahead(ended):
             closing = ended[-1][0].info.log_id if ended else 0
-            claiming = Claiming(joint, claimant, position, count=count, closing=closing)
+            claiming = Claiming(pipeline, claimant, position, count=count, closing=closing)
         entries = recording.apply() if recording else []
         batch_status.follow(entries, lambda: claiming.entries if claiming else [])
-        if position is None or _has_work_after_commit(joint, usual_callbacks):
+        if position is None or _has_work_after_commit(pipeline, usual_callbacks):
             return entries, None, False
         freed = recording.freed_slots if recording else []
         # What a receiver does about an outcome may change what starts next.
-        is_outdated = claiming is None or joint.was_interrupted or _shares_key(claiming, ended)
+        is_outdated = claiming is None or pipeline.was_interrupted or _shares_key(claiming, ended)
         if is_outdated and not compare_lanes:
-            claiming = Claiming(joint, claimant, position, count=count)
+            claiming = Claiming(pipeline, claimant, position, count=count)
         if claiming and (claiming.apply(freed) or not ended):
             return entries, claiming, False
-        for claiming in _in_best_lanes(joint, claimant, position.lane if compare_lanes else None, count):
+        for claiming in _in_best_lanes(pipeline, claimant, position.lane if compare_lanes else None, count):
             # Under these limits a lane that looked open often is not.
             lane = claiming.position.lane
             if claiming.apply(freed) or not (lane.rate_limit or lane.per_partition):
@@ -85,9 +85,9 @@ def record_at_once(ended: Sequence[tuple[Run, Outcome]]) -> list[JobQueueEntry |
     """While a job runs, whose lease must be renewed: it raises rather than wait for a lock."""
 
     def step() -> list[JobQueueEntry | None]:
-        with batch.joined(db.backend()) as joint:
-            joint.is_eager = False
-            return finish.Recording(joint, _outcomes(ended), wait=False).apply()
+        with pipelines.joined(db.backend()) as pipeline:
+            pipeline.is_eager = False
+            return finish.Recording(pipeline, _outcomes(ended), wait=False).apply()
 
     with receivers.applying(receivers.ReceiverPolicy.beside_a_job(may_retry=True)):
         return transactions.commit_at_once(step)
@@ -108,22 +108,22 @@ def _shares_key(claiming: Claiming, ended: Sequence[tuple[Run, Outcome]]) -> boo
     return bool(keys) and any(entry.concurrency_key in keys for entry in claiming.entries)
 
 
-def _has_work_after_commit(joint: batch.Batch, usual: int) -> bool:
+def _has_work_after_commit(pipeline: pipelines.Pipeline, usual: int) -> bool:
     """The project's callbacks must not keep a claimed job waiting."""
-    callbacks = transactions.commit_callbacks(joint.backend.connection)[usual:]
+    callbacks = transactions.commit_callbacks(pipeline.backend.connection)[usual:]
     return any(getattr(callback, "func", None) is not run_notes.discard for callback in callbacks)
 
 
 def _in_best_lanes(
-    joint: batch.Batch, claimant: lanes.Claimant, guess: lanes.Lane | None, count: int
+    pipeline: pipelines.Pipeline, claimant: lanes.Claimant, guess: lanes.Lane | None, count: int
 ) -> Iterator[Claiming]:
     now = clock.now()
-    found = joint.select(*lanes.due_lanes_sql(claimant, now), pinned=True)
-    claiming = Claiming(joint, claimant, lanes.Position(guess), count=count) if guess else None
+    found = pipeline.select(*lanes.due_lanes_sql(claimant, now), pinned=True)
+    claiming = Claiming(pipeline, claimant, lanes.Position(guess), count=count) if guess else None
     due = lanes.positions_in(found.rows, claimant, now)
-    for position in partitions.in_fair_order(joint.fetch, claimant, due):
+    for position in partitions.in_fair_order(pipeline.fetch, claimant, due):
         if claiming and guess and position.lane.is_claimed_like(guess):
             claiming.position = position
             yield claiming
         else:
-            yield Claiming(joint, claimant, position, count=count)
+            yield Claiming(pipeline, claimant, position, count=count)

@@ -1,7 +1,7 @@
 """Reads and writes of one transaction that wait, so that they reach the server together.
 
 A round trip costs far more than the work in it. So code states what it will read and what it has changed,
-and the batch is sent only when a row is needed, when any other query is about to run, or at its end.
+and the pipeline is sent only when a row is needed, when any other query is about to run, or at its end.
 """
 
 from __future__ import annotations
@@ -13,35 +13,35 @@ from typing import Any
 from django.db import DatabaseError
 from django.db.models import Model
 
-from .base import Backend, Rows, Statement, Values, Writes
+from .base import Backend, Rows, Statement, Then, Values, Writes
 
-_CURRENT = "_jobqueue_batch"
+_CURRENT = "_jobqueue_pipeline"
 
 
 class Select:
-    """A query in a batch. It sees all that was written to the batch before its rows were first asked for."""
+    """A query in a pipeline. It sees all that was written to the pipeline before its rows were first asked for."""
 
-    def __init__(self, batch: Batch, statement: Statement) -> None:
+    def __init__(self, pipeline: Pipeline, statement: Statement) -> None:
         self.statement = statement
         self.answer: Rows | Exception | None = None
-        self._batch = batch
+        self._pipeline = pipeline
 
     @property
     def rows(self) -> Rows:
         """Raises what the driver raised for a value that it cannot read."""
         if self.answer is None:
-            self._batch.send()
+            self._pipeline.send()
         if isinstance(self.answer, Exception):
             raise self.answer
         assert self.answer is not None
         return self.answer
 
 
-class Batch:
+class Pipeline:
     def __init__(self, backend: Backend, *, idle_limit: int | None = None) -> None:
         """With `idle_limit`, in seconds, the transaction is the queue's own, and has had no statement yet."""
         self.backend = backend
-        #: Whether a query from outside the batch, such as a receiver's, has run since it began.
+        #: Whether a query from outside the pipeline, such as a receiver's, has run since it began.
         self.was_interrupted = False
         self._sender = backend.sender(idle_limit)
         self._depth = len(backend.connection.atomic_blocks)
@@ -74,8 +74,7 @@ class Batch:
         """If so, no other code has touched the row since."""
         return key in self._writes.updates.get(model, ())
 
-    def send(self, *, then: str = "") -> None:
-        """`then` is "query" before a query from outside, and "commit" at the end."""
+    def send(self, *, then: Then = "") -> None:
         if self.failure:
             raise self.failure
         # Until the answers are in, so that no interruption can lose the writes unnoticed.
@@ -97,7 +96,7 @@ class Batch:
         self.failure = None
 
     @contextmanager
-    def collecting(self) -> Iterator[Batch]:
+    def collecting(self) -> Iterator[Pipeline]:
         connection = self.backend.connection
         outer = vars(connection).get(_CURRENT)
         vars(connection)[_CURRENT] = self
@@ -116,25 +115,25 @@ class Batch:
         return execute(*arguments)
 
 
-def current(backend: Backend) -> Batch | None:
+def current(backend: Backend) -> Pipeline | None:
     """None inside a later `atomic` block, whose writes must not be sent after it has been rolled back."""
-    batch: Batch | None = vars(backend.connection).get(_CURRENT)
-    return batch if batch and batch._depth == len(backend.connection.atomic_blocks) else None
+    pipeline: Pipeline | None = vars(backend.connection).get(_CURRENT)
+    return pipeline if pipeline and pipeline._depth == len(backend.connection.atomic_blocks) else None
 
 
 @contextmanager
-def joined(backend: Backend) -> Iterator[Batch]:
-    """The present batch, or one in the caller's transaction that is sent at the end of the block."""
-    if batch := current(backend):
-        yield batch
+def joined(backend: Backend) -> Iterator[Pipeline]:
+    """The present pipeline, or one in the caller's transaction that is sent at the end of the block."""
+    if pipeline := current(backend):
+        yield pipeline
     else:
-        with Batch(backend).collecting() as batch:
-            yield batch
+        with Pipeline(backend).collecting() as pipeline:
+            yield pipeline
 
 
 def update(backend: Backend, model: type[Model], key: object, changes: Values) -> None:
-    """At once, unless the present batch lets writes wait."""
-    batch = current(backend) or Batch(backend)
-    batch.update(model, key, changes)
-    if batch.is_eager:
-        batch.send()
+    """At once, unless the present pipeline lets writes wait."""
+    pipeline = current(backend) or Pipeline(backend)
+    pipeline.update(model, key, changes)
+    if pipeline.is_eager:
+        pipeline.send()
