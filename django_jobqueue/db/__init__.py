@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, Self
+from uuid import UUID
 
 from django.apps import apps
 from django.conf import settings
@@ -117,6 +118,11 @@ class DatabaseClock(models.Func):
 
 def time_parameter(value: datetime) -> str | None:
     return connection().ops.adapt_datetimefield_value(clock.stored(value))
+
+
+def uuid_from_sql(value: object) -> UUID:
+    """Depending on the database, raw SQL returns a UUID or its text."""
+    return UUID(str(value))
 
 
 def time_from_sql(value: datetime | str | None) -> datetime:

@@ -1,4 +1,4 @@
-"""Working through rows of up to megabytes each, so few at a time that memory stays flat."""
+"""Working through many rows, of up to megabytes each, so few at a time that memory stays flat."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
@@ -14,6 +14,13 @@ from .base import Item, Row
 #: What a portion's large columns may add up to. Python and the drivers need several times that.
 MOST_BYTES = 2_000_000
 _MOST_KEYS = 500
+
+
+def of_count(items: Iterable[Item], count: int) -> Iterator[list[Item]]:
+    """As `itertools.batched`, which Python 3.11 lacks."""
+    remaining = iter(items)
+    while portion := list(islice(remaining, count)):
+        yield portion
 
 
 def split(items: Iterable[Item], size_of: Callable[[Item], int], most_items: int) -> Iterator[list[Item]]:
@@ -39,8 +46,7 @@ def length_of(*columns: str) -> Expression:
 
 def of_keys(rows: QuerySet[Row], keys: Iterable[Any], size: Expression) -> Iterator[list[Any]]:
     """The keys in their order, without those that `rows` no longer has."""
-    remaining = iter(keys)
-    while some := list(islice(remaining, _MOST_KEYS)):
+    for some in of_count(keys, _MOST_KEYS):
         sizes = dict(rows.filter(pk__in=some).order_by().values_list("pk", size))
         yield from split((key for key in some if key in sizes), sizes.__getitem__, _MOST_KEYS)
 

@@ -72,11 +72,13 @@ def is_changed_since_snapshot(error: Error) -> bool:
     return postgresql.error_code(error) == postgresql.SERIALIZATION_FAILURE
 
 
-def is_open() -> bool:
-    """Whether the caller is in a transaction, other than that of a `TestCase`."""
+def is_open(*, with_test_case: bool = False) -> bool:
+    """Whether the caller is in a transaction. That of a `TestCase` counts only `with_test_case`."""
     connection = db.connection()
     if connection.in_atomic_block:
-        return not all(vars(block).get("_from_testcase") for block in connection.atomic_blocks)
+        return with_test_case or not all(
+            vars(block).get("_from_testcase") for block in connection.atomic_blocks
+        )
     return not connection.get_autocommit()
 
 
@@ -85,7 +87,9 @@ def write() -> AbstractContextManager[None]:
     return db.backend().write_transaction()
 
 
-def commit(step: Callable[[], Result], *, try_again: Callable[[Exception], bool]) -> Result:
+def commit(
+    step: Callable[[], Result], *, try_again: Callable[[Exception], bool] = lambda error: False
+) -> Result:
     """Run `step` in a transaction of the queue's own, and again after a failure if `try_again` agrees."""
     backend = db.backend()
     is_outermost = not backend.connection.in_atomic_block

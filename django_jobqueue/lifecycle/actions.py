@@ -135,7 +135,7 @@ def restart(entry: JobQueueEntry, now: datetime) -> bool:
         raise _refuse(entry, JobQueueEvent.Action.RESTART)
     is_resting = entry.status == Status.ON_HOLD_INACTIVE and entry.snooze_message is None
     schedule = _begin_cycle(entry, now)
-    start = schedule.next_start(max(now, schedule.earliest_start or now))
+    start = planning.restart_start(schedule, now)
     if start is None:
         raise _never()
     fell_due = entry.scheduled_for is not None and clock.aware(entry.scheduled_for) <= start

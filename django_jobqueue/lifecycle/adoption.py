@@ -8,13 +8,12 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from .. import clock, db
-from ..conf import setting
 from ..models.choices import Cause, Status
 from ..models.entry import JobQueueEntry
 from ..models.event import JobQueueEvent, record_event
 from ..models.log_entry import JobQueueLogEntry
 from ..models.notification import JobQueueNotification
-from ..models.queue_state import JobQueueState
+from ..models.queue_state import JobQueueState, own_environment
 from . import finish, receivers, status
 
 _BATCH = 500
@@ -53,7 +52,7 @@ def adopt() -> Adoption | None:
     notifications = db.rows(JobQueueNotification)
     for batch in _batches(notifications.filter(deliver_at__isnull=False)):
         dropped += notifications.filter(pk__in=batch).delete()[1].get(JobQueueNotification._meta.label, 0)
-    JobQueueState.change(environment=setting("ENVIRONMENT") or "")
+    JobQueueState.change(environment=own_environment())
     return Adoption(state.environment, held, dropped)
 
 

@@ -17,7 +17,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db
 from ..conf import Actor
-from ..db import pipelines, transactions
+from ..db import pipelines, portions, transactions
 from ..exceptions import InvalidTransition
 from ..models import JobQueueBatch, JobQueueEntry, JobQueueEvent, JobQueueLogEntry
 from ..models.choices import UNFINISHED, BatchStatus, Status
@@ -146,8 +146,8 @@ def restart_failed(
     with transactions.write():
         # The members before the batch, as a single Restart locks them.
         keys = sorted(failed.values_list("pk", flat=True))
-        for start in range(0, len(keys), _KEYS_PER_STATEMENT):
-            entries, parameters = lanes.by_ids_sql(keys[start : start + _KEYS_PER_STATEMENT])
+        for portion in portions.of_count(keys, _KEYS_PER_STATEMENT):
+            entries, parameters = lanes.by_ids_sql(portion)
             db.backend().fetch(
                 f"SELECT e.id FROM {entries} ORDER BY e.id {db.backend().lock_sql}", parameters
             )
@@ -202,8 +202,8 @@ def _mark_cancelled(batch_id: UUID, actor: Actor) -> None:
     # No other member becomes unfinished without the batch's lock. By key, and the oldest first: workers then
     # wait with their present member's outcome, instead of going on ahead of this.
     keys = sorted(listed.values_list("pk", flat=True))
-    for start in range(0, len(keys), _KEYS_PER_STATEMENT):
-        _mark(keys[start : start + _KEYS_PER_STATEMENT])
+    for portion in portions.of_count(keys, _KEYS_PER_STATEMENT):
+        _mark(portion)
     db.wake_dispatchers()
 
 
@@ -243,10 +243,9 @@ def cancel_marked(
     if batch and batch.cancelled_at:
         waiting = batch.entries.filter(status__in=UNFINISHED).exclude(status=Status.IN_PROCESS)
         keys = sorted(waiting.values_list("pk", flat=True))
-        for start in range(0, len(keys), _CANCELLED_PER_COMMIT):
+        for portion in portions.of_count(keys, _CANCELLED_PER_COMMIT):
             if time.monotonic() > deadline:
                 return
-            portion = keys[start : start + _CANCELLED_PER_COMMIT]
             commit(partial(_cancel_waiting, batch, portion, actor), f"cancel members of {batch_id}")
     commit(partial(batch_status.settle, batch_id), f"settle the batch {batch_id}")
 
@@ -260,7 +259,7 @@ def _cancel_waiting(batch: JobQueueBatch, keys: list[UUID], actor: Actor) -> Non
         sql = f"FROM {entries} {pipeline.backend.skip_locked_sql}"
         locked = status.LockedEntries(pipeline, sql, parameters)
         # Asked after the locks, under which a Run Once begins.
-        running = {UUID(str(key)) for (key,) in pipeline.select(slots.OPEN_FOR_SQL, []).rows}
+        running = {db.uuid_from_sql(key) for (key,) in pipeline.select(slots.OPEN_FOR_SQL, []).rows}
         for each in locked.get():
             # The receivers of an earlier one may have changed it.
             entry = status.lock_if_present(each.pk) if pipeline.was_interrupted else each

@@ -52,7 +52,7 @@ def note_blocked() -> None:
         while True:
             portion, blockers = _read(lane, after, _PORTION)
             if blockers:
-                transactions.commit(partial(_note, blockers), try_again=lambda error: False)
+                transactions.commit(partial(_note, blockers))
             if len(blockers) < _PORTION / 2 or portion[-1] == after:
                 break
             after = portion[-1]
@@ -88,7 +88,7 @@ def outdated(*, timeout: float | None = None) -> list[UUID]:
 def clear_outdated() -> None:
     # Read outside a transaction, which on SQLite would keep all writers waiting.
     while found := outdated():
-        cleared = transactions.commit(partial(_clear, found), try_again=lambda error: False)
+        cleared = transactions.commit(partial(_clear, found))
         if not cleared:
             return
         db.wake_dispatchers()
@@ -118,9 +118,11 @@ def _read(
     for entry_id, key, attempts, needed, *moments in lanes.fetch(
         f"SELECT {columns} {sql}", [latest, latest, *parameters], timeout
     ):
-        portion.append(_Waiting(_uuid(entry_id), str(key), attempts, *map(db.time_from_sql, moments)))
+        portion.append(
+            _Waiting(db.uuid_from_sql(entry_id), str(key), attempts, *map(db.time_from_sql, moments))
+        )
         if needed:
-            blockers[_uuid(entry_id)] = _uuid(needed)
+            blockers[db.uuid_from_sql(entry_id)] = db.uuid_from_sql(needed)
     keyed = [entry for entry in portion if entry.concurrency_key and entry.id not in blockers]
     blockers |= _in_line(keyed, now)
     if firsts := [entry.id for entry in keyed if entry.id not in blockers]:
@@ -129,7 +131,7 @@ def _read(
         sql = f"SELECT e.id, {concurrency_keys.ahead_in_line_sql()}, ({running}) FROM {entries}"
         for entry_id, ahead, holder in lanes.fetch(sql, [db.time_parameter(now), *keys], timeout):
             if ahead or holder:
-                blockers[_uuid(entry_id)] = _uuid(ahead or holder)
+                blockers[db.uuid_from_sql(entry_id)] = db.uuid_from_sql(ahead or holder)
     return portion, blockers
 
 
@@ -172,7 +174,7 @@ def _lock(pipeline: pipelines.Pipeline, entry_ids: list[UUID]) -> dict[UUID, str
     """With their statuses. It waits for none: an outcome must not depend on someone's open transaction."""
     entries, keys = lanes.by_ids_sql(entry_ids)
     sql = f"SELECT e.id, e.status FROM {entries} {pipeline.backend.skip_locked_sql}"
-    return {_uuid(key): status for key, status in pipeline.select(sql, keys, pinned=True).rows}
+    return {db.uuid_from_sql(key): status for key, status in pipeline.select(sql, keys, pinned=True).rows}
 
 
 def _outdated_sql(comparison: str, blocker: UUID) -> tuple[str, list[object]]:
@@ -190,8 +192,4 @@ def _is_outdated_sql() -> str:
 
 
 def _ids(rows: Rows) -> list[UUID]:
-    return [_uuid(key) for (key,) in rows]
-
-
-def _uuid(key: object) -> UUID:
-    return UUID(str(key))
+    return [db.uuid_from_sql(key) for (key,) in rows]

@@ -168,7 +168,9 @@ class Claiming:
 
     def runs(self) -> list[Run]:
         """Once the pipeline has been sent."""
-        log_ids = {UUID(str(key)): log_id for key, log_id in self._log_ids.rows} if self._log_ids else {}
+        log_ids = (
+            {db.uuid_from_sql(key): log_id for key, log_id in self._log_ids.rows} if self._log_ids else {}
+        )
         return [Run(entry, RunInfo.of(log | {"id": log_ids[entry.pk]})) for entry, log in self._started]
 
     def _go_past(self, entry: JobQueueEntry) -> None:
@@ -285,7 +287,11 @@ def _begin(entry: JobQueueEntry, now: datetime) -> None:
 
 def refuse(entry: JobQueueEntry, claimant: lanes.Claimant, message: str) -> None:
     """Record a run of the locked entry that fails for good without starting."""
-    fail_unstarted(entry, claimant, finish.Outcome(cause=Cause.REFUSED, message=message, give_up=True))
+    fail_unstarted(entry, claimant, _refusal(message))
+
+
+def _refusal(message: str) -> finish.Outcome:
+    return finish.Outcome(cause=Cause.REFUSED, message=message, give_up=True)
 
 
 def fail_unstarted(entry: JobQueueEntry, claimant: lanes.Claimant, outcome: finish.Outcome) -> None:
@@ -295,8 +301,7 @@ def fail_unstarted(entry: JobQueueEntry, claimant: lanes.Claimant, outcome: fini
     if entry.status != Status.IN_PROCESS:
         _begin(entry, now)
     finish.record(entry.pk, log.pk, outcome)
-    run_log.log_failure(entry, log.attempt, outcome)
-    run_log.log_end(entry, log.attempt, outcome)
+    run_log.log_failure_and_end(entry, log.attempt, outcome)
 
 
 def _damage(entry: JobQueueEntry) -> str:
@@ -330,7 +335,7 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
         log.due_at = None
         if actor is not None:
             log.user_id = actor.pk
-            log.owner_name = str(actor.get_username())[:255]
+            log.owner_name = permissions.name_of(actor)
         if reason := permissions.why_user_may_not_run(
             permissions.fresh_user(log.user_id), log.owner_name, obj
         ):
@@ -377,10 +382,9 @@ def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
     entry = status.lock(entry_id)
     if not tracking.unreadable(entry):
         return Run(entry, RunInfo.of(vars(own.get(pk=log_id))))
-    outcome = finish.Outcome(cause=Cause.REFUSED, message=_damage(entry), give_up=True)
+    outcome = _refusal(_damage(entry))
     finish.record(entry_id, log_id, outcome)
-    run_log.log_failure(entry, entry.attempts + 1, outcome)
-    run_log.log_end(entry, entry.attempts + 1, outcome)
+    run_log.log_failure_and_end(entry, entry.attempts + 1, outcome)
     return None
 
 

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from copy import deepcopy
 from datetime import date, datetime, timedelta
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -16,7 +16,7 @@ from .. import clock, db, registry
 from ..arguments import values
 from ..arguments.signature import arguments_of
 from ..db import portions, transactions
-from ..db.base import Fields
+from ..db.base import fields_by_column
 from ..models import tracking
 from ..models.choices import Status, UniqueUntil
 from ..models.columns import time_ordered_id
@@ -317,12 +317,7 @@ def _insert(entries: list[JobQueueEntry], overflow: Overflow) -> None:
     for portion in _portions(entries, overflow):
         with overflow.restored(portion):
             rows = [tracking.stored(entry) for entry in portion]
-            backend.insert_and_wake(JobQueueEntry._meta.db_table, _columns(), rows)
+            backend.insert_and_wake(JobQueueEntry._meta.db_table, fields_by_column(JobQueueEntry), rows)
     for entry in entries:
         entry._state.adding = False
         entry._state.db = backend.connection.alias
-
-
-@cache
-def _columns() -> Fields:
-    return {field.attname: field for field in JobQueueEntry._meta.concrete_fields}

@@ -14,16 +14,15 @@ from typing import NamedTuple
 from uuid import UUID
 
 from .. import clock, db, processes, rates, registry
-from ..conf import setting
 from ..db.base import Backend, Rows
 from ..db.postgresql import text_array
+from ..models.queue_state import own_environment
 from ..models.runner import is_served
 from . import concurrency_keys, prerequisites, rate_limits, slots
 
 ENTRIES = "django_jobqueue_jobqueueentry"
 LOG = "django_jobqueue_jobqueuelogentry"
 CATEGORIES = "django_jobqueue_jobqueuecategory"
-PREREQUISITES = "django_jobqueue_jobqueueentry_run_after"
 STATE = "django_jobqueue_jobqueuestate"
 
 #: How far ahead the dispatcher looks. It also keeps times that Python cannot hold out of the results.
@@ -116,10 +115,6 @@ OF_RELEASE_1 = Partitions(is_null=True)
 def _may_run_sql() -> str:
     """SQL that is true unless the queue is paused or the database is another environment's."""
     return f"NOT EXISTS (SELECT 1 FROM {STATE} WHERE id = 1 AND (paused OR {other_environment_sql()}))"
-
-
-def _environment() -> str:
-    return setting("ENVIRONMENT") or ""
 
 
 def other_environment_sql() -> str:
@@ -237,7 +232,7 @@ def due_lanes_sql(
     head_parameters = [*claimant.known_sql[1], db.time_parameter(now), db.time_parameter(now + ahead)]
     # Whoever looks ahead claims nothing, and need not know of turns.
     parameters = head_parameters if ahead else [*head_parameters, db.time_parameter(now)]
-    return _due_lanes_sql(claimant.known_sql[0], not ahead), [_environment(), *parameters * 2]
+    return _due_lanes_sql(claimant.known_sql[0], not ahead), [own_environment(), *parameters * 2]
 
 
 @cache
@@ -387,7 +382,7 @@ def first_entries_sql(
             lane.per_partition or 0,
             lane.rate_limit,
         ]
-    parameters += [*known_parameters, closing, adapt(clock.stored(now)), _environment()]
+    parameters += [*known_parameters, closing, adapt(clock.stored(now)), own_environment()]
     # Each partition has a time of its own at which it stands.
     seeks = bool(after and among is None)
     parameters.append(adapt(clock.stored(min(now, until or now) if seeks else now)))
@@ -444,7 +439,7 @@ def long_lanes(count: int, *, timeout: float | None = None) -> list[LaneKey]:
         SELECT levels.priority, NULL FROM levels
         WHERE levels.priority IS NOT NULL AND {is_long(_is_null_sql())}
     """
-    parameters = [_environment(), *[db.time_parameter(clock.now() + HORIZON)] * 2]
+    parameters = [own_environment(), *[db.time_parameter(clock.now() + HORIZON)] * 2]
     return [LaneKey(int(priority), code) for priority, code in fetch(sql, parameters, timeout)]
 
 
@@ -487,6 +482,8 @@ def due_heads(by: datetime) -> list[Head]:
         while (priority := cursor.fetchone()[0]) is not None:
             for sql in (without_category, by_category):
                 cursor.execute(sql, [priority, db.time_parameter(by)])
-                heads += [Head(priority, code, UUID(str(key))) for code, key in cursor.fetchall() if key]
+                heads += [
+                    Head(priority, code, db.uuid_from_sql(key)) for code, key in cursor.fetchall() if key
+                ]
             cursor.execute(next_priority, [priority])
     return heads

@@ -12,13 +12,12 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from .. import clock, db, registry
-from ..conf import setting
 from ..db import run_notes, transactions
 from ..models import JobQueueNotification
 from ..models.choices import Cause, Status
 from ..models.entry import JobQueueEntry
 from ..models.log_entry import JobQueueLogEntry
-from ..models.queue_state import JobQueueState
+from ..models.queue_state import JobQueueState, own_environment
 from ..models.runner import JobQueueRunner
 from . import (
     batch_actions,
@@ -83,7 +82,7 @@ def read_due() -> Due:
         {", ".join(times)}"""
     horizon = db.time_parameter(clock.now() + lanes.HORIZON)
     with backend.connection.cursor() as cursor:
-        cursor.execute(sql, [setting("ENVIRONMENT") or "", *[horizon] * len(times)])
+        cursor.execute(sql, [own_environment(), *[horizon] * len(times)])
         database_time, lapsed, blocked, batches, foreign, delivery, *changes = cursor.fetchone()
     return Due(
         transition_at=min((db.time_from_sql(at) for at in changes if at is not None), default=None),
@@ -233,8 +232,8 @@ def _recover_run(lapsed_runs: QuerySet[JobQueueLogEntry], log_id: int) -> None:
     )
     finish.record(entry_id, log_id, outcome)
     if entry and not stopped:
-        run_log.log_failure(entry, log.attempt, outcome)
-    if entry:
+        run_log.log_failure_and_end(entry, log.attempt, outcome)
+    elif entry:
         run_log.log_end(entry, log.attempt, outcome)
 
 

@@ -146,6 +146,11 @@ def _retry_delay(entry: JobQueueEntry) -> timedelta:
     return timedelta(seconds=random.uniform(least, min(doubled * (1 + BACKOFF_JITTER), cap)))
 
 
+def restart_start(schedule: Schedule, now: datetime) -> datetime | None:
+    """As soon as the schedule allows, but not before an Earliest Start that a person typed."""
+    return schedule.next_start(max(now, schedule.earliest_start or now))
+
+
 def soonest_start(entry: JobQueueEntry, schedule: Schedule, now: datetime) -> datetime | None:
     start = schedule.next_start(now)
     return None if start is None or is_past_expiration(entry, start) else start

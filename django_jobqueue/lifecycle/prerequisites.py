@@ -11,6 +11,7 @@ from django.db.models.expressions import RawSQL
 from django.utils.translation import gettext as _
 
 from .. import db, limits
+from ..db import portions
 from ..models import JobQueueEntry, Status
 from ..models.entry import EntryQuerySet
 from ..models.queue_state import JobQueueState
@@ -27,6 +28,14 @@ _UNMET = """
         OR (NOT needed.recurring AND needed.status <> 'finished'))
 """
 
+#: From FROM on: each entry `e` with each prerequisite, `found`, that it waits for.
+_WITH_UNMET = f"""
+    FROM django_jobqueue_jobqueueentry e
+    JOIN django_jobqueue_jobqueueentry_run_after own ON own.from_jobqueueentry_id = e.id
+    JOIN django_jobqueue_jobqueueentry found ON found.id = own.to_jobqueueentry_id
+    WHERE EXISTS (SELECT 1 {_UNMET.format(entry="e", is_own="link.from_jobqueueentry_id = e.id")}
+        AND needed.id = found.id)
+"""
 _PORTION = 500
 
 #: By entry, the prerequisites that the searches for circles have read inside `remembering_links`.
@@ -57,14 +66,10 @@ def only_met(entries: EntryQuerySet) -> EntryQuerySet:
 def unmet(entry: JobQueueEntry) -> list[JobQueueEntry]:
     """With what names them loaded, and the other fields deferred."""
     connection = db.connection()
-    is_unmet = _UNMET.format(entry="e", is_own="link.from_jobqueueentry_id = e.id")
     sql = f"""
         SELECT found.id, found.object_type, found.object_id, found.description, found.status,
             found.expired, COALESCE(found.cancelled, FALSE) AS cancelled
-        FROM django_jobqueue_jobqueueentry e
-        JOIN django_jobqueue_jobqueueentry_run_after own ON own.from_jobqueueentry_id = e.id
-        JOIN django_jobqueue_jobqueueentry found ON found.id = own.to_jobqueueentry_id
-        WHERE e.id = %s AND EXISTS (SELECT 1 {is_unmet} AND needed.id = found.id)
+        {_WITH_UNMET} AND e.id = %s
         ORDER BY found.id
     """
     return list(db.rows(JobQueueEntry).raw(sql, [entry._meta.pk.get_db_prep_value(entry.pk, connection)]))
@@ -75,8 +80,7 @@ def are_all_stranded(entry_ids: Sequence[UUID], known: dict[UUID, bool]) -> bool
 
     `known` remembers the answers.
     """
-    for start in range(0, len(entry_ids), _PORTION):
-        portion = entry_ids[start : start + _PORTION]
+    for portion in portions.of_count(entry_ids, _PORTION):
         _find_stranded(set(portion) - known.keys(), known)
         if not all(known[entry_id] for entry_id in portion):
             return False
@@ -104,19 +108,15 @@ def _find_stranded(entry_ids: set[UUID], known: dict[UUID, bool]) -> None:
 
 def _unmet_links(entry_ids: list[UUID]) -> Iterator[tuple[UUID, UUID, bool, bool]]:
     """The waiting entry, the needed one, whether that has ended for good, and whether it is Ready."""
-    is_unmet = _UNMET.format(entry="e", is_own="link.from_jobqueueentry_id = e.id")
-    for start in range(0, len(entry_ids), _PORTION):
-        among, keys = db.backend().among_sql(entry_ids[start : start + _PORTION])
+    for portion in portions.of_count(entry_ids, _PORTION):
+        among, keys = db.backend().among_sql(portion)
         sql = f"""
             SELECT e.id, found.id, found.status, found.recurring AND found.earliest_start IS NOT NULL
-            FROM django_jobqueue_jobqueueentry e
-            JOIN django_jobqueue_jobqueueentry_run_after own ON own.from_jobqueueentry_id = e.id
-            JOIN django_jobqueue_jobqueueentry found ON found.id = own.to_jobqueueentry_id
-            WHERE e.id {among} AND EXISTS (SELECT 1 {is_unmet} AND needed.id = found.id)
+            {_WITH_UNMET} AND e.id {among}
         """
         for waiting, needed, status, starts_afresh in db.backend().fetch(sql, keys):
             has_ended = status == Status.FINISHED or (status == Status.ERROR and not starts_afresh)
-            yield UUID(str(waiting)), UUID(str(needed)), has_ended, status == Status.READY
+            yield db.uuid_from_sql(waiting), db.uuid_from_sql(needed), has_ended, status == Status.READY
 
 
 def prefetch(entries: Sequence[JobQueueEntry]) -> None:

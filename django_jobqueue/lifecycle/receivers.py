@@ -231,7 +231,7 @@ def _call_contained(
             logger.exception("The post_save receiver %r failed.", receiver)
         savepoint.roll_back()
     else:
-        savepoint.wrap_callbacks(lambda callback: partial(call_or_log, callback))
+        savepoint.wrap_callbacks(contained)
 
 
 def _call_after_commit(receiver: Receiver, call: Callable[[], object]) -> None:
@@ -244,7 +244,13 @@ def _call_after_commit(receiver: Receiver, call: Callable[[], object]) -> None:
         raise
 
 
-def call_or_log(callback: Callable[[], object]) -> None:
+def contained(callback: Callable[[], object]) -> Callable[[], object]:
+    """The after-commit callback with a time limit, and with its failure logged instead of raised."""
+    is_wrapped = isinstance(callback, partial) and callback.func is _call_or_log
+    return callback if is_wrapped else partial(_call_or_log, callback)
+
+
+def _call_or_log(callback: Callable[[], object]) -> None:
     try:
         _call_after_commit(callback, callback)
     except (Exception, SystemExit):

@@ -69,7 +69,7 @@ def _without_a_start(entry: JobQueueEntry, actions: Collection[str]) -> list[str
         return [action for action in actions if action in (*_MAKE_READY, "wake")]
     starts: dict[str, Callable[[], object]] = {
         "set_status_to_ready": lambda: schedule.first(now),
-        "restart": lambda: schedule.next_start(max(now, schedule.earliest_start or now)),
+        "restart": lambda: planning.restart_start(schedule, now),
         "wake": lambda: planning.soonest_start(entry, schedule, now),
     }
     return [action for action, start in starts.items() if action in actions and start() is None]

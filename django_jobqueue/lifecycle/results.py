@@ -11,6 +11,7 @@ from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from .. import db, limits
+from ..db import transactions
 from ..exceptions import InvalidTransition, JobFailed
 from ..models import JobQueueEntry, JobQueueLogEntry, LogStatus, Status, Trigger
 
@@ -78,8 +79,7 @@ def _look(instance: JobQueueEntry, *, will_wait: bool) -> Any:
         )[:1]:
             return result
         raise InvalidTransition(_("The entry is Finished, but its log entry, with the result, is gone."))
-    connection = db.connection()
-    if will_wait and (connection.in_atomic_block or not connection.get_autocommit()):
+    if will_wait and transactions.is_open(with_test_case=True):
         raise InvalidTransition(
             _("A result cannot be awaited inside a transaction, which may itself keep the job from running.")
         )

@@ -49,6 +49,12 @@ def log_failure(
         )
 
 
+def log_failure_and_end(entry: JobQueueEntry, attempt: int, outcome: Outcome) -> None:
+    """For a run that no worker supervised to its end: one that was refused or lost."""
+    log_failure(entry, attempt, outcome)
+    log_end(entry, attempt, outcome)
+
+
 def _fields(entry: JobQueueEntry, attempt: int, outcome: Outcome) -> dict[str, object]:
     return tracing.log_fields(entry, attempt) | {"jobqueue_cause": str(outcome.cause)}
 

@@ -72,7 +72,7 @@ def commit(
         return entries, None, True
 
     with receivers.applying(receivers.ReceiverPolicy(may_retry=True)):
-        entries, claiming, has_read_lanes = transactions.commit(step, try_again=lambda error: False)
+        entries, claiming, has_read_lanes = transactions.commit(step)
     if claiming is None:
         return Turnover(entries, [], has_read_lanes=has_read_lanes)
     runs = claiming.runs()

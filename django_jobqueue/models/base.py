@@ -1,7 +1,7 @@
 """What all of the queue's models share: reads from the primary, and errors that any form can show."""
 
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models
@@ -11,6 +11,14 @@ from django.dispatch import receiver
 from django.utils.translation import gettext as _
 
 from .. import db
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def alters_data(method: Method) -> Method:
+    """So that a template cannot call it."""
+    vars(method)["alters_data"] = True
+    return method
 
 
 class QueueModel(models.Model):

@@ -14,10 +14,10 @@ from django.utils.translation import gettext_lazy as _
 from .. import clock, db
 from ..conf import Actor
 from ..registry import PreparedCall
-from .base import QueueModel
+from .base import QueueModel, alters_data
 from .choices import BatchStatus, Status
 from .columns import DeepJSONField, time_ordered_id
-from .entry import EntryQuerySet, JobQueueEntry, action
+from .entry import EntryQuerySet, JobQueueEntry
 
 if TYPE_CHECKING:
     from ..lifecycle.bulk import BulkResult
@@ -137,20 +137,20 @@ class JobQueueBatch(QueueModel):
         counts["total"] = sum(counts.values())
         return counts
 
-    @action
+    @alters_data
     def add(self, calls: Iterable[PreparedCall]) -> None:
         """More members for a running batch: all of them or none, in the caller's transaction."""
         from ..lifecycle import batch_actions
 
         batch_actions.add(self, calls)
 
-    @action
+    @alters_data
     def restart_failed(self, user: Actor = None) -> BulkResult:
         from ..lifecycle import batch_actions
 
         return batch_actions.restart_failed(self, user)
 
-    @action
+    @alters_data
     def cancel(self, user: Actor = None, *, stop: bool = False) -> None:
         """Final. Members that are running finish, unless `stop` is set."""
         from ..lifecycle import batch_actions

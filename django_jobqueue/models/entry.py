@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import compress
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from django.apps import apps
@@ -20,6 +20,7 @@ from .. import clock, db, registry
 from ..conf import Actor
 from ..scheduling import Schedule
 from . import tracking
+from .base import Method, alters_data
 from .choices import (
     WAITING,
     Callback,
@@ -48,16 +49,7 @@ WEEKDAY_FIELDS = tuple(
 )
 
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
-
-
-def action(method: _Method) -> _Method:
-    """So that a template cannot call it."""
-    vars(method)["alters_data"] = True
-    return method
-
-
-def _bulk_action(method: _Method) -> _Method:
+def _bulk_action(method: Method) -> Method:
     """As Django has it for `delete()`: a template cannot call it, and the manager needs `all()` first."""
     vars(method).update(alters_data=True, queryset_only=True)
     return method
@@ -533,43 +525,43 @@ class JobQueueEntry(tracking.Tracked):
 
         return explain.why_not_starting(self)
 
-    @action
+    @alters_data
     def set_status_to_ready(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.set_status_to_ready(self, user)
 
-    @action
+    @alters_data
     def set_on_hold(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.set_on_hold(self, user)
 
-    @action
+    @alters_data
     def restart(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.restart(self, user)
 
-    @action
+    @alters_data
     def run_now(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.run_now(self, user)
 
-    @action
+    @alters_data
     def stop(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.stop(self, user)
 
-    @action
+    @alters_data
     def cancel(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
         actions.cancel(self, user)
 
-    @action
+    @alters_data
     def wake(self, user: Actor = None) -> None:
         from ..lifecycle import actions
 
@@ -586,7 +578,7 @@ class JobQueueEntry(tracking.Tracked):
 
         return await results.aget(self, timeout)
 
-    @action
+    @alters_data
     def run_once(
         self, user: Actor = None, *, on_progress: Callable[[JobQueueLogEntry], None] | None = None
     ) -> JobQueueLogEntry:

@@ -9,6 +9,11 @@ from ..db import transactions
 from .base import QueueModel
 
 
+def own_environment() -> str:
+    """This project's `ENVIRONMENT`, as the row stores it."""
+    return setting("ENVIRONMENT") or ""
+
+
 class JobQueueState(QueueModel):
     """What holds for the whole queue. One row at most; none means the defaults."""
 
@@ -63,7 +68,7 @@ class JobQueueState(QueueModel):
 
     def environment_mismatch(self) -> str:
         """Why nothing may run or be delivered here; blank if all is well."""
-        here = setting("ENVIRONMENT") or ""
+        here = own_environment()
         if self.environment in ("", here):
             return ""
         return _(

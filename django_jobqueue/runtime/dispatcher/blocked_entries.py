@@ -5,6 +5,7 @@ import time
 from ...db import transactions
 from ...lifecycle import blocking
 from .maintenance import MaintenanceProcesses
+from .pacing import PacedQuery
 
 _EVERY_SECONDS = 2.0
 _TIMEOUT_SECONDS = 0.5
@@ -18,7 +19,8 @@ class BlockedEntries:
     def __init__(self, maintenance: MaintenanceProcesses) -> None:
         self.last_look_seconds = 0.0
         self._maintenance = maintenance
-        self._note_at = self._clear_at = 0.0
+        self._note_at = 0.0
+        self._outdated = PacedQuery(blocking.outdated, timeout=_TIMEOUT_SECONDS, pause_factor=_PAUSE_FACTOR)
 
     def note_if_many(self, *, is_busy: bool) -> None:
         now = time.monotonic()
@@ -29,9 +31,5 @@ class BlockedEntries:
 
     def clear_if_outdated(self, *, at_once: bool) -> bool:
         """Says whether more work can be expected soon."""
-        began = time.monotonic()
-        if began < self._clear_at and not at_once:
-            return False
-        found = transactions.unless_slow(blocking.outdated, _TIMEOUT_SECONDS)
-        self._clear_at = began + (time.monotonic() - began) * _PAUSE_FACTOR
+        found = self._outdated.read(at_once=at_once)
         return bool(found) and self._maintenance.start("freeing entries", blocking.clear_outdated, str(found))

@@ -1,11 +1,10 @@
 """When to look for batches that have stopped running without anyone noticing."""
 
-import time
 from functools import partial
 
-from ...db import transactions
 from ...lifecycle import batch_status, maintenance
 from .maintenance import MaintenanceProcesses
+from .pacing import PacedQuery
 
 _TIMEOUT_SECONDS = 1.5
 #: The look reads every running batch, so the pause after it is this many times as long as it took.
@@ -15,15 +14,13 @@ _PAUSE_FACTOR = 20
 class RunningBatches:
     def __init__(self, processes: MaintenanceProcesses) -> None:
         self._processes = processes
-        self._look_at = 0.0
+        self._unsettled = PacedQuery(
+            batch_status.unsettled, timeout=_TIMEOUT_SECONDS, pause_factor=_PAUSE_FACTOR
+        )
 
     def settle_if_due(self, *, at_once: bool) -> bool:
         """Says whether more work can be expected soon."""
-        began = time.monotonic()
-        if began < self._look_at and not at_once:
-            return False
-        found = transactions.unless_slow(batch_status.unsettled, _TIMEOUT_SECONDS)
-        self._look_at = began + (time.monotonic() - began) * _PAUSE_FACTOR
+        found = self._unsettled.read(at_once=at_once)
         if not found:
             return False
         return self._processes.start("batches", partial(maintenance.settle_batches, found), str(found))

@@ -71,8 +71,7 @@ def start(entry: JobQueueEntry, actor: Actor) -> tuple[Run, float]:
     """Opens the run. The second value is a monotonic time from before its lease was granted."""
     if not forks.can_run_jobs():
         raise InvalidTransition(forks.UNSUPPORTED)
-    connection = db.connection()
-    if connection.in_atomic_block or not connection.get_autocommit():
+    if transactions.is_open(with_test_case=True):
         raise InvalidTransition(
             _("Run Once cannot be used inside a transaction: its log row must commit first.")
         )

@@ -77,8 +77,8 @@ class Claimer:
             return
         callbacks, self.callbacks = self.callbacks, []
         with receivers.applying(receivers.ReceiverPolicy.beside_a_job()):
-            for callback in callbacks:
-                receivers.call_or_log(callback)
+            for callback in map(receivers.contained, callbacks):
+                callback()
 
     def try_to_record(self, ended: Ended) -> list[JobQueueEntry | None] | None:
         """While a job runs, whose supervision cannot wait for the database. `None` if it did not work."""
