@@ -14,7 +14,7 @@ from uuid import uuid4
 from django.db import Error, models
 
 from . import stalls
-from .base import READ_COMMITTED, Backend, Item, Row
+from .base import READ_COMMITTED, Backend, Item, Row, Rows
 
 if TYPE_CHECKING:
     from django.db.backends.mysql.base import DatabaseWrapper
@@ -102,7 +102,7 @@ class MySQL(Backend):
         limits = dict.fromkeys(("connect_timeout", "read_timeout", "write_timeout"), stalls.connect_seconds())
         return self.connection.Database.connect(**self.connection.get_connection_params() | limits)
 
-    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> Rows:
         if self.connection.mysql_is_mariadb:
             return self.fetch(f"SET STATEMENT max_statement_time = {seconds} FOR {sql}", parameters)
         self.fetch("SET SESSION max_execution_time = %s", [round(seconds * 1000)])

@@ -19,7 +19,7 @@ _CURRENT = "_jobqueue_pipeline"
 
 
 class Select:
-    """A query in a pipeline. It sees all that was written to the pipeline before its rows were first asked for."""
+    """A query in a pipeline. It sees all the pipeline's writes from before its rows were first asked for."""
 
     def __init__(self, pipeline: Pipeline, statement: Statement) -> None:
         self.statement = statement

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import OperationalError, transaction
 
-from .base import Backend, Item
+from .base import Backend, Item, Rows
 
 if TYPE_CHECKING:
     from sqlite3 import Cursor
@@ -146,7 +146,7 @@ class SQLite(Backend):
     def in_raw_transaction(self) -> bool:
         return bool(self.connection.connection.in_transaction)
 
-    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> list[tuple[Any, ...]]:
+    def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> Rows:
         self.connection.ensure_connection()
         raw = self.connection.connection
         deadline = time.monotonic() + seconds
@@ -204,18 +204,18 @@ class WatchedWaits:
 def _spooled(rows: Iterator[Item]) -> Iterator[Item]:
     """Reads all rows now, into a temporary file if they are many, and hands them out later."""
 
-    def batches() -> Iterator[list[Item]]:
+    def portions() -> Iterator[list[Item]]:
         with SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
             count = 0
-            while batch := list(islice(rows, _ROWS_AT_ONCE)):
-                pickle.dump(batch, file)
+            while portion := list(islice(rows, _ROWS_AT_ONCE)):
+                pickle.dump(portion, file)
                 count += 1
             file.seek(0)
             yield []
             for _ in range(count):
                 yield pickle.load(file)
 
-    spool = batches()
+    spool = portions()
     next(spool)  # does the reading
     return chain.from_iterable(spool)
 

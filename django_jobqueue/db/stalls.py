@@ -39,7 +39,7 @@ def connect_seconds() -> int:
     return int(min(max(setting("LEASE_SECONDS") / 2, 3), 10))
 
 
-def _patience(limit: float) -> float:
+def _check_interval(limit: float) -> float:
     """Short enough for a worker to renew its lease on a new connection. A job's statement is in no hurry."""
     lease = float(setting("LEASE_SECONDS"))
     return max(lease / 2, 2) if math.isinf(limit) else min(lease / 4, 15)
@@ -52,9 +52,9 @@ def watch(raw: Any, limit: float | None, connect: Callable[[], Any]) -> None:
     if limit is None:
         vars(raw).pop("wait", None)
         return
-    every = _patience(limit)
+    every = _check_interval(limit)
     vars(raw).setdefault("_jobqueue_open_at", time.monotonic())
-    _on_silence(raw, every, partial(_look_into, raw, connect, limit, every))
+    _on_silence(raw, every, partial(_check_for_stall, raw, connect, limit, every))
 
 
 def _on_silence(raw: Any, every: float, then: Callable[[float], None]) -> None:
@@ -80,7 +80,7 @@ def _on_silence(raw: Any, every: float, then: Callable[[float], None]) -> None:
     raw.wait = lambda steps, *args, **kwargs: type(raw).wait(raw, timed(steps), *args, **kwargs)
 
 
-def _look_into(raw: Any, connect: Callable[[], Any], limit: float, every: float, silent: float) -> None:
+def _check_for_stall(raw: Any, connect: Callable[[], Any], limit: float, every: float, silent: float) -> None:
     # Unknown behind a pooler, whose process IDs are made up, and if the server takes no new connection.
     is_stalled = None
     with suppress(raw.Error), closing(connect()) as second:
@@ -106,7 +106,7 @@ def watch_mysql(raw: Any, limit: float, lock: str, connect: Callable[[], Any]) -
     """`lock` is a named lock that only this session holds. No statement is awaited longer than `limit`."""
     if not (hasattr(raw, "send_query") and hasattr(raw, "fileno")):
         return
-    every = _patience(limit)
+    every = _check_interval(limit)
 
     def query(sql: str | bytes | bytearray) -> None:
         raw.send_query(bytes(sql) if isinstance(sql, bytearray) else sql)

@@ -37,33 +37,33 @@ def adopt() -> Adoption | None:
         return None
     reason = f"The database was adopted from the environment “{state.environment}”."
     entries = db.rows(JobQueueEntry)
-    declared = {pk for batch in _batches(entries.filter(key__isnull=False)) for pk in batch}
+    declared = {pk for portion in _portions(entries.filter(key__isnull=False)) for pk in portion}
     for entry_id in declared:
         receivers.commit(partial(_keep_held, entry_id))
     held = 0
     # The second pass takes what receivers enqueued or restarted during the first, and does not call them.
     for with_project in (True, False):
-        for batch in _batches(entries.exclude(status__in=_AT_REST)):
-            held += receivers.commit(partial(_hold_all, batch, reason), with_project=with_project)
+        for portion in _portions(entries.exclude(status__in=_AT_REST)):
+            held += receivers.commit(partial(_hold_all, portion, reason), with_project=with_project)
     # What is left are runs of Run Once, which leave their entry's status alone.
     for entry_id in filter(None, JobQueueLogEntry.objects.open().values_list("open_for", flat=True)):
         receivers.commit(partial(_close_run, entry_id, reason))
     dropped = 0
     notifications = db.rows(JobQueueNotification)
-    for batch in _batches(notifications.filter(deliver_at__isnull=False)):
-        dropped += notifications.filter(pk__in=batch).delete()[1].get(JobQueueNotification._meta.label, 0)
+    for portion in _portions(notifications.filter(deliver_at__isnull=False)):
+        dropped += notifications.filter(pk__in=portion).delete()[1].get(JobQueueNotification._meta.label, 0)
     JobQueueState.change(environment=own_environment())
     return Adoption(state.environment, held, dropped)
 
 
-def _batches(rows: QuerySet[Any]) -> Iterator[list[Any]]:
+def _portions(rows: QuerySet[Any]) -> Iterator[list[Any]]:
     keys = rows.order_by("pk").values_list("pk", flat=True)
     last = keys.last()
     keys = keys.none() if last is None else keys.filter(pk__lte=last)
-    batch = list(keys[:_BATCH])
-    while batch:
-        yield batch
-        batch = list(keys.filter(pk__gt=batch[-1])[:_BATCH])
+    portion = list(keys[:_BATCH])
+    while portion:
+        yield portion
+        portion = list(keys.filter(pk__gt=portion[-1])[:_BATCH])
 
 
 def _close_run(entry_id: UUID, reason: str) -> None:

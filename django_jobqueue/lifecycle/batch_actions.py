@@ -50,7 +50,7 @@ def create(
     calls: Iterable[PreparedCall],
     description: object,
     callbacks: Mapping[str, PreparedCall | None],
-    user: Any,
+    user: Actor,
 ) -> JobQueueBatch:
     batch = JobQueueBatch(description=_checked_description(description))
     if user is not None:
@@ -169,12 +169,12 @@ def cancel(batch: JobQueueBatch, actor: Actor, *, stop: bool = False, seconds: f
         # A running job may hold the only write lock, so it must hear of its stop before that is needed.
         _stop_running(batch, actor, note_only=True)
     elif stop and _is_locked(batch):
-        # By a member that has called `add` in its transaction, perhaps.
+        # A running member may hold that lock, after calling `add` in its transaction.
         _stop_running(batch, actor)
     tries = iter(range(_CANCEL_TRIES - 1))
 
     def try_again(error: Exception) -> bool:
-        """As after a deadlock with a receiver that restarts a member."""
+        """For example after a deadlock with a receiver that restarts a member."""
         return transactions.is_transient(error) and not transactions.is_open() and next(tries, -1) >= 0
 
     transactions.commit(partial(_mark_cancelled, batch.pk, actor), try_again=try_again)
@@ -238,7 +238,7 @@ def cancel_marked(
     *,
     deadline: float = math.inf,
 ) -> None:
-    """Then settles the batch. It leaves members that someone has locked."""
+    """Cancel a cancelled batch's waiting members, except locked ones. Then settle any batch."""
     batch = db.rows(JobQueueBatch).defer("callbacks").filter(pk=batch_id).first()
     if batch and batch.cancelled_at:
         waiting = batch.entries.filter(status__in=UNFINISHED).exclude(status=Status.IN_PROCESS)

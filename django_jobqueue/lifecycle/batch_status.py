@@ -53,7 +53,7 @@ def _owes_alert_sql() -> str:
 
 
 def follow(changed: Iterable[JobQueueEntry | None], ready: Callable[[], list[JobQueueEntry]] = list) -> None:
-    """After these entries were written. `ready` gives locked ones that can start, which saves the look."""
+    """After these entries were written. A locked member from `ready` shows that its batch still runs."""
     ended = [entry for entry in changed if entry and entry.is_batch_member and entry.status not in UNFINISHED]
     if not ended:
         return
@@ -65,7 +65,7 @@ def follow(changed: Iterable[JobQueueEntry | None], ready: Callable[[], list[Job
 
 
 def settle_in_passing(batch_id: UUID) -> None:
-    """Inside a transaction that has changed a member. It waits for no one."""
+    """Inside a transaction that has changed a member. It waits for no lock."""
     # A receiver may be hearing of the Error through which a member passes on its way to a retry.
     if has_old_snapshot() or receivers.is_sending():
         return
@@ -89,7 +89,7 @@ def has_old_snapshot() -> bool:
 
 
 def settle(batch_id: UUID) -> None:
-    """Bring the batch's row up to date with its members. It leaves a row that someone has locked."""
+    """Bring the batch's row up to date with its members, unless someone has locked it."""
     batch = db.locked_rows(JobQueueBatch, skip_locked=True).filter(pk=batch_id).first()
     if batch is None:
         return

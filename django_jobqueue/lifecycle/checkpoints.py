@@ -4,6 +4,7 @@ A state names the cycle that it was written in, and is void in any other. So cle
 and waits for no lock, and a run that goes on after an edit cannot bring it back.
 """
 
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -75,7 +76,9 @@ def _row_of(entry_id: UUID) -> QuerySet[JobQueueCheckpoint]:
     return db.rows(JobQueueCheckpoint).filter(pk=entry_id)
 
 
-def _cycle(state_resets: int | None, succeeded_at: Any, recurring: bool, scheduled_for: Any) -> str:
+def _cycle(
+    state_resets: int | None, succeeded_at: datetime | None, recurring: bool, scheduled_for: datetime | None
+) -> str:
     times = (succeeded_at, scheduled_for if recurring else None)
     return " ".join([str(state_resets or 0), *(str(clock.aware(time)) for time in times)])
 

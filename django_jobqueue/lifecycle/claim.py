@@ -88,8 +88,8 @@ def start_next(
 class Claiming:
     """A claim of a lane's first entries. Making one asks the pipeline for them.
 
-    Unless it `is_careful`, its log rows wait in the pipeline. Losing a race for an entry's one run or for a key
-    is rare, and then fails the transaction.
+    Unless it `is_careful`, its log rows wait in the pipeline. Losing a race for an entry's one run or for
+    a key is rare, and then fails the transaction.
     """
 
     def __init__(
@@ -150,7 +150,7 @@ class Claiming:
         if missed is not None:
             self._start(first, now, missed, freed_slots)
         for entry in others if others and self._started and may_claim_ahead(first) else ():
-            missed = self._comes_along(entry, now)
+            missed = self._check_ahead(entry, now)
             if missed is None or (self._pipeline.was_interrupted and _has_changed(entry)):
                 break
             self._go_past(entry)
@@ -167,7 +167,7 @@ class Claiming:
         return True
 
     def runs(self) -> list[Run]:
-        """Once the pipeline has been sent."""
+        """Call it once the pipeline has been sent."""
         log_ids = (
             {db.uuid_from_sql(key): log_id for key, log_id in self._log_ids.rows} if self._log_ids else {}
         )
@@ -181,10 +181,10 @@ class Claiming:
             # Turns go by partition and not by time, so the query could not keep to `until`.
             self.position = self.position._replace(compare_at=until)
 
-    def _comes_along(self, entry: JobQueueEntry, now: datetime) -> int | None:
-        """Like `_check`, but it puts nothing aside: the receivers of that would keep claimed runs waiting."""
+    def _check_ahead(self, entry: JobQueueEntry, now: datetime) -> int | None:
+        """`_check` for a later entry. It puts none aside, since receivers would then delay claimed runs."""
         until = self.position.until
-        schedule = _schedule_if_sound(entry)
+        schedule = _schedule_unless_damaged(entry)
         if schedule is None or not may_claim_ahead(entry):
             return None
         if until and (clock.aware(entry.earliest_start) or now) > until:
@@ -214,7 +214,7 @@ class Claiming:
 
 
 def may_claim_ahead(entry: JobQueueEntry) -> bool:
-    """If its worker dies, a run that never started is lost. That must not be the end of the entry."""
+    """Not on a last attempt: if the worker dies, a run that never started counts as a failed attempt."""
     obj = registry.find(entry.object_type, entry.object_id)
     # These record their own success, or take far longer to start than to claim.
     gains_nothing = obj is None or obj.atomic or obj.fresh_process
@@ -224,7 +224,7 @@ def may_claim_ahead(entry: JobQueueEntry) -> bool:
 
 
 def _has_changed(entry: JobQueueEntry) -> bool:
-    """By a receiver that heard of an earlier entry's claim."""
+    """Whether a receiver that was called for an earlier entry's claim has changed this one."""
     current = status.lock_if_present(entry.pk)
     return current is None or tracking.stored(current) != tracking.stored(entry)
 
@@ -234,7 +234,7 @@ def _check(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> int
     if entry.cancel_requested:
         finish.cancel_with_batch(entry, now)
         return None
-    schedule = _schedule_if_sound(entry)
+    schedule = _schedule_unless_damaged(entry)
     if schedule is None:
         refuse(entry, claimant, _damage(entry))
         return None
@@ -254,7 +254,7 @@ def _check(entry: JobQueueEntry, claimant: lanes.Claimant, now: datetime) -> int
     return None
 
 
-def _schedule_if_sound(entry: JobQueueEntry) -> Schedule | None:
+def _schedule_unless_damaged(entry: JobQueueEntry) -> Schedule | None:
     """`None` if the row is damaged, in a way that `_damage` names."""
     schedule = planning.usable_schedule(entry)
     return None if tracking.unreadable(entry) or entry.job_timeout is None else schedule
@@ -372,8 +372,8 @@ def open_run_of(claimant: lanes.Claimant, after_log_id: int) -> Run | None:
     Runs up to `after_log_id` have been started, and must not be again. Any claimed ahead are released.
     """
     own = JobQueueLogEntry.objects.open().filter(host=claimant.host, holder=claimant.holder)
-    unheard = own.filter(pk__gt=after_log_id).exclude(trigger=Trigger.RUN_ONCE).order_by("pk")
-    found: list[tuple[int, Any]] = list(unheard.values_list("pk", "open_for"))
+    unstarted = own.filter(pk__gt=after_log_id).exclude(trigger=Trigger.RUN_ONCE).order_by("pk")
+    found: list[tuple[int, Any]] = list(unstarted.values_list("pk", "open_for"))
     if not found:
         return None
     for log_id, entry_id in found[1:]:

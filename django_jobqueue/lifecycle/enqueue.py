@@ -272,7 +272,7 @@ def store(
     with nullcontext() if is_one_statement and not db.backend().has_one_writer else transactions.write():
         _insert([entry for entry, _needed in built if not entry.unique_key], overflow)
         keyed = [entry for entry, _needed in built if entry.unique_key]
-        # Two batches that share keys would deadlock if they took them in different orders.
+        # Two calls that share keys would deadlock if they took them in different orders.
         for entry in sorted(keyed, key=lambda each: unique_keys.digest(each.unique_key) or ""):
             if holder := _insert_or_find_holder(entry, overflow):
                 if on_held_key:

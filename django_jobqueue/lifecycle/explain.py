@@ -111,7 +111,7 @@ def _while_ready(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
         yield mismatch
     if state.paused:
         yield _("The whole queue is paused.")
-    yield from _runners(entry)
+    yield from _dispatchers(entry)
     if held := obstacles.held_category(entry):
         yield held.sentence
     if unfit := obstacles.unfit_owner(entry, permissions.fresh_user(entry.user_id)):
@@ -134,21 +134,21 @@ def standing(entry: JobQueueEntry) -> str:
     return _("Expired") if entry.expired else entry.get_status_display()
 
 
-def _runners(entry: JobQueueEntry) -> Iterator[str]:
+def _dispatchers(entry: JobQueueEntry) -> Iterator[str]:
     live = JobQueueRunner.live()
-    serving = [runner for runner in live if runner.serves(entry.category_id)]
+    serving = [dispatcher for dispatcher in live if dispatcher.serves(entry.category_id)]
     if not live:
         yield _("No dispatcher is running. Start one with: manage.py run_jobqueue")
     elif not serving:
         yield _("No running dispatcher takes entries of its category.")
-    elif not any(runner.knows(entry.object_type, entry.object_id) for runner in serving):
+    elif not any(dispatcher.knows(entry.object_type, entry.object_id) for dispatcher in serving):
         values = {"type": entry.object_type, "id": entry.object_id}
         yield _("No running dispatcher knows the %(type)s “%(id)s”.") % values
     elif entry.earliest_start and clock.aware(entry.earliest_start) <= clock.now():
-        for runner in serving:
-            troubles = runner.present_troubles
+        for dispatcher in serving:
+            troubles = dispatcher.present_troubles
             yield from (
-                f"{runner}: {troubles[code]}" for code in sorted(trouble.STOPS_WORK & troubles.keys())
+                f"{dispatcher}: {troubles[code]}" for code in sorted(trouble.STOPS_WORK & troubles.keys())
             )
 
 

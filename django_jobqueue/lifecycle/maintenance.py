@@ -110,10 +110,10 @@ def _change_each(
 ) -> None:
     verb = change.__name__.replace("_", " ").strip()
     tried: set[UUID] = set()
-    # A batch that comes back unchanged is locked by someone, and left for the next time.
-    while (batch := list(entries.values_list("pk", flat=True)[:_BATCH])) and set(batch) != tried:
-        tried = set(batch)
-        for entry_id in batch:
+    # A portion that comes back unchanged is locked by someone, and left for the next time.
+    while (portion := list(entries.values_list("pk", flat=True)[:_BATCH])) and set(portion) != tried:
+        tried = set(portion)
+        for entry_id in portion:
             commit(partial(_change_if_still, entries, entry_id, change), f"{verb} {entry_id}")
 
 
@@ -251,7 +251,7 @@ def _recover_entry(entry: JobQueueEntry) -> None:
 
 
 def _unknown_for_too_long(now: datetime) -> QuerySet[JobQueueEntry]:
-    """Due for ten minutes, during which no runner has known the object."""
+    """Due for ten minutes, during which no dispatcher has known the object."""
     patience = UNKNOWN_OBJECT_PATIENCE.total_seconds()
     lately = [r.known_objects for r in JobQueueRunner.recent() if r.silent_seconds < patience or r.is_alive()]
     since = clock.stored(now - UNKNOWN_OBJECT_PATIENCE)
@@ -270,7 +270,7 @@ def _unknown_for_too_long(now: datetime) -> QuerySet[JobQueueEntry]:
 
 
 def _refuse_unknown(entry: JobQueueEntry) -> None:
-    # Asked again, because a runner that knows the object may have started since the batch was read.
+    # Asked again, because a dispatcher that knows the object may have started since the entry was listed.
     if _unknown_for_too_long(clock.now()).filter(pk=entry.pk).exists() and not entry.is_running:
         reason = registry.not_registered(entry.object_type, entry.object_id)
         claim.refuse(entry, lanes.Claimant(), f"{reason} No runner has known it for ten minutes.")

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
 from .. import clock, registry
+from ..conf import Actor
 from ..models import JobQueueEntry
 from . import permissions, planning
 
@@ -18,7 +19,7 @@ class Obstacle(NamedTuple):
     sentence: str
 
 
-def of(entry: JobQueueEntry, owner: Any, show_time: ShowTime) -> list[Obstacle]:
+def of(entry: JobQueueEntry, owner: Actor, show_time: ShowTime) -> list[Obstacle]:
     """The caller reads `owner`, so that a list can read all of its owners at once."""
     found = (
         held_category(entry),
@@ -42,7 +43,7 @@ def passed_expiration(entry: JobQueueEntry, show_time: ShowTime) -> Obstacle | N
     return None
 
 
-def unfit_owner(entry: JobQueueEntry, owner: Any) -> Obstacle | None:
+def unfit_owner(entry: JobQueueEntry, owner: Actor) -> Obstacle | None:
     obj = registry.find(entry.object_type, entry.object_id)
     if not (sentence := permissions.why_user_may_not_run(owner, entry.owner_name, obj)):
         return None

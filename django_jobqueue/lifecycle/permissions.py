@@ -71,7 +71,7 @@ def _select_by_key(model: Any, alias: str) -> str:
     )
 
 
-def django_decides(user: Any) -> bool:
+def django_decides(user: Actor) -> bool:
     """Whether the user's permissions are checked by Django's own code alone."""
     paths = [getattr(getattr(user, "has_perm", None), "__module__", ""), *settings.AUTHENTICATION_BACKENDS]
     return all(str(path).startswith("django.contrib.auth.") for path in paths)

@@ -20,7 +20,7 @@ logger = logging.getLogger("django_jobqueue")
 #: The longest wait under `retry_backoff`, unless the Rerun Delay itself is longer.
 BACKOFF_CAP = timedelta(hours=1)
 BACKOFF_JITTER = 0.2
-#: That a job can ask for.
+#: The longest wait that a job can ask for with `Retry` or `Snooze`.
 LONGEST_WAIT = timedelta(days=3650)
 
 

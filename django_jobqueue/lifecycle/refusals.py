@@ -4,7 +4,6 @@ Nothing here locks or writes. The action itself checks again.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
@@ -38,7 +37,7 @@ def key_holders(entries: Iterable[JobQueueEntry]) -> dict[str, JobQueueEntry]:
 
 
 def of_starting(
-    entry: JobQueueEntry, actions: Collection[str], owner: Any, holders: Mapping[str, JobQueueEntry]
+    entry: JobQueueEntry, actions: Collection[str], owner: Actor, holders: Mapping[str, JobQueueEntry]
 ) -> dict[str, str]:
     """`foresee` without Run Once, for a list that has read its rows' owners and `key_holders` at once."""
     # During a run, Set Status to Ready only withdraws a hold.
@@ -50,7 +49,7 @@ def of_starting(
     return reasons
 
 
-def _of_new_cycle(entry: JobQueueEntry, owner: Any, holders: Mapping[str, JobQueueEntry]) -> str:
+def _of_new_cycle(entry: JobQueueEntry, owner: Actor, holders: Mapping[str, JobQueueEntry]) -> str:
     try:
         validation.registered_object(entry)
         validation.valid_schedule(entry)

@@ -97,7 +97,7 @@ def move(entry: JobQueueEntry, status: Status, now: datetime, *, expired: bool =
 
 
 def store(entry: JobQueueEntry) -> None:
-    """Write what changed on the locked row. A new status is announced."""
+    """Write what changed on the locked row. A new status also sends `post_save`."""
     changes = tracking.changes(entry)
     if not changes:
         return
@@ -105,7 +105,7 @@ def store(entry: JobQueueEntry) -> None:
         entry.blocked_by = changes["blocked_by"] = None
     pipelines.update(db.backend(), JobQueueEntry, entry.pk, changes)
     tracking.mark_written(entry, changes)
-    # Its start frees nobody.
+    # An entry that starts unblocks no other.
     if changes.get("status") != Status.IN_PROCESS:
         blocking.follow_change(entry)
     if "status" in changes:

@@ -49,7 +49,7 @@ class JobQueueRunner(QueueModel):
 
     @classmethod
     def recent(cls) -> list[JobQueueRunner]:
-        """All runners on record, each with its `silent_seconds`."""
+        """All dispatchers on record, each with its `silent_seconds`."""
         silence = db.DatabaseClock() - models.F("heartbeat")
         return list(db.rows(cls).annotate(silent_seconds=silence).order_by("started_at"))  # type: ignore[no-redef]
 

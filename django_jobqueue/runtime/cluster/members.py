@@ -132,8 +132,8 @@ class ClusterWorker(Worker):
         self._announced = False
         self._orphan_deadline = NEVER
         self._flushed_at = 0.0
-        # Forked first: the thread below makes forking less safe, and the first job starts sooner.
         trouble.listener = self._events.send_trouble
+        # Forked first: the thread below makes forking less safe, and the first job starts sooner.
         self.prepare_job_process()
         _when_closed(pipes.cluster_exit_pipe, self._retire, receiver_timeout.report_if_stuck)
 

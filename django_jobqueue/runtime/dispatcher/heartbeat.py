@@ -65,9 +65,9 @@ class Heartbeat:
         is_new = troubles.keys() != self._troubles_shown.keys()
         if time.monotonic() - self._beaten_at < HEARTBEAT_SECONDS and not is_new:
             return
-        runners = db.rows(JobQueueRunner)
+        dispatchers = db.rows(JobQueueRunner)
         try:
-            own = runners.filter(pk=self._claimant.runner_id)  # type: ignore[misc]
+            own = dispatchers.filter(pk=self._claimant.runner_id)  # type: ignore[misc]
             if not (self._registered and own.update(heartbeat=db.DatabaseClock())):
                 self._register()
             if troubles or is_new:
@@ -80,12 +80,12 @@ class Heartbeat:
 
     def _register(self) -> None:
         connection = db.connection()
-        runners = db.rows(JobQueueRunner)
+        dispatchers = db.rows(JobQueueRunner)
         claimant = self._claimant
         if JobQueueRunner._meta.db_table not in connection.introspection.table_names():
             raise NotMigrated("The job queue's tables are missing. Run: manage.py migrate")
         _check_server()
-        runners.filter(heartbeat__lt=db.DatabaseClock() - _REMEMBERED.total_seconds()).delete()
+        dispatchers.filter(heartbeat__lt=db.DatabaseClock() - _REMEMBERED.total_seconds()).delete()
         JobQueueRunner(
             id=claimant.runner_id,
             host=claimant.host,
@@ -158,7 +158,7 @@ class Heartbeat:
         one_machine = db.backend().has_one_writer
         lost = []
         for pk, host, holder, lease_until, now in runs:
-            # A worker gives up its name on a run whose job is over.
+            # `claimer.disown` blanks the holder of a run whose job is over.
             lives = bool(holder) and processes.lives(host, holder)
             if lives and one_machine:
                 continue

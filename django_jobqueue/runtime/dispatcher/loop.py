@@ -74,7 +74,7 @@ class Dispatcher:
         self._shutdown = Shutdown(self._stop_by)
         self._deadlines = ProbeDeadlines()
         self._probes = ProbeServer(probe_socket, self._deadlines) if probe_socket else None
-        self._look_at = self._maintenance_at = self._ticket_at = self._blind_until = 0.0
+        self._look_at = self._maintenance_at = self._ticket_at = self._without_looking_until = 0.0
         self._work_is_due = self._maintenance_is_due = True
         self._rate_allows_soon = self._warned_of_environment = False
 
@@ -141,7 +141,7 @@ class Dispatcher:
         if woken or maintenance_ended:
             pool.empty_turns = 0
         if maintenance_ended:
-            self._blind_until = 0
+            self._without_looking_until = 0
         self._deadlines.live_until = now + STUCK_IN_DATABASE_SECONDS
         self._console.keep_running()
         if self._probes:
@@ -217,7 +217,7 @@ class Dispatcher:
     def _seconds_until_work(self) -> float:
         began = time.monotonic()
         self._rate_allows_soon = False
-        if began < self._blind_until:
+        if began < self._without_looking_until:
             return 0
         try:
             due = self._lanes_with_room()
@@ -225,10 +225,10 @@ class Dispatcher:
             if not transactions.is_timeout(error):
                 raise
             self._heartbeat.note_contact()
-            self._blind_until = time.monotonic() + _WITHOUT_LOOKING_SECONDS
+            self._without_looking_until = time.monotonic() + _WITHOUT_LOOKING_SECONDS
             message = (
                 f"Looking for work takes more than {LOOK_SECONDS} s, so jobs start late. Is a table locked, "
-                "or are many entries due whose object this runner does not know?"
+                "or are many entries due whose object this dispatcher does not know?"
             )
             trouble.report(trouble.SLOW_LOOK, message, next_try_in=_WITHOUT_LOOKING_SECONDS)
             return 0

@@ -261,7 +261,7 @@ class OwnPool:
             if state == "dead":
                 del self._busy[pid]
             elif frozen_since and now - frozen_since > setting("LEASE_SECONDS"):
-                # Left to thaw by itself: it may have an outcome to record.
+                # Not killed: once it continues, it may have an outcome to record.
                 del self._busy[pid]
                 self._frozen.add(pid)
                 self._replace(f"worker {pid} is frozen")

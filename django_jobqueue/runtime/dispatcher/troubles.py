@@ -1,4 +1,4 @@
-"""The trouble that a runner's processes have reported lately."""
+"""The trouble that a dispatcher's processes have reported lately."""
 
 import time
 

@@ -46,7 +46,7 @@ def launcher(entry: JobQueueEntry) -> Launch:
         process = subprocess.Popen([_python(), "-c", _BOOT], stdin=subprocess.PIPE, pass_fds=descriptors)
         with suppress(BrokenPipeError), process.stdin as pipe:  # type: ignore[union-attr]
             pickle.dump(plan, pipe)
-        # The job reaps it.
+        # `JobHandle.close` reaps it, so `Popen` must not.
         process.returncode = 0
         return process.pid
 

@@ -8,7 +8,7 @@ from ... import clock
 from ...lifecycle.claim import Run, may_claim_ahead
 from ...lifecycle.finish import RELEASED, Outcome
 from ..shared_memory import NEVER
-from .claimer import Ended
+from .claimer import Outcomes
 
 #: After this long, runs that still wait are released and those that have ended are recorded. With the
 #: time that this takes, it is done within 100 ms.
@@ -45,7 +45,7 @@ class ClaimedRuns:
             outcome.times = started_at, clock.now()
         self.ended.append((run, outcome, seconds))
 
-    def outcomes(self) -> Ended:
+    def outcomes(self) -> Outcomes:
         """What there is to record now, which releases the runs that wait."""
         ended = [(run, outcome) for run, outcome, _seconds in self.ended]
         return ended + [(run, Outcome(cause=RELEASED)) for run in self.waiting]

@@ -29,7 +29,7 @@ REPORTED_BY_THE_JOB = ("", Cause.EXCEPTION, Cause.REFUSED)
 #: The job process has logged the failures that it saw itself, and a stop or a release is no failure.
 _NOT_FOR_THE_WORKER_TO_LOG = (*REPORTED_BY_THE_JOB, Cause.STOPPED, RELEASED)
 
-Ended = list[tuple[Run, Outcome]]
+Outcomes = list[tuple[Run, Outcome]]
 
 
 class Claimer:
@@ -55,7 +55,9 @@ class Claimer:
             self._last_log_id = claimed.info.log_id
         return claimed
 
-    def record_all(self, ended: Ended, *, claim_up_to: int) -> tuple[list[JobQueueEntry | None], list[Run]]:
+    def record_all(
+        self, ended: Outcomes, *, claim_up_to: int
+    ) -> tuple[list[JobQueueEntry | None], list[Run]]:
         """Returns each entry as its outcome left it, and the runs that were claimed with the same commit."""
         obj = registry.find(ended[0][0].entry.object_type, ended[0][0].entry.object_id)
         # The worker logs some failures itself, and the project's log handlers must not delay a claimed job.
@@ -80,7 +82,7 @@ class Claimer:
             for callback in map(receivers.contained, callbacks):
                 callback()
 
-    def try_to_record(self, ended: Ended) -> list[JobQueueEntry | None] | None:
+    def try_to_record(self, ended: Outcomes) -> list[JobQueueEntry | None] | None:
         """While a job runs, whose supervision cannot wait for the database. `None` if it did not work."""
         try:
             return turnover.record_at_once(ended)
@@ -137,7 +139,7 @@ class Claimer:
         return claim.open_run_of(self.claimant, self._last_log_id)
 
     def _turn_over(
-        self, ended: Ended, position: lanes.Position | None, *, count: int = 1, compare_lanes: bool = False
+        self, ended: Outcomes, position: lanes.Position | None, *, count: int = 1, compare_lanes: bool = False
     ) -> turnover.Turnover | None:
         """`None` if it failed. The caller then takes its steps one by one, each with its own retries."""
         self._position = None
@@ -167,7 +169,7 @@ class Claimer:
         transactions.disconnect()
 
 
-def _record_each(ended: Ended) -> list[JobQueueEntry | None]:
+def _record_each(ended: Outcomes) -> list[JobQueueEntry | None]:
     """One that cannot be written must not cost the others theirs."""
     entries = []
     errors = []

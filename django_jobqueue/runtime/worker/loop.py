@@ -146,8 +146,8 @@ class Worker:
             outcome = self._supervise(run, claimed)
             claimed.note_end(run, outcome, started_at, time.monotonic() - started)
             goes_on = self.may_start() and self._job is not None and self._job.is_usable()
-            is_sound = goes_on and outcome.cause in REPORTED_BY_THE_JOB
-            if not (is_sound and claimed.may_go_on):
+            is_reported = outcome.cause in REPORTED_BY_THE_JOB
+            if not (goes_on and is_reported and claimed.may_go_on):
                 return goes_on
 
     def _supervise(self, run: Run, claimed: ClaimedRuns) -> Outcome:
@@ -166,10 +166,10 @@ class Worker:
         except OSError as error:
             return not_started(error)
         self.on_start()
-        has_news = self.claimer.callbacks and not claimed.waiting
+        has_callbacks = self.claimer.callbacks and not claimed.waiting
         return supervisor.Supervisor(
             job, run, self.claimer.leased_after, shutdown_deadline=self.shutdown_deadline, on_tick=on_tick
-        ).watch(first_tick_by=min(claimed.settle_at, time.monotonic() if has_news else NEVER))
+        ).watch(first_tick_by=min(claimed.settle_at, time.monotonic() if has_callbacks else NEVER))
 
     def _announce(self, claimed: ClaimedRuns, entries: list[JobQueueEntry | None]) -> None:
         """Once `claimed.outcomes()` has been recorded."""

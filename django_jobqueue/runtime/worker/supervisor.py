@@ -175,7 +175,7 @@ class Supervisor:
         if now >= self._timeout_at:
             return with_notice(Cause.TIMEOUT, self._timeout_message())
         if (grace_ends := self._shutdown_deadline()) != NEVER:
-            return Ending(Cause.SHUTDOWN, "The runner shut down before the job ended.", grace_ends)
+            return Ending(Cause.SHUTDOWN, "The dispatcher shut down before the job ended.", grace_ends)
         if memory.signalled_at and now > memory.signalled_at + SIGNAL_PATIENCE:
             return Ending(Cause.CRASH, _crash_message(-int(memory.signal_number)), now)
         return None
