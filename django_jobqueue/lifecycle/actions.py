@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db
 from ..conf import Actor
-from ..db import run_notes, transactions
+from ..db import pipelines, run_notes, transactions
 from ..exceptions import InvalidTransition
 from ..models import tracking
 from ..models.choices import WAITING, Origin, Status, Trigger
@@ -57,16 +57,20 @@ def _action(change: Change, name: str = "") -> Callable[[JobQueueEntry, Actor], 
                 # Webhooks would flood the history.
                 if actor is not None or change.__name__ != JobQueueEvent.Action.WAKE:
                     record_event(entry.pk, name or change.__name__, actor)
-                status.store(entry)
+                entry = _store(entry)
                 db.wake_dispatchers()
-            # Read again: a receiver may have acted too.
-            current = status.lock_if_present(instance.pk) or entry
-            if has_changed:
-                batch_status.follow([current])
-        tracking.refresh_from(instance, current)
+                batch_status.follow([entry])
+        tracking.refresh_from(instance, entry)
         return has_changed
 
     return act
+
+
+def _store(entry: JobQueueEntry) -> JobQueueEntry:
+    """Returns the entry as its row is afterwards. A receiver that made a query may have changed it too."""
+    with pipelines.joined(db.backend()) as pipeline:
+        status.store(entry)
+    return (status.lock_if_present(entry.pk) or entry) if pipeline.was_interrupted else entry
 
 
 def _refuse(entry: JobQueueEntry, action: JobQueueEvent.Action) -> InvalidTransition:
