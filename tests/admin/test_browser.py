@@ -13,12 +13,14 @@ from django_jobqueue.models import JobQueueEntry
 from tests.admin.browsing import check, follow, press
 from tests.admin.pages import OPERATOR, url
 from tests.support import evidence
+from tests.support.marks import once_per_django
 from tests.support.testapp.objects.basic import gated, noop
 from tests.support.testapp.objects.console import MARKUP, printer
 
 pytestmark = pytest.mark.timeout(600)
 
 
+@once_per_django
 def test_a_superuser_creates_and_schedules_an_entry_and_downloads_a_report(visit, settings, monkeypatch):
     # Run Once starts a fresh interpreter, and the test settings name the media directory after the process.
     monkeypatch.setenv("JOBQUEUE_TEST_SETTINGS", json.dumps({"MEDIA_ROOT": settings.MEDIA_ROOT}))
@@ -121,6 +123,7 @@ def test_an_operator_reads_an_error_restarts_runs_once_and_stops(visit, runner, 
     assert endless.last_run.cause == "stopped"
 
 
+@once_per_django
 def test_a_viewer_on_a_phone_sees_everything_and_has_no_buttons(visit):
     entry = enqueue(noop, description=MARKUP * 3, recurring=True, minutes_between_runs=90)
     page = visit(

@@ -13,6 +13,7 @@ from tests.admin.browsing import check, follow, press
 from tests.admin.pages import EDITOR, OPERATOR, url
 from tests.admin.test_overview import a_bad_day
 from tests.admin.test_status_panel import declared, put
+from tests.support.marks import once_per_django
 from tests.support.rows import ago, make_entry, make_notification, make_run
 from tests.support.testapp.objects.basic import noop
 from tests.support.testapp.objects.console import locker
@@ -25,6 +26,7 @@ def refresh(page):
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
+@once_per_django
 def test_the_overview_leads_to_the_rows_behind_its_numbers(visit):
     a_bad_day()
     page = visit(url("overview"), "otto", *OPERATOR)
@@ -41,6 +43,7 @@ def test_the_overview_leads_to_the_rows_behind_its_numbers(visit):
     expect(rows).to_have_count(12)
 
 
+@once_per_django
 def test_live_pages_follow_the_truth_or_say_that_they_cannot(visit):
     entry = declared(parameter_string="edited", recurring=True, cron="0 3 * * 0")
     page = visit(url("change", entry.pk), "eve", *EDITOR, *OPERATOR, "view_jobqueuenotification")

@@ -5,9 +5,11 @@ from playwright.sync_api import expect
 
 from django_jobqueue.models import JobQueueEntry
 from tests.admin.browsing import check, follow, press
+from tests.support.marks import once_per_django
 from tests.transfer.helpers import make_entry
 
 
+@once_per_django
 def test_an_import_stores_what_it_previewed_or_previews_again(visit, tmp_path):
     entry = make_entry(description='<b id="injected">Posting</b>', priority=1)
     entry.set_status_to_ready()

@@ -10,6 +10,9 @@ from functools import partial
 import pytest
 
 from tests.support.commands import ROOT
+from tests.support.marks import once_per_django
+
+pytestmark = once_per_django
 
 SETTINGS = """
 import os

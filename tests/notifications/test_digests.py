@@ -12,6 +12,7 @@ from django_jobqueue.notifications import deliveries, digests
 from django_jobqueue.testing import run_due
 from tests.notifications.failing import enqueue_failing, fail, rows
 from tests.support.capped import capped
+from tests.support.marks import once_per_django
 from tests.support.testapp.objects.basic import always_fails
 from tests.support.testapp.objects.outbox import bank_import
 from tests.support.waiting import wait_for
@@ -116,6 +117,7 @@ def test_every_group_is_named_and_an_unusual_exception_comes_first():
     assert groups(digest_of(errors).body) == [(1, error) for error in [errors[-1], *errors[:-1]]]
 
 
+@once_per_django
 @pytest.mark.parametrize("error", ["Word {word}", "Invoice {number} " * 25], ids=["all differ", "all alike"])
 def test_the_cost_is_linear_at_ten_times_the_largest_digest(error):
     errors = [error.format(word=word, number=number) for number, word in enumerate(words(50_000))]

@@ -13,6 +13,7 @@ from django.core.management import CommandError, call_command
 from tests.support import evidence
 from tests.support.commands import ROOT
 from tests.support.faults import order, probe, started
+from tests.support.marks import once_per_django
 from tests.support.servers import HOST, free_port
 from tests.support.waiting import wait_for
 
@@ -96,6 +97,7 @@ def test_the_health_port_takes_a_host_and_closes_with_a_killed_dispatcher(runner
     wait_for(lambda: probe(port, "/live") is None, 5)
 
 
+@once_per_django
 def test_without_posix_everything_but_running_jobs_works(tmp_path):
     script = [sys.executable, "-m", "tests.runtime.without_posix", tmp_path / "db.sqlite3"]
     finished = subprocess.run(script, cwd=ROOT, capture_output=True, text=True)

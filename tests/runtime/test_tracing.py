@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.testing import run_due
 from tests.support import evidence, faults
+from tests.support.marks import once_per_django
 from tests.support.waiting import wait_for
 
 OBSERVED = {"INSTALLED_APPS": [*settings.INSTALLED_APPS, "tests.support.observed"]}
@@ -57,6 +58,7 @@ def _decompressed(body, encoding):
 
 
 @pytest.mark.parametrize("with_logging", ["", "1"])
+@once_per_django
 def test_each_failed_run_is_one_sentry_event_in_a_scope_of_its_own(burst, sentry, with_logging):
     dsn, events = sentry
     entries = {
@@ -110,6 +112,7 @@ def test_a_run_is_a_span_in_the_trace_that_enqueued_it(burst, monkeypatch):
     )
 
 
+@once_per_django
 def test_spans_are_flushed_after_run_once_and_at_sigterm(manage, runner):
     once = order()
     assert manage("jobqueue", "run", once.pk, overrides=OBSERVED).wait() == 0

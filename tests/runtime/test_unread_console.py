@@ -9,8 +9,11 @@ import pytest
 
 from django_jobqueue import enqueue_many
 from tests.support.faults import order, wait_until_drained
+from tests.support.marks import once_per_django
 from tests.support.testapp.objects.faults import misbehave
 from tests.support.waiting import wait_for, wait_for_status
+
+pytestmark = once_per_django
 
 #: The project's own handler writes each failure there too, from the job process.
 LOGGING = {
