@@ -1,6 +1,7 @@
-"""Which entries a request to act on many of them means."""
+"""A request to act on many entries: which ones it means, and its answer."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -11,6 +12,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from .. import limits
+from ..lifecycle.bulk import BulkResult
 from ..models import JobQueueEntry
 from .filters import AnyOf, EntryFilters, YesNo
 
@@ -21,6 +23,14 @@ class JobQueueBulkResultSerializer(serializers.Serializer[Any]):
     unchanged = serializers.IntegerField()
     refused = serializers.DictField(child=serializers.IntegerField(), help_text="Counts by reason.")
     dry_run = serializers.BooleanField()
+
+
+def result_data(result: BulkResult) -> dict[str, Any]:
+    return {"matching": result.matching, **asdict(result), "dry_run": False}
+
+
+def dry_run_data(matching: int) -> dict[str, Any]:
+    return result_data(BulkResult()) | {"matching": matching, "dry_run": True}
 
 
 class BulkFilters(EntryFilters):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -20,13 +19,13 @@ from .. import db, declarations, registry
 from ..conf import Actor
 from ..db import transactions
 from ..exceptions import EditConflict
-from ..lifecycle import actions, bulk, checkpoints, edit, explain, permissions, prerequisites
+from ..lifecycle import actions, bulk, checkpoints, edit, explain, permissions, prerequisites, silent_runs
 from ..lifecycle.status import lock
 from ..models import JobQueueEntry, JobQueueEvent, LogStatus
 from ..monitoring import batches
 from ..runtime.run_once import foreground
 from . import formats, logs
-from .bulk import BulkFilters, JobQueueBulkResultSerializer, selection
+from .bulk import BulkFilters, JobQueueBulkResultSerializer, dry_run_data, result_data, selection
 from .endpoint import Endpoint
 from .fields import ModelSerializer, MomentField, never_null, user_field
 from .filters import EntryFilters
@@ -46,7 +45,8 @@ def load_related(entries: Sequence[Any], only_runs_of: Actor = None) -> None:
     """What the serializer shows of other rows, in a few queries for any number of entries."""
     keys = [entry.pk for entry in entries]
     runs = JobQueueEntry.objects.filter(pk__in=keys).last_runs()
-    last = {run.entry_id: run for run in runs.only("entry", "user", *JobQueueRunSerializer.Meta.fields)}
+    last = {run.entry_id: run for run in runs.only("entry", "user", "open_for", *logs.RUN_COLUMNS)}
+    silent_runs.mark(last.values())
     links = db.rows(JobQueueEntry.run_after.through).filter(from_jobqueueentry__in=keys)
     needed: dict[Any, list[Any]] = {}
     for key, other in sorted(links.values_list("from_jobqueueentry", "to_jobqueueentry")):
@@ -197,9 +197,9 @@ def _on_many(name: str, method: str) -> Any:
         if is_whole_batch and method == "cancel":
             message = _("Members would go on starting while they are cancelled one by one. Use %s.")
             raise ValidationError({"batch": message % "batches/{id}/cancel/"})
-        result = bulk.BulkResult() if dry_run else bulk.act(entries, method, request.user)
-        matching = entries.count() if dry_run else result.matching
-        return Response({"matching": matching, **asdict(result), "dry_run": dry_run})
+        if dry_run:
+            return Response(dry_run_data(entries.count()))
+        return Response(result_data(bulk.act(entries, method, request.user)))
 
     operate.__name__ = f"{name}_many"
     operate.__doc__ = f"`{method}()` on every entry that matches. Needs a filter, or `all=true`."

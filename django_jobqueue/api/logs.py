@@ -7,7 +7,7 @@ from django.db.models.functions import Coalesce
 from rest_framework import mixins, serializers
 
 from .. import db
-from ..lifecycle import permissions
+from ..lifecycle import permissions, silent_runs
 from ..models import JobQueueEntry, JobQueueLogEntry, LogStatus, Trigger
 from .endpoint import Endpoint
 from .fields import ModelSerializer, never_null, user_field
@@ -15,22 +15,31 @@ from .filters import LogFilters
 
 #: For those with the view permission alone.
 TRACE_FIELDS = ("call_stack", "output")
+#: The columns that the short form of a run shows.
+RUN_COLUMNS = (
+    "id", "status", "cause", "trigger", "attempt", "started_at", "ended_at", "error_message",
+    "progress_done", "progress_total", "progress_message", "result", "snoozed",
+)  # fmt: skip
 
 
 class JobQueueRunSerializer(ModelSerializer):
     """The short form of a run, as an entry's `last_run`."""
 
+    is_silent = serializers.SerializerMethodField(
+        help_text="Its lease has ended. `status` stays in_process until a dispatcher ends the run."
+    )
+
     class Meta:
         model = JobQueueLogEntry
-        fields: tuple[str, ...] = (
-            "id", "status", "cause", "trigger", "attempt", "started_at", "ended_at", "error_message",
-            "progress_done", "progress_total", "progress_message", "result", "snoozed",
-        )  # fmt: skip
-        read_only_fields = fields
+        read_only_fields = RUN_COLUMNS
+        fields = (*RUN_COLUMNS, "is_silent")
         extra_kwargs = never_null("snoozed")
 
+    def get_is_silent(self, run: JobQueueLogEntry) -> bool:
+        return silent_runs.is_silent(run)
 
-class JobQueueLogEntrySerializer(ModelSerializer):
+
+class JobQueueLogEntrySerializer(JobQueueRunSerializer):
     """One run. Without the view permission, `call_stack` and `output` are left out."""
 
     entry = serializers.UUIDField(source="entry_id", read_only=True, allow_null=True)
@@ -41,11 +50,11 @@ class JobQueueLogEntrySerializer(ModelSerializer):
     class Meta:
         model = JobQueueLogEntry
         read_only_fields = (
-            *JobQueueRunSerializer.Meta.fields, "scheduled_for", "due_at", "missed_occurrences",
+            *RUN_COLUMNS, "scheduled_for", "due_at", "missed_occurrences",
             "object_type", "object_id", "description", "category_code", "owner_name", "parameter_string",
             "parameters", "host", "stop_requested", "partition",
         )  # fmt: skip
-        fields = ("id", "entry", "user", *read_only_fields[1:], *TRACE_FIELDS)
+        fields = ("id", "entry", "user", *read_only_fields[1:], "is_silent", *TRACE_FIELDS)
         extra_kwargs = never_null("snoozed", "partition")
 
     def to_representation(self, run: JobQueueLogEntry) -> dict[str, Any]:
@@ -102,6 +111,11 @@ class LogViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, Endpoint):
         owner = Coalesce("user", "user") if of_entry else F("user")
         runs = runs.prefetch_related(Prefetch("entry", db.rows(JobQueueEntry).only("user")))
         return runs.alias(owner=owner).filter(owner=self.request.user.pk).defer(*TRACE_FIELDS)
+
+    def paginate_queryset(self, queryset: Any) -> Any:
+        page = super().paginate_queryset(queryset)
+        silent_runs.mark(page or ())
+        return page
 
     def get_serializer_context(self) -> dict[str, Any]:
         return {**super().get_serializer_context(), **serializer_context(self)}

@@ -77,13 +77,11 @@ def _handle(command: TerminalCommand, options: Options, action: str) -> None:
         entries.act(command, options, getattr(JobQueueEntry, action))
         return
     if options["dry_run"]:
-        result = bulk.BulkResult()
-        count = matching.count()
+        _report_dry_run(command, options, matching.count())
     else:
         with _progress(command, options) as show:
             result = bulk.act(matching, action, on_progress=show)
-        count = result.matching
-    _report(command, options, result, count)
+        _report(command, options, result)
     if action == "cancel" and "batch" in filters:
         command.stderr.write(_("This leaves the batch itself uncancelled. --batch alone cancels it."), str)
 
@@ -92,19 +90,27 @@ def _act_on_batch(command: TerminalCommand, options: Options, action: str) -> No
     batch = common.find_batch(options["batch"])
     if options["dry_run"]:
         members = batch.entries.filter(status__in=UNFINISHED if action == "cancel" else [Status.ERROR])
-        _report(command, options, bulk.BulkResult(), members.count())
+        _report_dry_run(command, options, members.count())
     elif action == "cancel":
         batches.cancel(command, options, batch)
     else:
-        result = batch.restart_failed()
-        _report(command, options, result, result.matching)
+        _report(command, options, batch.restart_failed())
 
 
-def _report(command: TerminalCommand, options: Options, result: bulk.BulkResult, count: int) -> None:
+def _report_dry_run(command: TerminalCommand, options: Options, matching: int) -> None:
     if options["json"]:
-        command.print_json({"matching": count, **asdict(result), "dry_run": options["dry_run"]})
-    elif options["dry_run"]:
-        command.say(_("Entries that match: %d. Nothing was changed.") % count)
+        from ...api.bulk import dry_run_data
+
+        command.print_json(dry_run_data(matching))
+    else:
+        command.say(_("Entries that match: %d. Nothing was changed.") % matching)
+
+
+def _report(command: TerminalCommand, options: Options, result: bulk.BulkResult) -> None:
+    if options["json"]:
+        from ...api.bulk import result_data
+
+        command.print_json(result_data(result))
     elif options["verbosity"]:
         counts = {**asdict(result), "refused": sum(result.refused.values())}
         command.say(_("Done: %(done)d. Unchanged: %(unchanged)d. Refused: %(refused)d.") % counts)

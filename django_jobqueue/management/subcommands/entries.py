@@ -24,7 +24,7 @@ from .terminal import Options, Subcommand, TerminalCommand, one_line
 #: What `_cells` reads.
 _COLUMNS = (
     "description", "object_type", "object_id", "status", "recurring", "earliest_start", "category",
-    "cancelled", "cancel_requested", "snooze_message", "batch",
+    "cancelled", "cancel_requested", "snooze_message", "batch", "expiration",
 )  # fmt: skip
 
 
