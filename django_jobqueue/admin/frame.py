@@ -19,6 +19,8 @@ from django.utils.translation import gettext as _
 
 from .. import models
 from ..db.base import Row
+from ..lifecycle import permissions
+from ..models.entry import EntryQuerySet
 from ..monitoring import write_lock
 from ..scheduling.zones import find_zone
 from .paging import Count, capped_counts
@@ -45,6 +47,16 @@ def openable(site: AdminSite, request: HttpRequest, model: type[Row], key: Any) 
         return None
     row: Row | None = site.get_model_admin(model).get_queryset(request).filter(pk=key).first()
     return row if row and may_view(site, request, model, row) else None
+
+
+def readable_entries(site: AdminSite, request: HttpRequest) -> EntryQuerySet:
+    """Without the view permission, the viewer's own entries, as in the REST API."""
+    if may_view(site, request, models.JobQueueEntry):
+        return EntryQuerySet.of(site.get_model_admin(models.JobQueueEntry).get_queryset(request))
+    entries = models.JobQueueEntry.objects.primary()
+    if not site.is_registered(models.JobQueueEntry) and permissions.has(request.user, permissions.VIEW):
+        return entries
+    return entries.filter(user=request.user.pk)
 
 
 class Tab(NamedTuple):
@@ -119,10 +131,6 @@ class Frame:
         }
 
     @cached_property
-    def runners(self) -> list[models.JobQueueRunner]:
-        return models.JobQueueRunner.live()
-
-    @cached_property
     def banners(self) -> list[Banner]:
         if not (self.sees_entries or self.sees_log):
             return []
@@ -133,7 +141,7 @@ class Frame:
         if state.paused:
             text = _("The whole queue is paused, so nothing starts. Resume it with")
             banners.append(Banner("warn", text, "manage.py jobqueue resume"))
-        if not self.runners:
+        if not models.JobQueueRunner.live():
             text = _("No dispatcher is running, so nothing starts. Start one with")
             banners.append(Banner("bad", text, "manage.py run_jobqueue"))
         if run := write_lock.atomic_holder():

@@ -8,11 +8,10 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
 from .. import limits
-from ..lifecycle import explain, permissions, silent_runs
+from ..lifecycle import explain, silent_runs
 from ..models import JobQueueEntry
-from ..models.entry import EntryQuerySet
 from .entries.listing import state_of
-from .frame import admin_url, may_view
+from .frame import admin_url, may_view, readable_entries
 
 _MOST_SHOWN = 10
 
@@ -43,7 +42,7 @@ class RecordJobsMixin:
 
 def _jobs(site: AdminSite, request: HttpRequest, record: Model) -> list[dict[str, Any]]:
     # No index has this order, so the database keeps to that of the record.
-    entries = _readable(site, request).for_record(record).order_by("-created_at", "-id")
+    entries = readable_entries(site, request).for_record(record).order_by("-created_at", "-id")
     newest = list(
         entries.defer(*limits.BULKY_ENTRY_FIELDS).prefetch_related("category", "user")[: _MOST_SHOWN + 1]
     )
@@ -63,13 +62,3 @@ def _jobs(site: AdminSite, request: HttpRequest, record: Model) -> list[dict[str
                 }
             )
     return jobs
-
-
-def _readable(site: AdminSite, request: HttpRequest) -> EntryQuerySet:
-    """Without the view permission, the viewer's own entries, as in the REST API."""
-    if may_view(site, request, JobQueueEntry):
-        return EntryQuerySet.of(site.get_model_admin(JobQueueEntry).get_queryset(request))
-    entries = JobQueueEntry.objects.primary()
-    if not site.is_registered(JobQueueEntry) and permissions.has(request.user, permissions.VIEW):
-        return entries
-    return entries.filter(user=request.user.pk)

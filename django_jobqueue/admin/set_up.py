@@ -24,6 +24,8 @@ from .frame import admin_url, may_view
 from .paging import capped_counts
 
 _MOST_NAMED = 10
+#: Most categories need none of these.
+_FOLDED_FIELDS = ("rate_limit", "max_per_partition", "claim_ahead")
 
 
 class CodeForm(EditForm):
@@ -61,17 +63,19 @@ class CodeAdmin(EditingAdmin):
 class JobQueueCategoryAdmin(CodeAdmin):
     entry_field = "category"
     list_display = ("code", "description", "state", "running", "entry_count", "keep_days")
+    fields = ("code", "description", "max_concurrency", "on_hold", "keep_days", *_FOLDED_FIELDS)
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
-        if self.fields or self.fieldsets:
+        names = self.get_fields(request, obj)
+        folded = [name for name in _FOLDED_FIELDS if name in names]
+        if self.fieldsets or not folded:
             return super().get_fieldsets(request, obj)
-        special = ("rate_limit", "max_per_partition", "claim_ahead")
-        is_in_use = any(getattr(obj, name, None) for name in special)
+        is_in_use = any(getattr(obj, name, None) for name in folded)
         return [
-            (None, {"fields": ("code", "description", "max_concurrency", "on_hold", "keep_days")}),
+            (None, {"fields": [name for name in names if name not in folded]}),
             (
                 _("Rate limit, partitions and very short jobs"),
-                {"fields": special, "classes": [] if is_in_use else ["collapse"]},
+                {"fields": folded, "classes": [] if is_in_use else ["collapse"]},
             ),
         ]
 

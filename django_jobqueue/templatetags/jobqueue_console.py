@@ -4,6 +4,7 @@ import json
 from datetime import datetime, timedelta
 
 from django import template
+from django.core.exceptions import ObjectDoesNotExist
 from django.utils import formats, timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -11,7 +12,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, formatting
 from ..lifecycle import silent_runs
-from ..models import JobQueueLogEntry
+from ..models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry
 from ..monitoring.failures import INTERRUPTIONS, Fate
 
 register = template.Library()
@@ -126,6 +127,17 @@ def progress_text(run: JobQueueLogEntry) -> str:
         count = _("%(done)s of %(total)s") % {"done": count, "total": grouped(run.progress_total)}
     silence = _("its lease has ended") if is_silent(run) else ""
     return " · ".join(filter(None, [silence, count, run.progress_message]))
+
+
+def owner(row: JobQueueEntry | JobQueueBatch) -> str:
+    # Release 1 deletes a user without clearing the key in their batches, and reading `user` then raises.
+    try:
+        user = row.user
+    except ObjectDoesNotExist:
+        user = None
+    if user is None and row.owner_name:
+        return _("%s (deleted)") % row.owner_name
+    return row.owner_label or _("The system")
 
 
 def two_lines(first: object, second: object) -> str:

@@ -39,7 +39,10 @@ def release_bills(job: Job, month: str) -> None:
 def bill_month(month: str, user: Any) -> JobQueueBatch:
     """The bills are released only once every subscriber has one."""
     return enqueue_batch(
-        (bill.prepare(subscriber, month) for subscriber in Subscriber.objects.iterator()),
+        (
+            bill.using(description=f"Bill subscriber {subscriber}").prepare(subscriber, month)
+            for subscriber in Subscriber.objects.iterator()
+        ),
         description=f"Billing for {month}",
         on_complete=sum_up.prepare(),
         on_success=release_bills.prepare(month),

@@ -21,15 +21,13 @@ from ...models import JobQueueBatch, JobQueueEntry, JobQueueEvent, JobQueueLogEn
 from ...models.choices import BatchStatus, Callback
 from ...monitoring import batches
 from ...templatetags.jobqueue_console import grouped
-from .. import paging
-from ..base import reason
+from .. import outcomes, paging
 from ..entries import questions
 from ..resubmission import done_since_page
 
 if TYPE_CHECKING:
     from .model_admin import JobQueueBatchAdmin
 
-_MOST_REASONS = 10
 #: The columns that decide whether a member may be restarted, and how many of their combinations are tried.
 _DECIDING = ("object_type", "object_id", "user", "owner_name", "unique_key", "expiration")
 _MOST_KINDS = 10
@@ -107,21 +105,17 @@ def restart_failed_view(
     model_admin: JobQueueBatchAdmin, request: HttpRequest, batch_id: UUID
 ) -> HttpResponse:
     batch = _operable(model_admin, request, batch_id)
-    tell = partial(model_admin.message_user, request)
     action = _("Restart Failed")
     try:
         result = _restart_once(model_admin, request, batch)
     except REFUSALS as error:
-        tell(
-            _("%(action)s was refused: %(reason)s") % {"action": action, "reason": reason(error)},
-            messages.ERROR,
-        )
+        outcomes.say_refused(model_admin, request, action, error)
     else:
         if result is None:
-            tell(_("%s was sent twice, and counts once.") % action, messages.INFO)
+            outcomes.say_sent_twice(model_admin, request, action)
         else:
             for text, level in _outcome(batch, result):
-                tell(text, level)
+                model_admin.message_user(request, text, level)
     return HttpResponseRedirect(model_admin.url("change", batch.pk))
 
 
@@ -143,11 +137,14 @@ def _outcome(batch: JobQueueBatch, result: bulk.BulkResult) -> list[tuple[str, i
     if result.done:
         text = ngettext("%s job was restarted.", "%s jobs were restarted.", result.done)
         said.append((text % grouped(result.done), messages.SUCCESS))
-    commonest = sorted(result.refused.items(), key=lambda item: -item[1])
-    for why, count in commonest[:_MOST_REASONS]:
-        text = _("Not restarted: %(count)s. %(reason)s") % {"count": grouped(count), "reason": why}
+    reasons, others = outcomes.commonest(result.refused)
+    for why in reasons:
+        text = _("Not restarted: %(count)s. %(reason)s") % {
+            "count": grouped(result.refused[why]),
+            "reason": why,
+        }
         said.append((text, messages.WARNING))
-    if others := sum(count for _why, count in commonest[_MOST_REASONS:]):
+    if others:
         said.append((_("Refused for other reasons: %s.") % grouped(others), messages.WARNING))
     return said or [(_("No job of “%s” is in Error.") % batch, messages.INFO)]
 
@@ -167,8 +164,7 @@ def cancel_view(model_admin: JobQueueBatchAdmin, request: HttpRequest, batch_id:
         try:
             batch_actions.cancel(batch, request.user, stop=stop, seconds=batches.CANCEL_SECONDS)
         except REFUSALS as error:
-            values = {"action": _("Cancel"), "reason": reason(error)}
-            tell(_("%(action)s was refused: %(reason)s") % values, messages.ERROR)
+            outcomes.say_refused(model_admin, request, _("Cancel"), error)
         else:
             tell(_("“%s” is cancelled. No further job of it starts.") % batch, messages.SUCCESS)
     return HttpResponseRedirect(model_admin.url("change", batch.pk))

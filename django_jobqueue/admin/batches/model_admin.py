@@ -115,4 +115,4 @@ class JobQueueBatchAdmin(ReadOnlyAdmin):
 
     @admin.display(description=_("User ID"))
     def owner(self, batch: JobQueueBatch) -> str:
-        return page.owner(batch)
+        return show.owner(batch)

@@ -16,10 +16,10 @@ from ...models.batch import COUNT_LABELS
 from ...models.choices import BatchStatus, Callback
 from ...models.entry import EntryQuerySet
 from ...monitoring import batches
-from ...templatetags.jobqueue_console import grouped
+from ...templatetags.jobqueue_console import grouped, owner
 from .. import charts
 from ..entries.listing import State, state_of
-from ..frame import admin_url, may_view
+from ..frame import admin_url, may_view, readable_entries
 from . import buttons
 
 if TYPE_CHECKING:
@@ -39,12 +39,6 @@ _COUNT_TONES = {"total": "done", "waiting": "idle", "running": "busy", **_ENDED_
 
 def tone(batch: JobQueueBatch) -> str:
     return "warn" if batches.is_being_cancelled(batch) else _STATUS_TONES[batch.loaded_status]
-
-
-def owner(batch: JobQueueBatch) -> str:
-    if batch.user is None and batch.owner_name:
-        return _("%s (deleted)") % batch.owner_name
-    return batch.owner_label or _("The system")
 
 
 def progress_text(counts: Mapping[str, int]) -> str:
@@ -74,10 +68,7 @@ def context(model_admin: JobQueueBatchAdmin, request: HttpRequest, batch: JobQue
     site = model_admin.admin_site
     counts = batch.counts()
     sees_entries = may_view(site, request, JobQueueEntry)
-    if sees_entries:
-        readable = EntryQuerySet.of(site.get_model_admin(JobQueueEntry).get_queryset(request))
-    else:
-        readable = JobQueueEntry.objects.primary().filter(user=request.user.pk)
+    readable = readable_entries(site, request)
 
     def members_url(**filters: str) -> str:
         if not sees_entries:
@@ -148,7 +139,7 @@ def _callbacks(batch: JobQueueBatch, readable: EntryQuerySet) -> Iterator[Callba
         own = [entry for entry in enqueued if entry.batch_callback == name]
         if not own:
             if name in batch.callbacks:
-                yield CallbackRow(label, None, None, _outlook(batch, name))
+                yield CallbackRow(label, None, None, _when_enqueued(batch, name))
             continue
         entry = own[-1]
         notes = [_("Enqueued %s times.") % grouped(len(own))] if len(own) > 1 else []
@@ -160,11 +151,13 @@ def _callbacks(batch: JobQueueBatch, readable: EntryQuerySet) -> Iterator[Callba
             yield CallbackRow(label, None, None, " ".join(notes) or _("It has been enqueued."))
 
 
-def _outlook(batch: JobQueueBatch, name: Callback) -> str:
+def _when_enqueued(batch: JobQueueBatch, name: Callback) -> str:
     """For a callback that has no entry."""
     if name == Callback.ON_SUCCESS:
         if batch.cancelled_at:
             return _("It is never enqueued, because the batch was cancelled.")
+        if batch.deleted_others:
+            return _("It is never enqueued, because a job was deleted before it had succeeded.")
         return _("It is enqueued when every job has succeeded.")
     if batch.loaded_status == BatchStatus.RUNNING:
         return _("It is enqueued when the batch stops running.")

@@ -24,8 +24,7 @@ from ...exceptions import REFUSALS, InvalidTransition
 from ...lifecycle import bulk, explain, status
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status, Trigger
 from ...templatetags.jobqueue_console import grouped
-from .. import paging
-from ..base import reason
+from .. import outcomes, paging
 from ..frame import admin_url
 from ..resubmission import done_since_page
 from . import declaration, questions
@@ -43,8 +42,6 @@ _FOR_ALL = ("restart", "cancel", "set_on_hold", "set_status_to_ready")
 _STARTING = ("set_status_to_ready", "restart", "run_once", "run_now", "wake")
 #: Whoever presses these expects a run at once.
 _AT_ONCE = ("restart", "run_now", "wake")
-#: Messages are kept in a cookie or the session, and a reason may name its entry.
-_MOST_REASONS = 10
 
 
 def caption(action: str) -> StrOrPromise:
@@ -96,8 +93,7 @@ def action_view(
     except REFUSALS as error:
         if _is_sent_again(request, entry, action):
             return _done_already(model_admin, request, entry, action)
-        text = _("%(action)s was refused: %(reason)s") % {"action": caption(action), "reason": reason(error)}
-        model_admin.message_user(request, text, messages.ERROR)
+        outcomes.say_refused(model_admin, request, caption(action), error)
         return back_to_card(model_admin, request, entry)
 
 
@@ -133,8 +129,7 @@ def _press(
 def _done_already(
     model_admin: JobQueueEntryAdmin, request: HttpRequest, entry: JobQueueEntry, action: str
 ) -> HttpResponse:
-    text = _("%s was sent twice, and counts once.") % caption(action)
-    model_admin.message_user(request, text, messages.INFO)
+    outcomes.say_sent_twice(model_admin, request, caption(action))
     runs = JobQueueLogEntry.objects.summaries().of_entry(entry.pk)
     run = runs.first() if action == "run_once" else None
     if run and run.trigger == Trigger.RUN_ONCE:
@@ -277,9 +272,9 @@ def _report_by_reason(
     for_each: str,
     for_the_rest: str,
 ) -> None:
-    commonest = sorted(names_by_reason.items(), key=lambda item: -len(item[1]))
-    for why, names in commonest[:_MOST_REASONS]:
-        values = {"action": caption(action), "entries": explain.some_of(names), "reason": why}
+    reasons, others = outcomes.commonest({why: len(names) for why, names in names_by_reason.items()})
+    for why in reasons:
+        values = {"action": caption(action), "entries": explain.some_of(names_by_reason[why]), "reason": why}
         model_admin.message_user(request, for_each % values, messages.WARNING)
-    if others := sum(len(names) for _why, names in commonest[_MOST_REASONS:]):
+    if others:
         model_admin.message_user(request, for_the_rest % grouped(others), messages.WARNING)

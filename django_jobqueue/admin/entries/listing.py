@@ -16,7 +16,7 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, db, formatting
-from ...lifecycle import actions, explain, obstacles, planning, refusals, silent_runs
+from ...lifecycle import actions, explain, obstacles, planning, rate_limits, refusals, silent_runs
 from ...models import JobQueueBatch, JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
 from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
@@ -155,6 +155,16 @@ class State(NamedTuple):
     detail: str
 
 
+def _is_at_rate_limit(category: JobQueueCategory) -> bool:
+    """A wait for the limit is not overdue. A list's rows share their category, so it takes one query."""
+    if not category.rate_limit:
+        return False
+    if "_opening" not in vars(category):
+        vars(category)["_opening"] = rate_limits.openings().get(category.code)
+    opening = vars(category)["_opening"]
+    return opening is not None and clock.now() - opening <= _OVERDUE
+
+
 def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
     """A retry must never look like giving up."""
     label = str(entry.get_status_display())
@@ -180,8 +190,11 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
             gettext("attempt %(attempt)d of %(most)d, retrying %(when)s") % {**numbers, "when": wait}
         )
     elif entry.status == Status.READY and start and now - explain.waiting_since(entry) > _OVERDUE:
-        tone = "warn"
-        details.append(gettext("was due %s") % relative(start))
+        if entry.category and _is_at_rate_limit(entry.category):
+            details.append(gettext("Rate limit: %s") % entry.category.rate_limit)
+        else:
+            tone = "warn"
+            details.append(gettext("was due %s") % relative(start))
     elif entry.status == Status.IN_PROCESS and entry.attempts:
         details.append(
             gettext("attempt %(attempt)d of %(most)d") % {**numbers, "attempt": entry.attempts + 1}

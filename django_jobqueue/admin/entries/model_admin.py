@@ -263,11 +263,7 @@ class JobQueueEntryAdmin(EditingAdmin):
 
     @admin.display(description=_("User ID"))
     def owner(self, entry: JobQueueEntry) -> str:
-        if entry._state.adding:
-            return gettext("You")
-        if entry.owner_is_gone:
-            return gettext("%s (deleted)") % entry.owner_name
-        return entry.owner_label or gettext("The system")
+        return gettext("You") if entry._state.adding else show.owner(entry)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if isinstance(db_field, models.DateTimeField):

@@ -82,7 +82,7 @@ def ask_about_one(
     warnings: list[str],
     way_back: str,
 ) -> HttpResponse:
-    yes = Answer(_("Yes, run it"), entry.pk.hex)
+    yes = _yes_run([entry])
     return _page(
         model_admin, request, action, [yes], warnings=warnings, way_back=way_back, entry=entry, original=entry
     )
@@ -120,11 +120,15 @@ def ask_to_repeat(
         "%s selected jobs have already finished. They would run again, and repeat all that they did.",
         len(entries),
     )
-    answers = [Answer(ngettext("Yes, run it", "Yes, run them", len(entries)), _ids(entries))]
+    answers = [_yes_run(entries)]
     if selected.count() > len(entries):
         answers.append(Answer(_("Only the others"), ""))
     names = map(_with_standing, entries)
     return _list_page(model_admin, request, action, answers, warning % grouped(len(entries)), names)
+
+
+def _yes_run(entries: Sequence[JobQueueEntry]) -> Answer:
+    return Answer(ngettext("Yes, run it", "Yes, run them", len(entries)), _ids(entries))
 
 
 def _with_standing(entry: JobQueueEntry) -> str:

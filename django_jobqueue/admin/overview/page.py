@@ -75,7 +75,7 @@ def overview_view(model_admin: ConsoleAdmin, request: HttpRequest) -> HttpRespon
 def _attention(
     entries: EntryQuerySet, totals: dict[str, Count], running: list[JobQueueLogEntry]
 ) -> dict[str, Any]:
-    """What will not mend itself. Empty if all is well."""
+    """What needs a person. Empty if all is well."""
     entries = entries.defer(*limits.BULKY_ENTRY_FIELDS)
     in_error = totals[Status.ERROR]
     ownerless = _without_owner(entries, totals[Status.READY])
@@ -157,9 +157,9 @@ def _chart(buckets: list[statistics.Bucket], step: timedelta, link: LogUrl) -> d
 def _activity(running: list[JobQueueLogEntry]) -> dict[str, Any]:
     """Silent runs keep no worker busy, and are listed among what needs attention."""
     running = [run for run in running if not silent_runs.is_silent(run)]
-    runners = JobQueueRunner.live()
-    live = {runner.pk for runner in runners}
+    dispatchers = JobQueueRunner.live()
+    live = {each.pk for each in dispatchers}
     return {
-        "runners": [(runner, [run for run in running if run.runner_id == runner.pk]) for runner in runners],
+        "dispatchers": [(each, [run for run in running if run.runner_id == each.pk]) for each in dispatchers],
         "other_runs": [run for run in running if run.runner_id not in live],
     }

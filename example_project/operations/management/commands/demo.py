@@ -30,7 +30,7 @@ class Command(BaseCommand):
             f"\n  Open http://{HOST}:{port}/ and log in as {USERNAME}, password {PASSWORD}.\n"
             "  Codeunit 70101 fails five times, ten seconds apart, and raises one alert.\n"
             "  Restart it in the list to watch that again.\n"
-            "  Three members of the billing batch fail. Mend their subscribers, then press Restart Failed.\n"
+            "  Three jobs of the billing batch fail. Correct their subscribers and press Restart Failed.\n"
             f"  The database, the mail and the EDI inbox are in {settings.DATA_DIR}.\n\n"
         )
         self.stdout.flush()
