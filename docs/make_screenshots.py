@@ -34,7 +34,7 @@ LOOKS = {
     "german-phone": {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "locale": "de-DE"},
 }
 #: The pages that the docs show, and the height of each picture.
-HEIGHTS = {"list": 900, "card": 900, "overview": 900, "batch": 800}
+HEIGHTS = {"list": 900, "card": 900, "overview": 840, "batch": 770}
 
 
 def stage() -> dict[str, str]:
