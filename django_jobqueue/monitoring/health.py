@@ -86,7 +86,7 @@ def check(thresholds: Thresholds | None = None) -> Health:
         health.problems.append(Finding("environment", mismatch))
     _check_dispatching(health, thresholds)
     _check_counts(health, thresholds)
-    for unknown in unknown_objects.find(most=counts.MOST, runners=live):
+    for unknown in unknown_objects.find(most=counts.MOST, dispatchers=live):
         health.warnings.append(Finding("unknown_object", unknown.message))
     return health
 

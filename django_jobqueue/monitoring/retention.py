@@ -34,7 +34,7 @@ from ..notifications import late_runs
 
 logger = logging.getLogger("django_jobqueue")
 
-BATCH = 500
+PORTION = 500
 #: Well under the time after which the dispatcher kills maintenance as hung. The next round goes on.
 ROUND_SECONDS = 300
 _EVENTS_PER_SEARCH = 100_000
@@ -207,7 +207,7 @@ _KINDS: dict[str, tuple[Callable[[Policy], QuerySet[Any]], str | None]] = {
 
 def _portions(rows: QuerySet[Any], age: str) -> Iterator[list[Any]]:
     """Along the index on `age`, so that rows which must stay are passed only once."""
-    size = BATCH // 5 if rows.model is JobQueueEntry else BATCH
+    size = PORTION // 5 if rows.model is JobQueueEntry else PORTION
     ahead = rows
     while portion := list(ahead.order_by(age, "pk").values_list(age, "pk")[:size]):
         yield [key for _, key in portion]
@@ -223,8 +223,8 @@ def _portions_by_key(rows: QuerySet[Any]) -> Iterator[list[Any]]:
     keys = rows.order_by(F("pk") + 0).values_list("pk", flat=True)
     ahead = keys
     while found := list(ahead[:_EVENTS_PER_SEARCH]):
-        for start in range(0, len(found), BATCH):
-            yield found[start : start + BATCH]
+        for start in range(0, len(found), PORTION):
+            yield found[start : start + PORTION]
         if len(found) < _EVENTS_PER_SEARCH:
             return
         ahead = keys.filter(pk__gt=found[-1])
@@ -256,6 +256,6 @@ def _delete(rows: QuerySet[Any], keys: list[Any]) -> int:
             logger.info("The old %s %s is still in use: %s", model._meta.verbose_name, keys[0], error.args[0])
             return 0
         return _delete(rows, keys[: len(keys) // 2]) + _delete(rows, keys[len(keys) // 2 :])
-    if db.backend().has_one_writer and len(keys) >= BATCH // 5:
+    if db.backend().has_one_writer and len(keys) >= PORTION // 5:
         time.sleep(sqlite.PAUSE_SECONDS)
     return count

@@ -32,15 +32,15 @@ class Unknown(NamedTuple):
         return f"{reason} {entries % {'count': count, 'ids': named}}"
 
 
-def find(*, most: int | None = None, runners: Sequence[JobQueueRunner] = ()) -> list[Unknown]:
+def find(*, most: int | None = None, dispatchers: Sequence[JobQueueRunner] = ()) -> list[Unknown]:
     """No index leads to them, so `most` limits the entries that are read of each status.
 
-    An object that one of the `runners` knows counts as registered.
+    An object that one of the `dispatchers` knows counts as registered.
     """
 
     @cache
     def is_known(*name: str) -> bool:
-        return bool(registry.find(*name)) or any(runner.knows(*name) for runner in runners)
+        return bool(registry.find(*name)) or any(dispatcher.knows(*name) for dispatcher in dispatchers)
 
     found: dict[tuple[str, str], list[UUID]] = {}
     for status in set(Status) - {Status.FINISHED}:

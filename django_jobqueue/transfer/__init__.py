@@ -2,7 +2,7 @@
 
 from .exporting import CONTENT_TYPES, export
 from .reading import read
-from .rows import Batch, TransferError
+from .rows import ImportFile, TransferError
 from .storing import store
 
-__all__ = ["CONTENT_TYPES", "Batch", "TransferError", "export", "read", "store"]
+__all__ = ["CONTENT_TYPES", "ImportFile", "TransferError", "export", "read", "store"]

@@ -19,7 +19,7 @@ from ..models import JobQueueEntry, Status, tracking
 from ..scheduling.kinds import MINUTES_PER_DAY, Kind, kind_of
 from . import activity, changes, object_defaults
 from .exporting import values_of
-from .rows import Batch, Outcome, Row, shown
+from .rows import ImportFile, Outcome, Row, shown
 from .sources import own_format
 
 _NOT_GOING_TO_RUN = (Status.ON_HOLD, Status.FINISHED)
@@ -27,15 +27,17 @@ _RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 
 
 class EntryWriter:
-    def __init__(self, batch: Batch, actor: Actor, ready: bool) -> None:
+    def __init__(self, import_file: ImportFile, actor: Actor, ready: bool) -> None:
         self.actor = actor
         self.ready = ready
         self.is_trusted = actor is None or permissions.is_superuser(actor)
-        self.is_own_format = batch.source == own_format.NAME
+        self.is_own_format = import_file.source == own_format.NAME
         self.defaults_of = cache(object_defaults.Defaults)
         # Business Central writes user names in capitals.
         self.find_user = cache(lambda name: _user_named(name, any_case=not self.is_own_format))
-        self.stored_ids = _existing_ids([row.values["id"] for row in batch.rows if row.values.get("id")])
+        self.stored_ids = _existing_ids(
+            [row.values["id"] for row in import_file.rows if row.values.get("id")]
+        )
         #: For a declared entry that has another ID here than in the file.
         self.local_ids: dict[UUID, UUID] = {}
 

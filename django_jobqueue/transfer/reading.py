@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from .parsing import tables, text, values, workbook
 from .parsing.dates import Dates
 from .parsing.tables import Line, Record
-from .rows import MAX_BYTES, MAX_ROWS, Batch, TransferError, as_flag, check_row_count, shown
+from .rows import MAX_BYTES, MAX_ROWS, ImportFile, TransferError, as_flag, check_row_count, shown
 from .sources import business_central, celery_beat, own_format, q2
 
 Item = TypeVar("Item")
@@ -27,21 +27,21 @@ def read(
     date_order: str = "",
     encoding: str = "",
     name_of: Callable[[str], str] = as_flag,
-) -> Batch:
+) -> ImportFile:
     """`name_of` gives what messages call one of the other options."""
-    batch = Batch()
+    import_file = ImportFile()
     dates = Dates(time_zone, date_order, name_of("date_order"))
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise TransferError(_("The file is larger than 20 MB, which is the limit. Split it."))
     if data.startswith(b"PK\x03\x04"):
-        _read_tables(workbook.sheets(data), batch, dates)
+        _read_tables(workbook.sheets(data), import_file, dates)
     else:
         _refuse_binary(data)
-        _read_text(text.decode(data, encoding, batch, name_of("encoding")), batch, dates)
-    if not batch.rows:
-        batch.note(_("The file holds nothing to import."))
-    return batch
+        _read_text(text.decode(data, encoding, import_file, name_of("encoding")), import_file, dates)
+    if not import_file.rows:
+        import_file.note(_("The file holds nothing to import."))
+    return import_file
 
 
 def _refuse_binary(data: bytes) -> None:
@@ -53,15 +53,15 @@ def _refuse_binary(data: bytes) -> None:
         raise TransferError(_("The file is compressed. Unpack it first."))
 
 
-def _read_text(content: str, batch: Batch, dates: Dates) -> None:
+def _read_text(content: str, import_file: ImportFile, dates: Dates) -> None:
     if fenced := _FENCE.match(content):
         content = fenced[1]
     if not content.strip():
         raise TransferError(_("The file is empty."))
     if re.match(r'\s*(\{|\[\s*[\[\]{"]|//|/\*)', content):
-        _read_json(_parse_json(content), batch, dates)
+        _read_json(_parse_json(content), import_file, dates)
     else:
-        _read_tables([("", tables.csv_lines(content, _vocabularies()))], batch, dates)
+        _read_tables([("", tables.csv_lines(content, _vocabularies()))], import_file, dates)
 
 
 def _parse_json(content: str) -> Any:
@@ -79,23 +79,25 @@ def _parse_json(content: str) -> Any:
         raise TransferError(_("This is not valid JSON: %s.") % error) from None
 
 
-def _read_json(document: Any, batch: Batch, dates: Dates) -> None:
+def _read_json(document: Any, import_file: ImportFile, dates: Dates) -> None:
     if isinstance(document, dict) and document.get("format") == own_format.NAME:
-        return own_format.read(_limited(own_format.json_records(document, batch)), batch, dates)
+        return own_format.read(_limited(own_format.json_records(document, import_file)), import_file, dates)
     items = document.get("value", [document]) if isinstance(document, dict) else document
     if not isinstance(items, list):
         raise _unknown_format()
     objects = [item for item in items if isinstance(item, dict)]
     if any("model" in item and "fields" in item for item in objects):
-        return _read_dump(items, batch, dates)
+        return _read_dump(items, import_file, dates)
     if any(business_central.VOCABULARY.fit(item) for item in objects[:100]):
-        return business_central.read(_limited(business_central.json_records(document, batch)), batch, dates)
+        return business_central.read(
+            _limited(business_central.json_records(document, import_file)), import_file, dates
+        )
     if items:
         raise _unknown_format()
     return None
 
 
-def _read_dump(items: list[Any], batch: Batch, dates: Dates) -> None:
+def _read_dump(items: list[Any], import_file: ImportFile, dates: Dates) -> None:
     check_row_count(len(items))
     for number, item in enumerate(items, 1):
         if not (
@@ -109,25 +111,25 @@ def _read_dump(items: list[Any], batch: Batch, dates: Dates) -> None:
     beat = [item for item in items if item["model"].startswith(celery_beat.APP)]
     if not schedules and not beat:
         raise TransferError(_("The dump holds no schedules of django-q2 or django-celery-beat."))
-    batch.source = ", ".join(
+    import_file.source = ", ".join(
         name for name, found in ((q2.NAME, schedules), (celery_beat.NAME, beat)) if found
     )
-    batch.rows += [q2.read(item, dates) for item in schedules]
-    batch.rows += celery_beat.read(beat, batch, dates)
+    import_file.rows += [q2.read(item, dates) for item in schedules]
+    import_file.rows += celery_beat.read(beat, import_file, dates)
     if schedules and not dates.time_zone:
-        batch.note(_("Times that name no zone are taken to be in the project's, %s.") % dates.zone())
+        import_file.note(_("Times that name no zone are taken to be in the project's, %s.") % dates.zone())
     others = Counter(item["model"] for item in items)
     if ignored := [
         shown(name) for name in others if name != q2.MODEL and not name.startswith(celery_beat.APP)
     ]:
-        batch.note(_("Not imported: %s.") % ", ".join(ignored))
+        import_file.note(_("Not imported: %s.") % ", ".join(ignored))
 
 
 def _vocabularies() -> list[tables.Vocabulary]:
     return [own_format.vocabulary(), business_central.VOCABULARY]
 
 
-def _read_tables(sheets: Iterable[tuple[str, Iterable[Line]]], batch: Batch, dates: Dates) -> None:
+def _read_tables(sheets: Iterable[tuple[str, Iterable[Line]]], import_file: ImportFile, dates: Dates) -> None:
     records: list[Record] = []
     vocabularies = _vocabularies()
     source = None
@@ -138,10 +140,12 @@ def _read_tables(sheets: Iterable[tuple[str, Iterable[Line]]], batch: Batch, dat
             records += source.from_table(sheet, header, _limited(lines))
             check_row_count(len(records))
         elif sheet and content:
-            batch.note(_("The sheet “%s” has no header that is known, and is left out.") % sheet)
+            import_file.note(_("The sheet “%s” has no header that is known, and is left out.") % sheet)
     if source is None:
         raise _unknown_format()
-    (business_central if source is business_central.VOCABULARY else own_format).read(records, batch, dates)
+    (business_central if source is business_central.VOCABULARY else own_format).read(
+        records, import_file, dates
+    )
 
 
 def _limited(records: Iterator[Item]) -> list[Item]:

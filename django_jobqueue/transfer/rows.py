@@ -115,7 +115,7 @@ class Row:
 
 
 @dataclass
-class Batch:
+class ImportFile:
     """A file's rows and, once they were stored or tried, what became of them."""
 
     source: str = ""

@@ -20,44 +20,48 @@ from ..lifecycle import permissions, prerequisites, validation
 from ..models import JobQueueEntry, Status
 from . import changes
 from .entry_writer import EntryWriter
-from .rows import Batch, Outcome, Row, shown
+from .rows import ImportFile, Outcome, Row, shown
 from .sources.own_format import MODELS
 
 
 def store(
-    batch: Batch,
+    import_file: ImportFile,
     *,
     user: Actor = None,
     ready: bool = False,
     dry_run: bool = False,
     skip_invalid: bool = False,
     expect: str | None = None,
-) -> Batch:
+) -> ImportFile:
     """Fills in each row's outcome. `user` is the actor, and gains no right by importing.
 
     `expect` is the fingerprint of a preview. With another result, nothing is stored.
     """
     for needed in (permissions.ADD, permissions.CHANGE, *([permissions.OPERATE] if ready else [])):
         permissions.require(user, needed)
-    _refuse_duplicates(batch.rows)
-    writer = EntryWriter(batch, user, ready)
+    _refuse_duplicates(import_file.rows)
+    writer = EntryWriter(import_file, user, ready)
     with transactions.write(), prerequisites.remembering_links():
-        if any(row.values.get("run_after") for row in batch.rows):
+        if any(row.values.get("run_after") for row in import_file.rows):
             prerequisites.take_turn_to_link()
-        for row in batch.rows:
+        for row in import_file.rows:
             if row.kind != "entry":
                 _attempt(row, partial(_write_category_or_calendar, row, user))
-        failed = {(row.kind, _identity(row)) for row in batch.invalid}
-        for row in _prerequisites_first([row for row in batch.rows if row.kind == "entry"]):
+        failed = {(row.kind, _identity(row)) for row in import_file.invalid}
+        for row in _prerequisites_first([row for row in import_file.rows if row.kind == "entry"]):
             _refuse_if_it_needs(row, failed)
             _attempt(row, partial(writer.write, row))
             if row.problems:
                 failed.add((row.kind, _identity(row)))
-        batch.rows = [row for row in batch.rows if not (row.implied and row.outcome == Outcome.UNCHANGED)]
-        batch.is_outdated = expect is not None and expect != batch.fingerprint
-        batch.stored = not (dry_run or batch.is_outdated) and (skip_invalid or not batch.invalid)
-        transaction.set_rollback(not batch.stored, db.alias())
-    return batch
+        import_file.rows = [
+            row for row in import_file.rows if not (row.implied and row.outcome == Outcome.UNCHANGED)
+        ]
+        import_file.is_outdated = expect is not None and expect != import_file.fingerprint
+        import_file.stored = not (dry_run or import_file.is_outdated) and (
+            skip_invalid or not import_file.invalid
+        )
+        transaction.set_rollback(not import_file.stored, db.alias())
+    return import_file
 
 
 def _identity(row: Row) -> Any:

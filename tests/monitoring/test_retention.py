@@ -94,7 +94,7 @@ def test_what_is_never_pruned():
 
 
 def test_batches_pass_rows_that_stay_or_are_protected(monkeypatch):
-    monkeypatch.setattr(retention, "BATCH", 10)
+    monkeypatch.setattr(retention, "PORTION", 10)
     monkeypatch.setattr(retention.sqlite, "PAUSE_SECONDS", 0)
     same = {"status": "finished", "finished_at": ago(days=100)}
     kept = {make_entry(unique_key=str(n), unique_for=timedelta(days=200), **same) for n in range(3)}
@@ -163,7 +163,7 @@ def test_wake_and_skip_events_go_and_the_audit_trail_stays(settings, keep_days):
 
 
 def test_one_search_for_old_events_serves_many_batches(monkeypatch, make_user):
-    monkeypatch.setattr(retention, "BATCH", 10)
+    monkeypatch.setattr(retention, "PORTION", 10)
     monkeypatch.setattr(retention, "_EVENTS_PER_SEARCH", 20)
     monkeypatch.setattr(retention.sqlite, "PAUSE_SECONDS", 0)
     entry = make_entry(status="in_process")

@@ -48,4 +48,4 @@ def test_health_and_sync_name_unfinished_entries(jobqueue):
     (change,) = jobqueue("sync", "--check", "--json").json
     assert (change["key"], change["action"], change["error"]) == ("codeunit gone", "unknown_object", warning)
     assert jobqueue("sync").code == 0
-    assert unknown_objects.find(runners=[JobQueueRunner(known_objects={"codeunit": ["gone"]})]) == []
+    assert unknown_objects.find(dispatchers=[JobQueueRunner(known_objects={"codeunit": ["gone"]})]) == []

@@ -6,7 +6,7 @@ from uuid import UUID
 import pytest
 
 from django_jobqueue.models import JobQueueReport
-from django_jobqueue.reports import pdf_type, xlsx_file
+from django_jobqueue.reports import pdf_fonts, xlsx_file
 from tests.reports.readers import content, csv_rows, pdf_pages, workbook
 
 NOON = datetime(2026, 7, 1, 10, tzinfo=UTC)
@@ -148,7 +148,7 @@ def test_pdf_widens_the_page_for_many_columns(run_report):
 
 @pytest.mark.parametrize("text", ["Łódź Ελλάδα Москва", "東京", "שלום"])
 def test_pdf_prints_other_scripts(run_report, text):
-    if not pdf_type.InstalledFonts().having(text[0]):
+    if not pdf_fonts.InstalledFonts().having(text[0]):
         pytest.skip(f"No font for {text} is installed.")
     printed = pdf_pages(run_report(column([text, "after"]), "pdf"))[0].extract_text()
     assert text in printed or text[::-1] in printed
@@ -157,7 +157,7 @@ def test_pdf_prints_other_scripts(run_report, text):
 
 def test_pdf_without_any_font_prints_western_text_and_names_what_it_lacks(run_report, monkeypatch, tmp_path):
     (tmp_path / "broken.ttf").write_text("not a font")
-    monkeypatch.setattr(pdf_type, "directories", lambda: [tmp_path])
+    monkeypatch.setattr(pdf_fonts, "directories", lambda: [tmp_path])
     assert "Müller 5 €" in pdf_pages(run_report(column(["Müller 5 €"]), "pdf"))[0].extract_text()
     log = run_report(column(["東"]), "pdf")
     assert "“東” (U+6771 CJK UNIFIED IDEOGRAPH-6771)" in log.error_message

@@ -53,7 +53,7 @@ def _next_start(row: Row) -> str:
     return formatting.local_time(row.next_start) if row.next_start and (row.started or row.changes) else ""
 
 
-def _run_import(request: HttpRequest, form: ImportForm) -> transfer.Batch | None:
+def _run_import(request: HttpRequest, form: ImportForm) -> transfer.ImportFile | None:
     chosen = form.cleaned_data
     try:
         options = {name: chosen[name] for name in ("time_zone", "date_order", "encoding")}

@@ -160,7 +160,7 @@ IMPORT = Subcommand(
 )
 
 
-def _read(options: Options) -> transfer.Batch:
+def _read(options: Options) -> transfer.ImportFile:
     path = options["file"]
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
@@ -192,7 +192,7 @@ def _as_json(row: Row) -> dict[str, Any]:
     }
 
 
-def _tell(command: TerminalCommand, batch: transfer.Batch, dry_run: bool) -> None:
+def _tell(command: TerminalCommand, batch: transfer.ImportFile, dry_run: bool) -> None:
     if batch.source:
         command.say(_("Format: %s") % batch.source)
     if batch.encoding:

@@ -7,7 +7,7 @@ import unicodedata
 import chardet
 from django.utils.translation import gettext as _
 
-from ..rows import Batch, TransferError, printable
+from ..rows import ImportFile, TransferError, printable
 
 _SAMPLES = 8
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -16,7 +16,7 @@ _CONVERTIBLE_WORD = re.compile(
 )
 
 
-def decode(data: bytes, encoding: str, batch: Batch, option: str) -> str:
+def decode(data: bytes, encoding: str, import_file: ImportFile, option: str) -> str:
     """`option` is what the reader calls the place for `encoding`, which a byte order mark overrules."""
     if data.startswith(_BYTE_ORDER_MARKS):
         encoding = ""
@@ -39,13 +39,13 @@ def decode(data: bytes, encoding: str, batch: Batch, option: str) -> str:
     except (LookupError, ValueError):
         raise TransferError(_("“%s” is not a known encoding.") % printable(name)) from None
     is_guess = not (encoding or name.lower().startswith("utf"))
-    batch.encoding = "ASCII" if is_guess and text.isascii() else printable(name)
+    import_file.encoding = "ASCII" if is_guess and text.isascii() else printable(name)
     if is_guess and not text.isascii():
         message = _(
             "The file was read as %(encoding)s, as in “%(sample)s”. If that is wrong, name the right "
             "encoding with %(option)s."
         )
-        batch.note(message % {"encoding": name, "sample": _samples(text), "option": option})
+        import_file.note(message % {"encoding": name, "sample": _samples(text), "option": option})
     return text
 
 

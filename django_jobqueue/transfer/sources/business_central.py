@@ -15,7 +15,7 @@ from ...scheduling.kinds import MINUTES_PER_DAY
 from ..parsing import text, values
 from ..parsing.dates import Dates
 from ..parsing.tables import Record, Vocabulary
-from ..rows import BadValue, Batch, Row, check_row_count, derive_missing_ids, shown, stable_id
+from ..rows import BadValue, ImportFile, Row, check_row_count, derive_missing_ids, shown, stable_id
 
 NAME = "Business Central"
 
@@ -76,10 +76,10 @@ _PROMPT_RETRIES = 3
 _LONGEST_DELAY = 366 * 86400
 
 
-def json_records(document: Any, batch: Batch) -> Iterator[Record]:
+def json_records(document: Any, import_file: ImportFile) -> Iterator[Record]:
     if isinstance(document, dict):
         if document.get("@odata.nextLink"):
-            batch.note(
+            import_file.note(
                 _("This is one page of several (@odata.nextLink): entries are missing. Import each page.")
             )
         document = document.get("value", [document])
@@ -88,8 +88,8 @@ def json_records(document: Any, batch: Batch) -> Iterator[Record]:
         yield VOCABULARY.from_object(_("Entry %d") % number, item)
 
 
-def read(records: list[Record], batch: Batch, dates: Dates) -> None:
-    batch.source = NAME
+def read(records: list[Record], import_file: ImportFile, dates: Dates) -> None:
+    import_file.source = NAME
     dates.learn_order(
         record.cells.get(name) for record in records for name in ("earliest_start", "expiration")
     )
@@ -100,26 +100,30 @@ def read(records: list[Record], batch: Batch, dates: Dates) -> None:
         if (code := row.values.get("category")) and not row.problems:
             setup = {"code": code, "max_concurrency": 1}
             categories.setdefault(code, Row(row.place, "category", setup, implied=True))
-    batch.rows += [*rows, *categories.values()]
-    _note_gaps([record for record in records if not record.problem], batch, dates)
+    import_file.rows += [*rows, *categories.values()]
+    _note_gaps([record for record in records if not record.problem], import_file, dates)
 
 
-def _note_gaps(records: list[Record], batch: Batch, dates: Dates) -> None:
+def _note_gaps(records: list[Record], import_file: ImportFile, dates: Dates) -> None:
     if missing := [_COLUMNS[name][0] for name in _SCHEDULE if any(name not in r.cells for r in records)]:
         message = _("Schedules are incomplete. Check each entry, because the file lacks: %s.")
-        batch.note(message % ", ".join(missing))
+        import_file.note(message % ", ".join(missing))
     if any(record.cells.keys().isdisjoint({"id", "api_id"}) for record in records):
-        batch.note(
+        import_file.note(
             _("Without IDs, a later import knows an entry by its object, description and parameter string.")
         )
     if unknown := dict.fromkeys(name for r in records for name in r.unknown if not name.startswith("@")):
-        batch.note(_("Not imported: %s.") % ", ".join(unknown))
+        import_file.note(_("Not imported: %s.") % ", ".join(unknown))
     if not dates.time_zone:
-        batch.note(_("Times that name no zone are taken to be in the project's, %s.") % dates.zone())
-    if any(row.values.get("recurring") and row.values.get("minutes_between_runs") for row in batch.rows):
-        batch.note(_("Intervals count from a run's scheduled start. Business Central counts from its end."))
-    if any(row.values.get("priority") for row in batch.rows):
-        batch.note(
+        import_file.note(_("Times that name no zone are taken to be in the project's, %s.") % dates.zone())
+    if any(
+        row.values.get("recurring") and row.values.get("minutes_between_runs") for row in import_file.rows
+    ):
+        import_file.note(
+            _("Intervals count from a run's scheduled start. Business Central counts from its end.")
+        )
+    if any(row.values.get("priority") for row in import_file.rows):
+        import_file.note(
             _(
                 "Business Central ranks priorities only inside a category. Here High also starts before "
                 "the entries of other categories, and Low after them, when all workers are busy."

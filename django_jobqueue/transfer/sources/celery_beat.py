@@ -11,7 +11,7 @@ from ...scheduling import Schedule
 from ...scheduling.kinds import MINUTES_PER_DAY
 from ..parsing import values
 from ..parsing.dates import Dates, zone_name
-from ..rows import BadValue, Batch, Row, shown, stable_id
+from ..rows import BadValue, ImportFile, Row, shown, stable_id
 from . import cron, dumps
 
 NAME = "django-celery-beat"
@@ -28,13 +28,13 @@ _MICROSECONDS = {
 _KINDS = ("interval", "crontab", "solar", "clocked")
 
 
-def read(items: list[dict[str, Any]], batch: Batch, dates: Dates) -> Iterator[Row]:
+def read(items: list[dict[str, Any]], import_file: ImportFile, dates: Dates) -> Iterator[Row]:
     schedules = {(item["model"], _key(item.get("pk"))): item["fields"] for item in items}
     for item in items:
         if item["model"] != f"{APP}periodictask":
             continue
         if item["fields"].get("task") == "celery.backend_cleanup":
-            batch.note(_("celery.backend_cleanup is left out: it serves only Celery itself."))
+            import_file.note(_("celery.backend_cleanup is left out: it serves only Celery itself."))
         else:
             yield _row(item, schedules, dates)
 

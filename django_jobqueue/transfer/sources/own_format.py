@@ -13,7 +13,7 @@ from ...models.entry import WEEKDAY_FIELDS
 from ..parsing import text, values
 from ..parsing.dates import Dates, zone_name
 from ..parsing.tables import Record, Vocabulary
-from ..rows import BadValue, Batch, Row, TransferError, check_row_count, derive_missing_ids, shown
+from ..rows import BadValue, ImportFile, Row, TransferError, check_row_count, derive_missing_ids, shown
 
 NAME = "django_jobqueue"
 VERSION = 1
@@ -56,10 +56,10 @@ def vocabulary() -> Vocabulary:
     return Vocabulary(spellings, [{"object_id"}, {"kind", "code"}])
 
 
-def json_records(document: dict[str, Any], batch: Batch) -> Iterator[Record]:
+def json_records(document: dict[str, Any], import_file: ImportFile) -> Iterator[Record]:
     _check_version(document.get("version"))
     if unknown := document.keys() - {"format", "version", *SECTIONS.values()}:
-        batch.note(_("Not imported: %s.") % ", ".join(sorted(map(shown, unknown))))
+        import_file.note(_("Not imported: %s.") % ", ".join(sorted(map(shown, unknown))))
     for kind, section in SECTIONS.items():
         items = document.get(section, [])
         if not isinstance(items, list):
@@ -81,15 +81,15 @@ def _check_version(value: Any) -> None:
         raise TransferError(message % {"found": shown("" if value is None else value), "known": VERSION})
 
 
-def read(records: list[Record], batch: Batch, dates: Dates) -> None:
-    batch.source = NAME
+def read(records: list[Record], import_file: ImportFile, dates: Dates) -> None:
+    import_file.source = NAME
     dates.learn_order(
         record.cells.get(name) for record in records for name in ("earliest_start", "expiration")
     )
-    batch.rows += [_row(record, dates) for record in records]
+    import_file.rows += [_row(record, dates) for record in records]
     if unknown := dict.fromkeys(name for record in records for name in record.unknown):
-        batch.note(_("Not imported: %s.") % ", ".join(unknown))
-    derive_missing_ids(batch.rows)
+        import_file.note(_("Not imported: %s.") % ", ".join(unknown))
+    derive_missing_ids(import_file.rows)
 
 
 def _row(record: Record, dates: Dates) -> Row:
