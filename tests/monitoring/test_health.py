@@ -148,5 +148,7 @@ def test_metrics_have_the_same_series_whatever_is_stored(scrape):
         "runs_last_hour success": 1,
         "runs_last_hour timeout": 1,
     }
-    documented = set(re.findall(r"\bjobqueue_[a-z_]+", (ROOT / "docs/how-to/monitor.md").read_text()))
+    page = (ROOT / "docs/how-to/monitor.md").read_text()
+    section = page.split("\n## Metrics\n")[1].partition("\n## ")[0]
+    documented = set(re.findall(r"\bjobqueue_[a-z_]+", section))
     assert documented == {name for name, *_ in empty}
