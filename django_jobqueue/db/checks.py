@@ -11,7 +11,7 @@ from . import json_columns
 from .base import Backend
 
 _SUPPORTED = "Use PostgreSQL 14, MariaDB 10.6, MySQL 8.0.11 or SQLite 3.31, or a later version."
-_CONVERTING_MIGRATION = ("django_jobqueue", "0002_entry_context")
+_CONVERTING_MIGRATION = ("django_jobqueue", "0002_release_2")
 
 
 def of_vendor() -> Iterator[checks.CheckMessage]:

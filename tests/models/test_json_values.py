@@ -81,7 +81,7 @@ class TestTablesOfRelease1:
 
     def migrate(self):
         with connection.schema_editor() as editor:
-            import_module("django_jobqueue.migrations.0002_entry_context").store_json_as_text(apps, editor)
+            import_module("django_jobqueue.migrations.0002_release_2").store_json_as_text(apps, editor)
 
     def warnings(self):
         return [each for each in run_checks(databases=["default"]) if each.id == "django_jobqueue.W022"]
