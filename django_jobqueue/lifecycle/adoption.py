@@ -16,7 +16,7 @@ from ..models.notification import JobQueueNotification
 from ..models.queue_state import JobQueueState, own_environment
 from . import finish, receivers, status
 
-_BATCH = 500
+_PORTION = 500
 _AT_REST = (Status.ON_HOLD, Status.FINISHED)
 
 
@@ -60,10 +60,10 @@ def _portions(rows: QuerySet[Any]) -> Iterator[list[Any]]:
     keys = rows.order_by("pk").values_list("pk", flat=True)
     last = keys.last()
     keys = keys.none() if last is None else keys.filter(pk__lte=last)
-    portion = list(keys[:_BATCH])
+    portion = list(keys[:_PORTION])
     while portion:
         yield portion
-        portion = list(keys.filter(pk__gt=portion[-1])[:_BATCH])
+        portion = list(keys.filter(pk__gt=portion[-1])[:_PORTION])
 
 
 def _close_run(entry_id: UUID, reason: str) -> None:

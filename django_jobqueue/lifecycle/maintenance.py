@@ -36,7 +36,7 @@ from . import (
 logger = logging.getLogger("django_jobqueue")
 
 UNKNOWN_OBJECT_PATIENCE = timedelta(minutes=10)
-_BATCH = 500
+_PORTION = 500
 
 #: Runs one row's change in a transaction of its own. The text names that change, for the log.
 Commit = Callable[[Callable[[], None], str], None]
@@ -111,7 +111,7 @@ def _change_each(
     verb = change.__name__.replace("_", " ").strip()
     tried: set[UUID] = set()
     # A portion that comes back unchanged is locked by someone, and left for the next time.
-    while (portion := list(entries.values_list("pk", flat=True)[:_BATCH])) and set(portion) != tried:
+    while (portion := list(entries.values_list("pk", flat=True)[:_PORTION])) and set(portion) != tried:
         tried = set(portion)
         for entry_id in portion:
             commit(partial(_change_if_still, entries, entry_id, change), f"{verb} {entry_id}")
@@ -273,4 +273,4 @@ def _refuse_unknown(entry: JobQueueEntry) -> None:
     # Asked again, because a dispatcher that knows the object may have started since the entry was listed.
     if _unknown_for_too_long(clock.now()).filter(pk=entry.pk).exists() and not entry.is_running:
         reason = registry.not_registered(entry.object_type, entry.object_id)
-        claim.refuse(entry, lanes.Claimant(), f"{reason} No runner has known it for ten minutes.")
+        claim.refuse(entry, lanes.Claimant(), f"{reason} No dispatcher has known it for ten minutes.")

@@ -96,7 +96,7 @@ def test_neither_receivers_nor_sync_undo_an_adoption(db, monkeypatch, request):
             instance.set_status_to_ready()
 
     request.addfinalizer(declarations.declared.clear)
-    monkeypatch.setattr(adoption, "_BATCH", 2)
+    monkeypatch.setattr(adoption, "_PORTION", 2)
     schedule("returns", noop)
     sync()
     declarations.declared.clear()

@@ -38,7 +38,7 @@ def test_a_deadlock_on_the_notification_does_not_cost_the_alert(settings):
 
 
 def test_more_entries_than_one_batch_expire_together(monkeypatch):
-    monkeypatch.setattr(maintenance, "_BATCH", 2)
+    monkeypatch.setattr(maintenance, "_PORTION", 2)
     entries = enqueue_many(noop, [{}] * 5)
     JobQueueEntry.objects.update(expiration=entries[0].created_at)
     maintenance.expire_and_resume()

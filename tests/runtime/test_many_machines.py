@@ -117,4 +117,4 @@ def test_an_object_is_refused_once_no_runner_has_known_it_for_ten_minutes(runner
     runner()
     wait_for(lambda: final_failures(old))
     assert (state(old), state(young)) == (("error", 1, ["refused"]), ("ready", 0, []))
-    assert "No runner has known it for ten minutes" in old.error_message
+    assert "No dispatcher has known it for ten minutes" in old.error_message
