@@ -6,21 +6,20 @@ from contextlib import closing
 
 import pytest
 
-from django_jobqueue import enqueue, enqueue_many, registry, report, signals
+from django_jobqueue import db, enqueue, enqueue_many, registry, report, signals
 from django_jobqueue.lifecycle import lanes
-from django_jobqueue.models import JobQueueCategory
-from django_jobqueue.runtime.worker import claimed
-from django_jobqueue.runtime.worker.loop import Worker
+from django_jobqueue.models import JobQueueCategory, JobQueueRunner
+from django_jobqueue.runtime.worker import claimed, loop
 from django_jobqueue.testing import run_due
 from tests.support import evidence
-from tests.support.faults import order, state
+from tests.support.faults import findings, order, state
 from tests.support.testapp.objects import leftovers, rules, sessions
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
 def take_turn():
-    with closing(Worker(lanes.Claimant())) as worker:
+    with closing(loop.Worker(lanes.Claimant())) as worker:
         worker.take_turn()
     return worker
 
@@ -77,6 +76,17 @@ def test_the_worker_backs_off_after_a_release(monkeypatch):
     entry, before = order("nothing"), time.monotonic()
     assert take_turn().backs_off_until > before
     assert state(entry) == ("ready", 0, [])
+
+
+def test_health_says_why_a_ticket_in_the_projects_cluster_started_nothing(monkeypatch):
+    monkeypatch.setenv("FAULTS_JOB_PROCESSES_DIE", "1")
+    monkeypatch.setattr(loop, "_workers_by_process", workers := {})
+    dispatcher = JobQueueRunner.objects.create(workers=0, heartbeat=db.DatabaseClock())
+    entry = order("nothing")
+    loop.take_ticket(str(dispatcher.pk))
+    workers[os.getpid()].close()
+    assert state(entry) == ("ready", 0, [])
+    assert "exit code 3" in findings()["cannot_start"]
 
 
 def test_a_stop_releases_the_runs_that_were_claimed_behind_it(monkeypatch):
