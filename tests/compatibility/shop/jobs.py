@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import django_jobqueue
-from django_jobqueue import codeunit, schedule
+from django_jobqueue import codeunit, enqueue, schedule
 
 
 def note(job, started):
@@ -35,6 +35,19 @@ def meet(job):
     while len(list(Path().glob("*.here"))) < 2:
         time.sleep(0.02)
     note(job, started)
+
+
+@codeunit("relay")
+def relay(job):
+    """Enqueues itself, so that there is work until the test has had enough."""
+    post(job)
+    if not Path("enough").exists():
+        enqueue(("codeunit", job.entry.object_id), parameter_string="relay")
+
+
+@codeunit("atomic_relay", atomic=True)
+def atomic_relay(job):
+    relay(job)
 
 
 schedule("nightly", post, recurring=True, next_run_date_formula="1Y", earliest_start="2999-01-01T02:00Z")
