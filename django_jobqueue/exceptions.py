@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import shlex
 from datetime import timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -72,9 +73,21 @@ def _as_wait(after: float | timedelta | None, name: str) -> timedelta | None:
     return after
 
 
+#: As in pyproject.toml. The package is on no index, so pip could not look an extra up by its name.
+EXTRAS = {
+    "calendars": ["holidays>=0.60"],
+    "alerts": ["apprise>=1.9.4"],
+    "openapi": ["drf-spectacular>=0.28"],
+    "metrics": ["prometheus-client>=0.20"],
+    "xlsx": ["openpyxl>=3.1", "XlsxWriter>=3.3.7", "defusedxml>=0.7"],
+    "pdf": ["fpdf2>=2.9", "uharfbuzz>=0.40"],
+}
+
+
 def missing_extra(name: str) -> str:
     """The message for a feature whose optional dependencies are not installed."""
-    return _("This needs an extra: pip install 'django-jobqueue[%s]'.") % name
+    command = shlex.join(["pip", "install", *EXTRAS[name]])
+    return _("This needs the %(extra)s extra: %(command)s") % {"extra": name, "command": command}
 
 
 def import_extra(module: str, extra: str, error: type[Exception]) -> Any:

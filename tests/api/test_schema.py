@@ -58,8 +58,8 @@ for name in ("schema", "metrics"):
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.splitlines() == [
-        f"501 This needs an extra: pip install 'django-jobqueue[{extra}]'."
-        for extra in ("openapi", "metrics")
+        "501 This needs the openapi extra: pip install 'drf-spectacular>=0.28'",
+        "501 This needs the metrics extra: pip install 'prometheus-client>=0.20'",
     ], done.stderr
 
 

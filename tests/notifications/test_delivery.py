@@ -190,7 +190,7 @@ def test_what_is_wrong_with_a_url_is_named_and_the_message_kept(alerts, later, m
     post()
     assert error() == "Apprise does not understand this URL."
     monkeypatch.setitem(sys.modules, "apprise", None)
-    assert "django-jobqueue[alerts]" in error()
+    assert "the alerts extra: pip install 'apprise" in error()
     alerts["ALERT_URLS"] = []
     assert "no longer in JOBQUEUE['ALERT_URLS']" in error()
 

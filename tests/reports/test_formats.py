@@ -172,4 +172,4 @@ def test_pdf_never_prints_a_box_for_a_missing_glyph(run_report):
 @pytest.mark.parametrize(("output", "module"), [("pdf", "fpdf"), ("xlsx", "xlsxwriter")])
 def test_a_missing_extra_is_named(run_report, monkeypatch, output, module):
     monkeypatch.setitem(sys.modules, module, None)
-    assert f"pip install 'django-jobqueue[{output}]'" in run_report(column([1]), output).error_message
+    assert f"the {output} extra: pip install " in run_report(column([1]), output).error_message
