@@ -196,7 +196,7 @@ def until_noted(count: int) -> float:
     return time.monotonic() - first if first else 0
 
 
-def _clone(row: Any, count: int, **columns: str) -> None:
+def clone(row: Any, count: int, **columns: str) -> None:
     fields = [f.column for f in row._meta.concrete_fields if f is not row._meta.auto_field]
     names = ", ".join(f'"{name}"' for name in fields)
     values = ", ".join(columns.get(name, f'"{name}"') for name in fields)
@@ -224,11 +224,11 @@ def crowd(count: int) -> None:
     )
     for number, entry in enumerate((held, future, queued)):
         new_id = f"lpad(to_hex({number}::bigint * {count} + n), 32, '0')::uuid"
-        _clone(entry, count // 3 + 1, id=new_id, earliest_start="earliest_start - n * interval '1 ms'")
+        clone(entry, count // 3 + 1, id=new_id, earliest_start="earliest_start - n * interval '1 ms'")
     log = JobQueueLogEntry.objects.create(entry=held, status="success", ended_at=now, due_at=now, **shared)
     # Three a second, so that every window of the overview is crowded; one in a hundred failed.
     ago, failed = f"now() - ({count} - n) * interval '300 ms'", "mod(n, 100) = 0"
-    _clone(
+    clone(
         log,
         count,
         **dict.fromkeys(("started_at", "ended_at", "due_at"), ago),

@@ -13,6 +13,7 @@ from statistics import median, quantiles
 import psycopg
 
 from . import report
+from .migration import migration
 from .queues import HUEY, OURS, OX, QUEUES
 from .report import Row, ratio
 from .rig import Rig, postgresql, rig
@@ -304,6 +305,7 @@ MEASURES = (
     same_second,
     scaling,
     other_databases,
+    migration,
 )
 
 

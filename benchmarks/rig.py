@@ -55,8 +55,8 @@ class Rig:
     def migrate(self) -> None:
         subprocess.run([sys.executable, "-m", "django", "migrate", "-v0"], env=self._environment, check=True)
 
-    def client(self, function: str, count: int, **environment: str) -> Any:
-        command = [sys.executable, "-m", "benchmarks.client", function, str(count)]
+    def client(self, function: str, count: int, module: str = "benchmarks.client", **environment: str) -> Any:
+        command = [sys.executable, "-m", module, function, str(count)]
         return json.loads(subprocess.check_output(command, env=self._environment | environment))
 
     @contextmanager
@@ -101,7 +101,7 @@ class Rig:
 
 
 @contextmanager
-def _empty_rig(queue: str, engine: str, options: str = "") -> Iterator[Rig]:
+def empty_rig(queue: str, engine: str, options: str = "") -> Iterator[Rig]:
     server = {"postgresql": postgresql, "mysql": mysql}.get(engine)
     with tempfile.TemporaryDirectory() as directory:
         name = f"jobqueue_bench_{Path(directory).name.lower()}" if server else f"{directory}/db.sqlite3"
@@ -119,7 +119,7 @@ def _template(queue: str) -> str:
     """A migrated PostgreSQL database, since copying it is quicker than migrating each trial's."""
     stack = ExitStack()
     atexit.register(stack.close)
-    made = stack.enter_context(_empty_rig(queue, "postgresql"))
+    made = stack.enter_context(empty_rig(queue, "postgresql"))
     made.migrate()
     return made.name
 
@@ -127,7 +127,7 @@ def _template(queue: str) -> str:
 @contextmanager
 def rig(queue: str, engine: str = "postgresql") -> Iterator[Rig]:
     copied = engine == "postgresql"
-    with _empty_rig(queue, engine, f"TEMPLATE {_template(queue)}" if copied else "") as made:
+    with empty_rig(queue, engine, f"TEMPLATE {_template(queue)}" if copied else "") as made:
         if not copied:
             made.migrate()
         yield made
