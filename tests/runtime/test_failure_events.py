@@ -84,3 +84,10 @@ def test_a_run_under_run_due_is_a_span_in_the_trace_that_enqueued_it(monkeypatch
         "messaging.destination.name": "codeunit noop",
         "messaging.message.id": str(entry.pk),
     }
+
+
+def test_a_failed_inline_run_is_one_event_and_one_error_record(events, jobqueue, caplog):
+    entry = enqueue(always_fails)
+    assert jobqueue("run", entry.pk, "--inline").code == 1
+    assert events() == [(str(entry.pk), "exception")]
+    assert [record.levelname for record in caplog.records if record.name == "django_jobqueue"] == ["ERROR"]

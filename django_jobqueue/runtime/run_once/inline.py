@@ -103,6 +103,9 @@ class _LeasedRun(InlineRun):
                 with tracing.Run(self.run.entry, self.run.info.attempt) as trace:
                     outcome, error = call.perform(self.run.entry, self.run.info, self)
                     trace.ended(outcome.cause, outcome.message, error)
+                    is_stop = isinstance(error, KeyboardInterrupt)
+                    if outcome.cause in (Cause.EXCEPTION, Cause.REFUSED) and not is_stop:
+                        run_log.log_failure(self.run.entry, self.run.info.attempt, outcome, error)
                 return outcome, error
             finally:
                 forks.kill(child)
