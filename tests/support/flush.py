@@ -55,7 +55,7 @@ def _are_small(tables):
     """Also false once a test has analysed one: only TRUNCATE makes the planner forget its size."""
     with connection.cursor() as cursor:
         cursor.execute(
-            "SELECT bool_and(pg_relation_size(oid) <= %s AND reltuples <= 0) FROM pg_class"
+            "SELECT bool_and(pg_relation_size(oid) <= %s AND reltuples < 0) FROM pg_class"
             " WHERE oid = ANY(%s::regclass[])",
             [_MOST_BYTES, [connection.ops.quote_name(table) for table in tables]],
         )
