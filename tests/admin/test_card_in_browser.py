@@ -1,5 +1,8 @@
 """What the scripts and the stylesheet of the card and the list add, in Chromium."""
 
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
@@ -73,7 +76,9 @@ def test_the_preview_says_what_save_does_and_when_it_is_stale(visit):
     page.get_by_label("No. of Minutes between Runs").fill("45")
     expect(preview).to_contain_text("After Save this job starts now")
     page.get_by_label("Next Run Date Formula").fill("CM")
-    page.get_by_label("Earliest Start").fill("2040-01-15T08:00")
+    # Before the Ending Time there, typed in the browser's zone.
+    noon = datetime(2040, 1, 15, 12, tzinfo=ZoneInfo(where_it_is_noon)).astimezone(ZoneInfo("Europe/Berlin"))
+    page.get_by_label("Earliest Start").fill(f"{noon:%Y-%m-%dT%H:%M}")
     expect(preview.locator("li").first).to_contain_text("From Earliest Start, not from the formula")
     expect(preview).not_to_contain_text("After Save")
     expect(preview).to_contain_text("On the last day of each month")
