@@ -11,41 +11,22 @@ from django.contrib.auth.models import User
 from django.core import mail
 from django.core.files.base import ContentFile
 from django.core.management import call_command
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 from django.urls import reverse
 
 from django_jobqueue import declarations, enqueue
-from django_jobqueue.db import transactions
-from django_jobqueue.lifecycle import maintenance
 from django_jobqueue.models import JobQueueEntry, JobQueueLogEntry, JobQueueReport
 from django_jobqueue.testing import run_due
-from tests.compatibility.stored.loading import load
+from tests.compatibility.stored.loading import STORED_AT, migrated_from, recover_the_run_under_way
 from tests.compatibility.stored.objects import post
 
 HERE = Path(__file__).parent
 ROWS = json.loads((HERE / "0001_rows.json").read_text(encoding="utf-8"))
-STORED_AT = datetime(2026, 1, 5, 9, tzinfo=UTC)
 
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_test_environment, django_db_blocker):
-    with django_db_blocker.unblock():
-        original = connection.settings_dict["NAME"]
-        # Django's public way to make a test database migrates it all the way.
-        empty = connection.creation._create_test_db(verbosity=0, autoclobber=True)
-        connection.close()
-        connection.settings_dict["NAME"] = empty
-    try:
-        with django_db_blocker.unblock(), time_machine.travel(STORED_AT):
-            executor = MigrationExecutor(connection)
-            targets = [*executor.loader.graph.leaf_nodes("auth"), ("django_jobqueue", "0001_initial")]
-            load(ROWS, executor.migrate(targets).apps)
-            call_command("migrate", run_syncdb=True, verbosity=0)
+    with migrated_from("0001_initial", ROWS, django_db_blocker):
         yield
-    finally:
-        with django_db_blocker.unblock():
-            connection.creation.destroy_test_db(original, verbosity=0)
 
 
 @pytest.fixture(autouse=True)
@@ -78,12 +59,6 @@ def ran(advance=None):
     runs = run_due(advance)
     assert [run.error_message for run in runs if run.status != "success"] == []
     return [run.description for run in runs]
-
-
-def recover_the_run_under_way():
-    (lapsed,) = JobQueueLogEntry.objects.lapsed()
-    with transactions.write():
-        maintenance.recover_runs([lapsed.pk])
 
 
 def test_every_row_is_kept_with_its_state():
