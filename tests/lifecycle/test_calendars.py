@@ -55,7 +55,7 @@ def test_a_wrong_calendar_names_its_field(db, wrong):
 def test_only_public_holidays_need_the_extra(db, monkeypatch):
     monkeypatch.setitem(sys.modules, "holidays", None)
     JobQueueCalendar.objects.create(code="OWN", closed_days=[date(2027, 12, 24)])
-    with pytest.raises(ValidationError, match="the calendars extra: pip install .*holidays"):
+    with pytest.raises(ValidationError, match=r"the calendars extra: pip install .*holidays"):
         JobQueueCalendar.objects.create(code="FR", country="FR")
 
 

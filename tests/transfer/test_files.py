@@ -256,7 +256,7 @@ def test_a_file_that_cannot_be_read_says_why(cause):
 def test_a_missing_extra_is_named(monkeypatch):
     file = workbook(["object_id"])
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(transfer.TransferError, match="the xlsx extra: pip install .openpyxl"):
+    with pytest.raises(transfer.TransferError, match=r"the xlsx extra: pip install .openpyxl"):
         read(file)
 
 
