@@ -137,9 +137,13 @@ def make_user(db, django_user_model):
 
 
 @pytest.fixture
-def queue(transactional_db, monkeypatch):
-    # By a clock that stands still, the pause for other writers would come before every commit.
+def no_pause_for_writers(monkeypatch):
+    """By a clock that stands still, SQLite's pause for other writers would come before every commit."""
     monkeypatch.setattr(sqlite, "PAUSE_SECONDS", 0)
+
+
+@pytest.fixture
+def queue(transactional_db, no_pause_for_writers):
     with time_machine.travel(START, tick=False) as traveller:
         time_travel.begin()
         yield Queue(traveller)

@@ -9,18 +9,16 @@ JOBQUEUE_TEST_SETTINGS is a JSON object of settings to put on top.
 import gc
 import json
 import os
-import shutil
 import tempfile
 from pathlib import Path
+
+from tests.support.memory import MEMORY
 
 _ENGINE = os.environ.get("JOBQUEUE_TEST_DATABASE", "sqlite")
 # Named after the process, so that several test runs can share a server.
 _NAME = f"jobqueue_test_{os.getpid()}"
 _SCRATCH = Path(tempfile.gettempdir()) / _NAME
-# A commit to a file in memory costs a tenth. A container may have too little of it.
-_MEMORY = Path("/dev/shm")
-_HAS_MEMORY = os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).total > 2**31
-_SQLITE = _MEMORY / _NAME if _HAS_MEMORY else _SCRATCH
+_SQLITE = MEMORY / _NAME if MEMORY else _SCRATCH
 
 DATABASES = {
     "default": {

@@ -118,6 +118,7 @@ def refuse(*arguments, **options):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.usefixtures("no_pause_for_writers")
 def test_single_steps_store_and_send_the_same(case, monkeypatch, django_user_model):
     django_user_model.objects.create(pk=77, username="ann")
     JobQueueCategory.objects.create(code="FREE")

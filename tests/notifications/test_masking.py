@@ -7,6 +7,7 @@ from django_jobqueue.models import JobQueueEntry
 from django_jobqueue.notifications.masking import MASK, Masker
 from django_jobqueue.testing import run_due
 from tests.support.capped import capped
+from tests.support.marks import once_per_django
 from tests.support.testapp.objects.basic import always_fails
 
 
@@ -96,6 +97,7 @@ SHAPES = {
 }
 
 
+@once_per_django
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_cost_is_linear(shape):
     entry = JobQueueEntry(parameters=SHAPES[shape]())

@@ -20,6 +20,7 @@ import psutil
 import pytest
 
 from tests.support.commands import is_dead
+from tests.support.memory import MEMORY
 from tests.support.waiting import wait_for
 
 HOST = "127.0.0.1"
@@ -40,13 +41,15 @@ def program(name):
 class Server:
     #: Asks for an orderly end that does not wait for clients.
     STOP = signal.SIGTERM
+    #: Where its directory is made; `None` is the usual place for temporary files.
+    PARENT = None
 
     def __init__(self):
         self.port, self.process = free_port(), None
 
     def __enter__(self):
         # Not pytest's directory, which another user cannot enter.
-        self.directory = Path(tempfile.mkdtemp(prefix="jobqueue-server-"))
+        self.directory = Path(tempfile.mkdtemp(prefix="jobqueue-server-", dir=self.PARENT))
         try:
             if _USER:
                 shutil.chown(self.directory, _USER)
@@ -195,6 +198,8 @@ class PgBouncer(PostgreSQL):
 
 class MariaDB(Server):
     PROGRAM = "mariadbd"
+    # No setting stops it from waiting for the disk at each change of the schema.
+    PARENT = MEMORY
 
     def database(self):
         """An entry for `DATABASES`."""
