@@ -19,6 +19,7 @@ OLD = (APP, "0001_initial")
 NEW = (APP, "0002_release_2")
 ENTRIES = "django_jobqueue_jobqueueentry"
 LOG = "django_jobqueue_jobqueuelogentry"
+LARGE = (ENTRIES, LOG, "django_jobqueue_jobqueueevent", "django_jobqueue_jobqueuenotification")
 
 # The mark makes the suite create its database, from which the empty one is made.
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("at_release_1")]
@@ -122,20 +123,35 @@ def test_it_goes_on_after_an_interruption_at_every_statement_in_both_directions(
         assert schema() == expected
 
 
+@pytest.mark.only_on("postgresql", "sqlite")
 def test_it_copies_no_large_table():
     sql = {
         "postgresql": "SELECT relfilenode FROM pg_class WHERE relname = %s",
         "sqlite": "SELECT rootpage FROM sqlite_master WHERE name = %s",
-        "mysql": "SELECT table_id FROM information_schema.innodb_sys_tables "
-        "WHERE name = CONCAT(DATABASE(), '/', %s)",
     }[connection.vendor]
-    if connection.vendor == "mysql" and not connection.mysql_is_mariadb:
-        pytest.skip("Oracle's MySQL copies a small table, to store its JSON as text.")
-    tables = (ENTRIES, LOG, f"{APP}_jobqueueevent", f"{APP}_jobqueuenotification")
-    before = [fetch(sql, table) for table in tables]
+    before = [fetch(sql, table) for table in LARGE]
     change_schema(NEW)
     assert all(before)
-    assert [fetch(sql, table) for table in tables] == before
+    assert [fetch(sql, table) for table in LARGE] == before
+
+
+@pytest.mark.only_on("mysql")
+def test_mariadb_neither_copies_nor_locks_a_large_table():
+    if not connection.mysql_is_mariadb:
+        pytest.skip("Only MariaDB has ALGORITHM=NOCOPY.")
+    checked = []
+
+    def refuse_to_copy_or_lock(execute, sql, *arguments):
+        if re.match("CREATE|ALTER|DROP", sql) and any(f"`{table}`" in sql for table in LARGE):
+            checked.append(sql)
+            if not sql.startswith("DROP INDEX"):  # which takes no such options
+                joint = ", " if sql.startswith("ALTER") else " "
+                sql = joint.join([sql.rstrip(";"), "ALGORITHM=NOCOPY", "LOCK=NONE"])
+        return execute(sql, *arguments)
+
+    with connection.execute_wrapper(refuse_to_copy_or_lock):
+        change_schema(NEW)
+    assert len(checked) > 20
 
 
 @pytest.mark.only_on("postgresql", "mysql")
