@@ -37,12 +37,12 @@ _RUNS_SEARCHED = (30, 10_000)
 def why_not_starting(entry: JobQueueEntry, show_time: ShowTime = formatting.zoned_timestamp) -> str:
     """`show_time` writes times as the page or message around the text does."""
     if entry.status == Status.IN_PROCESS:
-        return " ".join(_silence(entry))
+        return " ".join(_silence(_open_run(entry)))
     if entry.cancel_requested:
         return _("Its batch was cancelled.")
     if entry.status == Status.READY:
-        return " ".join(_while_ready(entry, show_time))
-    in_the_way = [*_obstacles(entry, show_time), *_silence(entry)]
+        return _while_ready(entry, show_time)
+    in_the_way = [*_obstacles(entry, show_time), *_silence(_open_run(entry))]
     if entry.status != Status.FINISHED and has_done_its_work(entry, last_run_of_one_off(entry)):
         repeat = _("Its last run succeeded, so another start would repeat all that it did.")
         gave_up = entry.status == Status.ERROR
@@ -64,8 +64,11 @@ def last_run_of_one_off(entry: JobQueueEntry) -> JobQueueLogEntry | None:
     return None if entry.recurring else JobQueueLogEntry.objects.summaries().of_entry(entry.pk).first()
 
 
-def _silence(entry: JobQueueEntry) -> Iterator[str]:
-    run = JobQueueLogEntry.objects.open_for(entry.pk).summaries().first()
+def _open_run(entry: JobQueueEntry) -> JobQueueLogEntry | None:
+    return JobQueueLogEntry.objects.open_for(entry.pk).summaries().first()
+
+
+def _silence(run: JobQueueLogEntry | None) -> Iterator[str]:
     if run and silent_runs.is_silent(run):
         yield _("Its worker on %s has fallen silent, and no dispatcher has recovered the run.") % run.host
 
@@ -105,7 +108,25 @@ def _obstacles(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
         yield _("Its batch was cancelled, so it cannot run again.")
 
 
-def _while_ready(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
+def _while_ready(entry: JobQueueEntry, show_time: ShowTime) -> str:
+    reasons = list(_reasons_to_wait(entry, show_time))
+    if not _is_due(entry):
+        return " ".join(reasons)
+    taken = list(_slots(entry))
+    # Read last: if a worker has claimed the entry meanwhile, the slots that are taken are its own.
+    run = _open_run(entry)
+    if run and run.trigger != Trigger.RUN_ONCE:
+        return " ".join(_silence(run))
+    if run:
+        reasons.append(next(_silence(run), _("It is running in the foreground.")))
+    return " ".join([*reasons, *taken])
+
+
+def _is_due(entry: JobQueueEntry) -> bool:
+    return entry.earliest_start is not None and clock.aware(entry.earliest_start) <= clock.now()
+
+
+def _reasons_to_wait(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
     state = JobQueueState.current()
     if mismatch := state.environment_mismatch():
         yield mismatch
@@ -118,8 +139,6 @@ def _while_ready(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
         yield _("Its run will be refused: %s") % unfit.sentence
     yield from _time(entry, show_time)
     yield from filter(None, [what_it_waits_for(entry)])
-    if entry.earliest_start and clock.aware(entry.earliest_start) <= clock.now():
-        yield from _slots(entry)
 
 
 def what_it_waits_for(entry: JobQueueEntry) -> str:
@@ -144,7 +163,7 @@ def _dispatchers(entry: JobQueueEntry) -> Iterator[str]:
     elif not any(dispatcher.knows(entry.object_type, entry.object_id) for dispatcher in serving):
         values = {"type": entry.object_type, "id": entry.object_id}
         yield _("No running dispatcher knows the %(type)s “%(id)s”.") % values
-    elif entry.earliest_start and clock.aware(entry.earliest_start) <= clock.now():
+    elif _is_due(entry):
         for dispatcher in serving:
             troubles = dispatcher.present_troubles
             yield from (
@@ -185,8 +204,6 @@ def _time(entry: JobQueueEntry, show_time: ShowTime) -> Iterator[str]:
 
 
 def _slots(entry: JobQueueEntry) -> Iterator[str]:
-    if entry.is_running:
-        yield next(_silence(entry), _("It is running in the foreground."))
     if entry.category:
         yield from limits_reached(entry, entry.category)
     if entry.concurrency_key and not _is_first_in_line(entry):

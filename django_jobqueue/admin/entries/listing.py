@@ -17,7 +17,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ... import clock, db, formatting
 from ...lifecycle import actions, explain, obstacles, planning, rate_limits, refusals, silent_runs
-from ...models import JobQueueBatch, JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status
+from ...models import JobQueueBatch, JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status, Trigger
 from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
 from ...monitoring import batches
@@ -174,10 +174,12 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
     numbers = {"attempt": entry.attempts, "most": max(entry.max_attempts, entry.attempts + 1)}
     start = clock.aware(entry.earliest_start)
     now = clock.now()
+    # The status cannot tell: a worker may have claimed the entry since it was read.
+    is_run_once = last_run is not None and last_run.trigger == Trigger.RUN_ONCE
     if entry.cancelled:
         label = explain.standing(entry)
         tone = "idle"
-    elif silent_runs.is_silent(last_run) and entry.status == Status.IN_PROCESS:
+    elif silent_runs.is_silent(last_run) and not is_run_once:
         tone = "warn"
         details.append(gettext("its worker has fallen silent"))
     elif entry.is_snoozed:
@@ -214,7 +216,7 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
         details.append(gettext("stopping"))
     elif entry.hold_requested:
         details.append(gettext("goes on hold after this run"))
-    elif last_run and last_run.open_for and entry.status != Status.IN_PROCESS:
+    elif last_run and last_run.open_for and is_run_once:
         is_silent = silent_runs.is_silent(last_run)
         details.append(
             gettext("its Run Once has fallen silent") if is_silent else gettext("running in the foreground")
