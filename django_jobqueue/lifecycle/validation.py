@@ -47,7 +47,7 @@ SCHEDULE = frozenset(
 REFERENCES = frozenset(
     {"category", "category_id", "calendar", "calendar_id", "user", "user_id", "record", "run_after"}
 )
-_RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
+RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 #: Not for people to type, but the package's own features set them through `save()`.
 _BOOKKEEPING = frozenset({"id", "owner_name", "key", "declaration", "object_caption"})
 
@@ -177,7 +177,7 @@ def check_when_it_runs(entry: JobQueueEntry, changed: Collection[str]) -> None:
 
 
 def refuse_recurrence_of_one_off(entry: JobQueueEntry) -> None:
-    for name in () if entry.recurring else _RECURRING_ONLY:
+    for name in () if entry.recurring else RECURRING_ONLY:
         if getattr(entry, name):
             raise ValidationError({name: _("This needs recurring=True.")})
 

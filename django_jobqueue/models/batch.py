@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist
@@ -126,16 +127,7 @@ class JobQueueBatch(QueueModel):
 
     def counts(self) -> dict[str, int]:
         """Each member counts in `total` and in one of the others."""
-        counts = dict.fromkeys(COUNT_LABELS, 0)
-        deleted = db.rows(JobQueueBatch).filter(pk=self.pk).values_list("deleted_succeeded", "deleted_others")
-        counts["succeeded"], counts["cancelled"] = deleted.first() or (0, 0)
-        groups = (
-            self.entries.order_by().values_list("status", "cancelled", "expired").annotate(number=Count("*"))
-        )
-        for status, cancelled, expired, number in groups:
-            counts[count_name(status, cancelled=cancelled, expired=expired)] += number
-        counts["total"] = sum(counts.values())
-        return counts
+        return counts_of([self])[self.pk]
 
     @alters_data
     def add(self, calls: Iterable[PreparedCall]) -> None:
@@ -156,6 +148,19 @@ class JobQueueBatch(QueueModel):
         from ..lifecycle import batch_actions
 
         batch_actions.cancel(self, user, stop=stop)
+
+
+def counts_of(batches: Iterable[JobQueueBatch]) -> dict[UUID, dict[str, int]]:
+    """Each one's `counts()`, with two queries for all."""
+    counts = {batch.pk: dict.fromkeys(COUNT_LABELS, 0) for batch in batches}
+    rows = db.rows(JobQueueBatch).filter(pk__in=list(counts))
+    for key, succeeded, others in rows.values_list("pk", "deleted_succeeded", "deleted_others"):
+        counts[key].update(succeeded=succeeded, cancelled=others)
+    members = db.rows(JobQueueEntry).filter(batch__in=list(counts), batch_callback=None).order_by()
+    groups = members.values_list("batch", "status", "cancelled", "expired").annotate(number=Count("*"))
+    for key, status, cancelled, expired, number in groups:
+        counts[key][count_name(status, cancelled=cancelled, expired=expired)] += number
+    return {key: own | {"total": sum(own.values())} for key, own in counts.items()}
 
 
 def count_name(status: str, *, cancelled: bool | None, expired: bool) -> str:

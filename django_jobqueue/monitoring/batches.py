@@ -1,17 +1,15 @@
 """What the console, the REST API and the command line tell of batches."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
-from uuid import UUID
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils.translation import gettext as _
 
 from .. import db, limits
 from ..lifecycle import permissions
 from ..models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, Status
-from ..models.batch import COUNT_LABELS, count_name
 from ..models.choices import BatchStatus, Callback
 from . import failures
 
@@ -43,20 +41,6 @@ def with_status(batches: QuerySet[JobQueueBatch], statuses: list[str]) -> QueryS
     # Only `completed_at` has an index.
     indexed = Q(completed_at=None) if statuses == [BatchStatus.RUNNING] else Q()
     return batches.filter(indexed, status__in=statuses)
-
-
-def counts_of(batches: Iterable[JobQueueBatch]) -> dict[UUID, dict[str, int]]:
-    """Each one's `counts()`, in one query."""
-    counts = {
-        batch.pk: dict.fromkeys(COUNT_LABELS, 0)
-        | {"succeeded": batch.deleted_succeeded, "cancelled": batch.deleted_others}
-        for batch in batches
-    }
-    members = db.rows(JobQueueEntry).filter(batch__in=list(counts), batch_callback=None).order_by()
-    groups = members.values_list("batch", "status", "cancelled", "expired").annotate(number=Count("*"))
-    for batch_id, status, cancelled, expired, number in groups:
-        counts[batch_id][count_name(status, cancelled=cancelled, expired=expired)] += number
-    return {key: own | {"total": sum(own.values())} for key, own in counts.items()}
 
 
 def ended(counts: Mapping[str, int]) -> int:

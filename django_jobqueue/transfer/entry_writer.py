@@ -23,7 +23,6 @@ from .rows import ImportFile, Outcome, Row, shown
 from .sources import own_format
 
 _NOT_GOING_TO_RUN = (Status.ON_HOLD, Status.FINISHED)
-_RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 
 
 class EntryWriter:
@@ -202,7 +201,7 @@ class EntryWriter:
 def _check_recurrence(row: Row, entry: JobQueueEntry, typed: Collection[str]) -> None:
     if entry.recurring:
         return
-    for name in _RECURRING_ONLY:
+    for name in validation.RECURRING_ONLY:
         if not getattr(entry, name):
             continue
         if name in typed:

@@ -14,6 +14,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ...lifecycle import permissions
 from ...models import JobQueueBatch
+from ...models.batch import counts_of
 from ...models.choices import BatchStatus
 from ...monitoring import batches
 from ...templatetags import jobqueue_console as show
@@ -90,7 +91,7 @@ class JobQueueBatchAdmin(ReadOnlyAdmin):
 
     def prepare_rows(self, request: HttpRequest, rows: list[Any]) -> None:
         prefetch_related_objects(rows, "user")
-        counts = batches.counts_of(rows)
+        counts = counts_of(rows)
         for batch in rows:
             batch.listed_counts = counts[batch.pk]
 

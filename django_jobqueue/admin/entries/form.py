@@ -18,7 +18,7 @@ from django.utils.translation import gettext_lazy as _
 
 from ... import registry
 from ...conf import Actor
-from ...lifecycle import edit, permissions, prerequisites
+from ...lifecycle import edit, permissions, prerequisites, validation
 from ...models import JobQueueEntry, tracking
 from ...models.columns import time_ordered_id
 from ...registry import RegisteredObject
@@ -48,7 +48,6 @@ _HELP = {
     "parameters": _("A JSON object. The options of a request page are kept here."),
 }
 _ONE_LINERS = ("description", "partition", "concurrency_key", "unique_key", "record_id", "cron")
-_RECURRING_ONLY = ("minutes_between_runs", "next_run_date_formula", "cron")
 _NEW_ID = "_new_id"
 _NEW_ID_SALT = "django_jobqueue.new_id"
 
@@ -204,7 +203,7 @@ class EntryForm(EditForm):
 
     def _refuse_ignored_recurrence(self, entry: JobQueueEntry) -> None:
         """Whoever only unticks Recurring Job may leave the rest as it is."""
-        for name in () if entry.recurring else _RECURRING_ONLY:
+        for name in () if entry.recurring else validation.RECURRING_ONLY:
             if name in self.changed_data and name not in self.errors and getattr(entry, name):
                 self.add_error(name, gettext("This has no effect unless Recurring Job is ticked."))
 

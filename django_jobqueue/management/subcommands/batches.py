@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from ... import formatting
 from ...models import JobQueueBatch
-from ...models.batch import COUNT_LABELS
+from ...models.batch import COUNT_LABELS, counts_of
 from ...models.choices import BatchStatus
 from ...monitoring import batches
 from . import common
@@ -57,7 +57,7 @@ def _list(command: TerminalCommand, options: Options) -> None:
         newest = batches.with_status(newest, options["status"])
     found = list(newest[: limit + 1])
     shown = found[:limit]
-    counts = batches.counts_of(shown)
+    counts = counts_of(shown)
     if options["json"]:
         from ...api.batches import JobQueueBatchSerializer
 
