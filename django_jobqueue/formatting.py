@@ -1,7 +1,8 @@
-"""Times and durations as people read and type them."""
+"""Times, durations and lists of names as people read and type them."""
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.utils import dateparse, formats, timezone
@@ -10,6 +11,7 @@ from django.utils.translation import pgettext
 
 from . import clock
 
+_MOST_NAMES = 5
 _SPELLINGS = {
     "weeks": "w week weeks",
     "days": "d day days",
@@ -107,3 +109,8 @@ def parse_duration(text: str, *, in_form: bool) -> timedelta | None:
             return None
         amounts[units[word]] += float(number.replace(",", "."))
     return timedelta(**amounts) if amounts else None
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = [_("%d more") % (len(names) - _MOST_NAMES)] if len(names) > _MOST_NAMES else []
+    return ", ".join([*names[:_MOST_NAMES], *more])

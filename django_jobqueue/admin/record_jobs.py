@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
 from .. import limits
-from ..lifecycle import explain, silent_runs
+from ..lifecycle import forecast, silent_runs
 from ..models import JobQueueEntry
 from .entries.listing import state_of
 from .frame import admin_url, may_view, readable_entries
@@ -57,7 +57,7 @@ def _jobs(site: AdminSite, request: HttpRequest, record: Model) -> list[dict[str
                 {
                     "entry": entry,
                     "state": state_of(entry, last_runs.get(entry.pk)),
-                    "next_run": explain.next_start(entry),
+                    "next_run": forecast.next_start(entry),
                     "url": admin_url(site, JobQueueEntry, "change", entry.pk) if may_open else "",
                 }
             )

@@ -19,7 +19,16 @@ from .. import db, declarations, registry
 from ..conf import Actor
 from ..db import transactions
 from ..exceptions import EditConflict
-from ..lifecycle import actions, bulk, checkpoints, edit, explain, permissions, prerequisites, silent_runs
+from ..lifecycle import (
+    actions,
+    bulk,
+    checkpoints,
+    edit,
+    past_runs,
+    permissions,
+    prerequisites,
+    silent_runs,
+)
 from ..lifecycle.status import lock
 from ..models import JobQueueEntry, JobQueueEvent, LogStatus
 from ..monitoring import batches
@@ -339,7 +348,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
     def error(self, request: Request, **kwargs: Any) -> Response:
         """Show Error: the message and call stack of the last failure. A success clears both."""
         entry = self.get_object()
-        run = explain.uncleared_failure(entry)
+        run = past_runs.uncleared_failure(entry)
         facts = {
             "error_message": entry.error_message or (run.error_message if run else ""),
             "call_stack": run.call_stack if run else "",

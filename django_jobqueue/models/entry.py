@@ -509,15 +509,15 @@ class JobQueueEntry(tracking.Tracked):
 
     def upcoming_runs(self, count: int, after: datetime | None = None) -> list[datetime]:
         """When the entry would run if it were set to Ready at `after`, each run taking no time."""
-        from ..lifecycle import explain
+        from ..lifecycle import forecast
 
-        return explain.upcoming_runs(self, count, clock.aware(after) or clock.now())
+        return forecast.upcoming_runs(self, count, clock.aware(after) or clock.now())
 
     def schedule_in_words(self) -> str:
         """Names the `run_after` entries if they are prefetched; a list needs no query per row."""
-        from ..lifecycle import explain
+        from ..lifecycle import forecast
 
-        return explain.schedule_in_words(self)
+        return forecast.schedule_in_words(self)
 
     def why_not_starting(self) -> str:
         """What keeps the entry from starting now; blank if nothing does, or if it is running."""

@@ -8,7 +8,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from .. import clock, db
-from ..lifecycle import explain, lanes, prerequisites, rate_limits
+from ..lifecycle import forecast, lanes, prerequisites, rate_limits
 from ..models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -92,6 +92,6 @@ def oldest_overdue(state: JobQueueState) -> Overdue | None:
             between = lane.filter(earliest_start__range=(head.earliest_start, head.last_ready_state))
             candidates += between[:_MOST_SEARCHED]
         for entry in candidates:
-            since = explain.waiting_since(entry, released.get(code), openings.get(code), state.resumed_at)
+            since = forecast.waiting_since(entry, released.get(code), openings.get(code), state.resumed_at)
             found.append(Overdue(entry.pk, entry.description, since, round((now - since).total_seconds(), 3)))
     return min(found, key=lambda each: (each.due_at, each.id), default=None)

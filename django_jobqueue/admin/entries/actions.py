@@ -21,7 +21,7 @@ from django.utils.translation import ngettext
 from ... import clock, db, formatting, limits
 from ...db import transactions
 from ...exceptions import REFUSALS, InvalidTransition
-from ...lifecycle import bulk, explain, status
+from ...lifecycle import bulk, explain, past_runs, status
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, Status, Trigger
 from ...templatetags.jobqueue_console import grouped
 from .. import outcomes, paging
@@ -213,7 +213,7 @@ def _act_on_many(
         if _is_sent_again(request, entry, action):
             return True
         is_unasked = action in _STARTING and entry.pk.hex not in confirmed
-        return is_unasked and questions.would_repeat(entry, action, explain.last_run_of_one_off(entry))
+        return is_unasked and questions.would_repeat(entry, action, past_runs.last_run_of_one_off(entry))
 
     done = []
     refused = defaultdict(list)
@@ -274,7 +274,11 @@ def _report_by_reason(
 ) -> None:
     reasons, others = outcomes.commonest({why: len(names) for why, names in names_by_reason.items()})
     for why in reasons:
-        values = {"action": caption(action), "entries": explain.some_of(names_by_reason[why]), "reason": why}
+        values = {
+            "action": caption(action),
+            "entries": formatting.some_of(names_by_reason[why]),
+            "reason": why,
+        }
         model_admin.message_user(request, for_each % values, messages.WARNING)
     if others:
         model_admin.message_user(request, for_the_rest % grouped(others), messages.WARNING)

@@ -12,7 +12,7 @@ from django.utils.html import format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from ... import formatting, registry
-from ...lifecycle import actions, checkpoints, explain, permissions, refusals
+from ...lifecycle import actions, checkpoints, explain, forecast, past_runs, permissions, refusals
 from ...models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, LogStatus, Status
 from ...models.entry import WEEKDAY_FIELDS
 from ...runtime import forks
@@ -147,7 +147,7 @@ def status_panel(
     obj = registry.find(entry.object_type, entry.object_id)
     sees_log = may_view(model_admin.admin_site, request, JobQueueLogEntry)
     natural = "restart" if entry.status == Status.ERROR else "set_status_to_ready"
-    if entry.status == Status.FINISHED or explain.has_done_its_work(entry, last_run):
+    if entry.status == Status.FINISHED or past_runs.has_done_its_work(entry, last_run):
         natural = ""
     elif entry.is_snoozed:
         natural = "wake"
@@ -157,10 +157,10 @@ def status_panel(
         "why": why,
         "batch": openable(model_admin.admin_site, request, JobQueueBatch, entry.batch_id),
         "refusals": _unexplained(refused, why),
-        "attempts": explain.attempts_made(entry, last_run) if last_run else entry.attempts,
+        "attempts": past_runs.attempts_made(entry, last_run) if last_run else entry.attempts,
         "declaration": declaration.panel(model_admin, request, entry),
         "checkpoint": checkpoints.state_of(entry) if permissions.is_superuser(request.user) else None,
-        "next_run": explain.next_start(entry),
+        "next_run": forecast.next_start(entry),
         "last_run": last_run,
         "running": running,
         "buttons": [

@@ -16,7 +16,17 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, db, formatting
-from ...lifecycle import actions, explain, obstacles, planning, rate_limits, refusals, silent_runs
+from ...lifecycle import (
+    actions,
+    explain,
+    forecast,
+    obstacles,
+    past_runs,
+    planning,
+    rate_limits,
+    refusals,
+    silent_runs,
+)
 from ...models import JobQueueBatch, JobQueueCategory, JobQueueEntry, JobQueueLogEntry, Status, Trigger
 from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
@@ -191,7 +201,7 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
         details.append(
             gettext("attempt %(attempt)d of %(most)d, retrying %(when)s") % {**numbers, "when": wait}
         )
-    elif entry.status == Status.READY and start and now - explain.waiting_since(entry) > _OVERDUE:
+    elif entry.status == Status.READY and start and now - forecast.waiting_since(entry) > _OVERDUE:
         if entry.category and _is_at_rate_limit(entry.category):
             details.append(gettext("Rate limit: %s") % entry.category.rate_limit)
         else:
@@ -202,7 +212,7 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
             gettext("attempt %(attempt)d of %(most)d") % {**numbers, "attempt": entry.attempts + 1}
         )
     elif entry.status == Status.ERROR:
-        if made := last_run and explain.attempts_made(entry, last_run):
+        if made := last_run and past_runs.attempts_made(entry, last_run):
             details.append(ngettext("gave up after %d attempt", "gave up after %d attempts", made) % made)
         else:
             details.append(gettext("gave up"))
@@ -222,7 +232,7 @@ def state_of(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> State:
             gettext("its Run Once has fallen silent") if is_silent else gettext("running in the foreground")
         )
     if entry.status != Status.FINISHED:
-        if explain.has_done_its_work(entry, last_run):
+        if past_runs.has_done_its_work(entry, last_run):
             details.append(gettext("its last run succeeded"))
         in_the_way = obstacles.of(entry, entry.user, formatting.local_time)
         details += [obstacle.brief for obstacle in in_the_way]

@@ -21,7 +21,7 @@ from django.utils.translation import gettext_lazy as _
 from ... import db, limits, registry
 from ...db import transactions
 from ...exceptions import InvalidTransition
-from ...lifecycle import deleting, explain, permissions, prerequisites, silent_runs
+from ...lifecycle import deleting, forecast, permissions, prerequisites, silent_runs
 from ...models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, Status
 from ...monitoring import batches
 from ...templatetags import jobqueue_console as show
@@ -214,7 +214,7 @@ class JobQueueEntryAdmin(EditingAdmin):
 
     @admin.display(description=_("Next Run"), ordering="earliest_start")
     def next_run(self, entry: JobQueueEntry) -> str | None:
-        start = explain.next_start(entry)
+        start = forecast.next_start(entry)
         if start is None:
             return None
         return listing.labelled(_("Next Run"), show.two_lines(show.relative(start), show.when(start)))

@@ -16,7 +16,7 @@ from django.utils.translation import gettext as _
 
 from ... import db, registry
 from ...exceptions import REFUSALS, EditConflict
-from ...lifecycle import explain, permissions
+from ...lifecycle import past_runs, permissions
 from ...models import JobQueueEntry, JobQueueEvent
 from ..base import reason
 from ..edit_form import SHOWN, unpack_long_lists
@@ -71,7 +71,7 @@ def _subpage(
 
 def error_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID) -> HttpResponse:
     entry = model_admin.viewable(request, str(entry_id))
-    return _subpage(model_admin, request, entry, "error", _("Show Error"), run=explain.last_failure(entry))
+    return _subpage(model_admin, request, entry, "error", _("Show Error"), run=past_runs.last_failure(entry))
 
 
 def record_view(model_admin: JobQueueEntryAdmin, request: HttpRequest, entry_id: UUID) -> HttpResponse:

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import prefetch_related_objects
 
 from ... import clock
-from ...lifecycle import edit, explain, prerequisites, replanning, validation
+from ...lifecycle import edit, forecast, prerequisites, replanning, validation
 from ...models import JobQueueEntry, Status, tracking
 from ...scheduling import DateFormulaError, calc_date
 from ...scheduling.kinds import Kind, kind_of
@@ -40,17 +40,17 @@ def preview_of(entry: JobQueueEntry, needed: Sequence[JobQueueEntry] | None = No
         # Once, and not for each of the copies below.
         prefetch_related_objects([entry], "calendar")
     try:
-        words = explain.schedule_in_words(entry, needed)
+        words = forecast.schedule_in_words(entry, needed)
         saved = edit.as_edited(entry)
         if not entry._state.adding:
             replanning.after_edit(saved, changed, now, dry_run=True)
         # Stored and Ready, it goes on from its own next start, which need not be now.
-        found = explain.planned_runs(saved, _RUNS) if planned else entry.upcoming_runs(_RUNS)
+        found = forecast.planned_runs(saved, _RUNS) if planned else entry.upcoming_runs(_RUNS)
         runs = tuple(map(clock.aware, found))
         from_earliest_start = bool(runs) and _comes_from_earliest_start(saved, runs[0])
     except ValidationError as error:
         return Preview(problems=tuple(error.messages))
-    start = clock.aware(explain.next_start(saved))
+    start = clock.aware(forecast.next_start(saved))
     is_due = bool(runs and start and start <= clock.now())
     starts_on_save = is_due and (bool(changed) or _stops_waiting(entry, needed))
     return Preview(words, runs, (), planned, from_earliest_start, starts_on_save)

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from ... import formatting
-from ...lifecycle import explain, obstacles
+from ...lifecycle import explain, obstacles, past_runs
 from ...models import JobQueueEntry, JobQueueEvent, JobQueueLogEntry, JobQueueState, Status
 from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
@@ -47,13 +47,13 @@ def would_repeat(entry: JobQueueEntry, action: str, last_run: JobQueueLogEntry |
     """Whether the action would start a one-off that is over: it is Finished, or has succeeded."""
     if entry.recurring or entry.status not in _STARTS_FROM.get(action, ()):
         return False
-    return entry.status == Status.FINISHED or explain.has_done_its_work(entry, last_run)
+    return entry.status == Status.FINISHED or past_runs.has_done_its_work(entry, last_run)
 
 
 def warnings_for(entry: JobQueueEntry, action: str) -> list[str]:
     """Why a button of the card must ask first."""
     warnings = []
-    if action in _STARTS_FROM and would_repeat(entry, action, explain.last_run_of_one_off(entry)):
+    if action in _STARTS_FROM and would_repeat(entry, action, past_runs.last_run_of_one_off(entry)):
         warnings.append(_repeat_warning(entry))
     if action == "run_once":
         ignored = (obstacles.held_category(entry), obstacles.passed_expiration(entry, formatting.local_time))

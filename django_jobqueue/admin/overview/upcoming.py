@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from ... import clock, limits
-from ...lifecycle.explain import planned_runs
+from ...lifecycle.forecast import planned_runs
 from ...models import Status
 from ...models.choices import WAITING
 from ...models.entry import EntryQuerySet
@@ -27,7 +27,7 @@ _MOST_LISTED = 12
 
 
 def _planned_soon(now: datetime) -> Q:
-    """With a status that starts by itself, this is `explain.next_start` in SQL."""
+    """With a status that starts by itself, this is `forecast.next_start` in SQL."""
     in_time = Q(expiration__gte=F("earliest_start")) & Q(expiration__gte=clock.stored(now))
     return Q(earliest_start__lte=clock.stored(now + _AHEAD)) & (Q(expiration=None) | in_time)
 

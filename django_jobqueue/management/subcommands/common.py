@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from ... import db, formatting, limits
 from ...db.base import Row
-from ...lifecycle import explain, silent_runs
+from ...lifecycle import explain, forecast, silent_runs
 from ...models import JobQueueBatch, JobQueueEntry, JobQueueLogEntry, LogStatus, Status
 from ...monitoring import batches
 from .exit_codes import NOT_FOUND
@@ -127,7 +127,7 @@ def status_of(row: JobQueueEntry | JobQueueLogEntry) -> Text:
 
 
 def next_start(entry: JobQueueEntry) -> str:
-    return formatting.timestamp(explain.next_start(entry))
+    return formatting.timestamp(forecast.next_start(entry))
 
 
 def run_as_json(run: JobQueueLogEntry) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from ... import db, formatting, registry
 from ...db import portions
-from ...lifecycle import explain
+from ...lifecycle import past_runs
 from ...models import JobQueueEntry, JobQueueLogEntry, Status
 from ...models.entry import EntryQuerySet
 from . import common
@@ -112,7 +112,7 @@ def _show(command: TerminalCommand, options: Options) -> None:
         command.print_json(data)
         return
     last = entry.last_run
-    made = explain.attempts_made(entry, last)
+    made = past_runs.attempts_made(entry, last)
     facts = {
         _("ID"): entry.pk,
         _("Description"): entry.description,
@@ -138,7 +138,7 @@ def _show(command: TerminalCommand, options: Options) -> None:
         _("Error Message"): entry.error_message,
     }
     command.print_table(["", ""], [pair for pair in facts.items() if pair[1]], header=False)
-    if (failure := explain.uncleared_failure(entry)) and failure.call_stack:
+    if (failure := past_runs.uncleared_failure(entry)) and failure.call_stack:
         command.say(f"\n{failure.call_stack.rstrip()}")
 
 
