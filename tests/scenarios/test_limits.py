@@ -1,4 +1,4 @@
-"""The example's tax calls and archive, on two runners: a rate limit, and turns between companies."""
+"""The example's tax calls and archive, on two dispatchers: a rate limit, and turns between companies."""
 
 import json
 import threading

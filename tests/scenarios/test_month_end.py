@@ -1,12 +1,15 @@
-"""The example's billing batch, on two runners: through kills, a race at its end, and a cancel."""
+"""The example's billing batch, on two dispatchers: through kills, a race at its end, and a cancel."""
 
 import fcntl
 import os
 import random
+import re
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from xml.etree import ElementTree
 
 import psutil
 import pytest
@@ -18,6 +21,7 @@ from example_project.closing import billing
 from example_project.closing.models import Bill, Company, Subscriber
 from tests.admin.pages import url
 from tests.support import evidence
+from tests.support.commands import is_dead
 from tests.support.faults import SHORT_LEASE, wait_until_drained
 from tests.support.sizes import size
 from tests.support.testapp.objects import month_end as staged
@@ -68,49 +72,83 @@ def wait_until_stopped(batch):
 
 
 def wait_for_members(count):
-    """The latest one's note."""
     wait_for(lambda: len(evidence.notes("member")) >= count or time.sleep(0.03), 200, f"{count} members")
-    return evidence.notes("member")[-1]
 
 
-def kill(victim, member, runners, start):
-    with suppress(psutil.NoSuchProcess):
-        job = psutil.Process(member["pid"])
-        if victim == "job":
-            job.kill()
-        for place, runner in enumerate(runners):
-            if victim != "job" and job in runner.processes():
-                if victim == "worker":
-                    job.parents()[1].kill()
-                else:
-                    runner.kill()
-                    runners[place] = start()
+def held_member(gate):
+    """The process and the run of a member that waits at the gate, and so cannot end before it is killed."""
+    for note in evidence.notes("held"):
+        with suppress(psutil.NoSuchProcess):
+            if note["gate"] == gate and not is_dead(job := psutil.Process(note["pid"])):
+                return job, note["run"]
+    return None
+
+
+def kill(victim, job, dispatchers, start):
+    if victim == "job":
+        job.kill()
+    elif victim == "worker":
+        job.parents()[1].kill()
+    else:
+        (its_own,) = [each for each in dispatchers if job in each.processes()]
+        its_own.kill()
+        dispatchers[dispatchers.index(its_own)] = start()
+    wait_for(lambda: is_dead(job), 90, f"the job to end with its {victim}")
+
+
+def progress_bar(client, batch):
+    """The members that have ended, all members, and the widths in percent by colour."""
+    page = client.get(url("change", batch.pk, model="batch")).text
+    bar = ElementTree.fromstring(re.search(r'<svg class="jq-batch-bar".*?</svg>', page)[0])
+    widths = {part.get("class"): float(part.get("width").rstrip("%")) for part in bar}
+    return int(bar.get("aria-valuenow")), int(bar.get("aria-valuemax")), widths
+
+
+def ended(batch):
+    return batch.entries.filter(status__in=["finished", "error"]).count()
+
+
+def full_bar(count, failed):
+    widths = {"jq-good": 100 * (count - failed) / count, "jq-bad": 100 * failed / count}
+    return count, count, pytest.approx(widths | {"jq-idle": 0, "jq-warn": 0}, abs=0.1)
 
 
 def test_one_alert_one_summary_and_a_restart_through_kills(accountant, runner, client):
     count, failing = size(90, full=2000), size(9, full=30)
     subscribe(count, failing)
+    client.force_login(accountant)
+    chance, victims = random.Random(SEED), ["job", "worker", "dispatcher"] * size(1, full=5)
+    chance.shuffle(victims)
+    gates = [str(number) for number in sorted(chance.sample(range(1, count), len(victims)))]
 
     def start():
-        options = SHORT_LEASE | middleware(staged.note_members)
-        return runner(jobqueue=options, env={staged.KILL_AT_CALLBACKS: "1"})
+        options = SHORT_LEASE | middleware(staged.hold_members)
+        return runner(
+            jobqueue=options, env={staged.KILL_AT_CALLBACKS: "1", staged.HOLD_FROM: " ".join(gates)}
+        )
 
-    evidence.open_gate()
-    runners = [start(), start()]
+    dispatchers = [start(), start()]
     batch = billing.bill_month("2026-12", accountant)
-    chance, victims = random.Random(SEED), ["job", "worker", "runner"] * size(1, full=5)
-    chance.shuffle(victims)
-    progress = []
-    for moment, victim in zip(sorted(chance.sample(range(1, count), len(victims))), victims, strict=True):
-        kill(victim, wait_for_members(moment), runners, start)
-        progress.append(batch.counts())
+    killed, progress = [], []
+    for gate, victim in zip(gates, victims, strict=True):
+        job, run = wait_for(partial(held_member, gate), 200, f"a member from number {gate} on")
+        kill(victim, job, dispatchers, start)
+        killed.append(run)
+        if victim == "job":
+            # Or the next kill might take its worker before that has recorded the crash.
+            wait_for(JobQueueLogEntry.objects.filter(pk=run, open_for=None).exists, 90, "the crash's record")
+        before, (done, total, _widths), after = ended(batch), progress_bar(client, batch), ended(batch)
+        assert before <= done <= after < total == count
+        progress.append(done)
+        evidence.open_gate(gate)
     wait_until_stopped(batch)
 
-    done = [each["succeeded"] + each["failed"] for each in progress]
-    assert done == sorted(done) and {each["total"] for each in progress} == {count}
+    causes = [JobQueueLogEntry.objects.get(pk=run).cause for run in killed]
+    assert causes == ["crash" if victim == "job" else "lost" for victim in victims]
+    assert progress == sorted(progress)
+    assert progress_bar(client, batch) == full_bar(count, failing)
     assert (batch.status, callbacks(batch)) == ("failed", {"on_complete": 1})
     assert notifications(accountant) == {"final_failure": 1, "batch": 1}
-    client.force_login(accountant)
     page = strip_tags(client.get(url("change", batch.pk, model="batch")).text)
     errors = Counter(batch.entries.filter(status="error").values_list("error_message", flat=True))
     assert [page.count(error) for error in errors] == [1, 1]
@@ -131,6 +169,7 @@ def test_one_alert_one_summary_and_a_restart_through_kills(accountant, runner, c
         f"{count} of {count} billed, 0 failed, 0 cancelled.",
     ]
     assert Bill.objects.filter(released=True).count() == count
+    assert progress_bar(client, batch) == full_bar(count, 0)
     assert [note["moment"] for note in evidence.notes("died")] == ["before", "after"] * 2
     print(Counter(JobQueueLogEntry.objects.values_list("cause", flat=True)))
 

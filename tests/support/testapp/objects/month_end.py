@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import signal
 import time
 from functools import partial
@@ -14,6 +15,7 @@ from django_jobqueue.models import JobQueueEntry
 from tests.support import evidence
 
 KILL_AT_CALLBACKS = "JOBQUEUE_TEST_KILL_AT_CALLBACKS"
+HOLD_FROM = "JOBQUEUE_TEST_HOLD_FROM"
 LOCK_FILE = "JOBQUEUE_TEST_LOCK_FILE"
 
 
@@ -30,6 +32,22 @@ def note_members(call):
                 time.sleep(0.02)
             # Or a small batch would be over before anything could happen to it.
             time.sleep(0.02)
+        return call(job)
+
+    return middleware
+
+
+def hold_members(call):
+    """For each number in `HOLD_FROM`, the subscribers from that one on wait at a gate of that name."""
+
+    def middleware(job):
+        if job.entry.is_batch_member:
+            subscriber = int(re.search(r"S(\d+)", job.entry.description)[1])
+            for gate in os.environ[HOLD_FROM].split():
+                if subscriber >= int(gate) and not evidence.is_open(gate):
+                    evidence.note("held", gate=gate, run=job.entry.last_run.pk, pid=os.getpid())
+                    while not evidence.is_open(gate):
+                        time.sleep(0.02)
         return call(job)
 
     return middleware
