@@ -144,7 +144,7 @@ class JobQueueBatch(QueueModel):
 
     @alters_data
     def cancel(self, user: Actor = None, *, stop: bool = False) -> None:
-        """Final. Members that are running finish, unless `stop` is set."""
+        """Final. Running members finish, unless `stop` is set. A succeeded batch keeps its status."""
         from ..lifecycle import batch_actions
 
         batch_actions.cancel(self, user, stop=stop)

@@ -55,6 +55,15 @@ def status_in_words(batch: JobQueueBatch) -> str:
     return _("Being cancelled") if is_being_cancelled(batch) else str(batch.loaded_status.label)
 
 
+def late_cancel_in_words(batch: JobQueueBatch) -> str:
+    """Blank unless it was cancelled after it had succeeded."""
+    if not (batch.cancelled_at and batch.loaded_status == BatchStatus.SUCCEEDED):
+        return ""
+    return _(
+        "The batch had succeeded before the cancel, and keeps that status. None of its jobs can run again."
+    )
+
+
 def may_finish(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> bool:
     """Of an entry with `cancel_requested`: whether its batch's cancel has left its run alone."""
     is_left_alone = last_run is not None and last_run.open_for is not None and not last_run.stop_requested
@@ -62,7 +71,7 @@ def may_finish(entry: JobQueueEntry, last_run: JobQueueLogEntry | None) -> bool:
 
 
 def available(batch: JobQueueBatch, counts: Mapping[str, int]) -> list[str]:
-    """The names of its methods that would do something now."""
+    """The names of its methods that are worth offering now."""
     fits = {"restart_failed": counts["failed"] > 0, "cancel": batch.loaded_status != BatchStatus.SUCCEEDED}
     return [] if batch.cancelled_at else [name for name in fits if fits[name]]
 

@@ -119,7 +119,7 @@ def test_a_second_click_on_restart_failed_restarts_nothing(queue, staff):
     assert said(post(operator, batch, "restart_failed", _seen=seen)) == ["2 jobs were restarted."]
     queue.drain()
     assert buttons(operator, batch) == []
-    assert "nothing was cancelled" in said(post(operator, batch, "cancel", _confirmed="finish"))[0]
+    assert "had succeeded before the cancel" in said(post(operator, batch, "cancel", _confirmed="finish"))[0]
 
 
 def test_restart_failed_is_not_offered_when_it_would_be_refused(queue, boss, make_user, monkeypatch):

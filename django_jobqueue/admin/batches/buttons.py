@@ -154,9 +154,7 @@ def cancel_view(model_admin: JobQueueBatchAdmin, request: HttpRequest, batch_id:
     tell = partial(model_admin.message_user, request)
     answer = questions.confirmed(request)
     stop = answer == {"stop"}
-    if batch.loaded_status == BatchStatus.SUCCEEDED:
-        tell(_("The batch has succeeded, so nothing was cancelled."), messages.WARNING)
-    elif batch.cancelled_at and (answer == {"finish"} or not _has_runs_to_stop(batch)):
+    if batch.cancelled_at and (answer == {"finish"} or not _has_runs_to_stop(batch)):
         tell(_("The batch is cancelled already."), messages.INFO)
     elif answer not in ({"stop"}, {"finish"}):
         return _ask(model_admin, request, batch)
@@ -166,7 +164,10 @@ def cancel_view(model_admin: JobQueueBatchAdmin, request: HttpRequest, batch_id:
         except REFUSALS as error:
             outcomes.say_refused(model_admin, request, _("Cancel"), error)
         else:
-            tell(_("“%s” is cancelled. No further job of it starts.") % batch, messages.SUCCESS)
+            if too_late := batches.late_cancel_in_words(batch):
+                tell(too_late, messages.WARNING)
+            else:
+                tell(_("“%s” is cancelled. No further job of it starts.") % batch, messages.SUCCESS)
     return HttpResponseRedirect(model_admin.url("change", batch.pk))
 
 

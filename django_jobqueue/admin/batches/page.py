@@ -115,7 +115,7 @@ def _why(batch: JobQueueBatch, counts: Mapping[str, int]) -> str:
     if batches.is_being_cancelled(batch):
         return _("No further job starts. Those that wait are being cancelled.") if counts["waiting"] else ""
     if not counts["waiting"]:
-        return ""
+        return batches.late_cancel_in_words(batch)
     if batch.loaded_status != BatchStatus.RUNNING:
         return _("Those that wait need an entry that failed, was cancelled or has expired.")
     if held := batch.entries.filter(status=Status.ON_HOLD).count():

@@ -103,6 +103,8 @@ def _show(command: TerminalCommand, options: Options, batch: JobQueueBatch) -> N
         ),
     ]
     command.print_table(["", ""], [pair for pair in facts if pair[1]], header=False)
+    if too_late := batches.late_cancel_in_words(batch):
+        command.say(too_late)
     grouped = batches.failures_among(batch.entries)
     if grouped.groups:
         command.say()
@@ -126,5 +128,7 @@ def cancel(command: TerminalCommand, options: Options, batch: JobQueueBatch) -> 
         _print_json(command, batch)
     elif options["verbosity"]:
         command.say(one_line(f"{batch}: {batches.status_in_words(batch)}."))
+        if too_late := batches.late_cancel_in_words(batch):
+            command.say(too_late)
         if (running := batch.counts()["running"]) and not options["stop"]:
             command.say(_("Still running: %d. They finish, unless you repeat this with --stop.") % running)
