@@ -290,7 +290,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
         return self._show(entry)
 
     def destroy(self, request: Request, **kwargs: Any) -> Response:
-        """Delete an entry that is not running. Its log rows stay."""
+        """Delete an entry that is not running. Its log entries stay."""
         key = self.get_object().pk
         with transactions.write():
             self._check_if_match(lock(key)).delete()
@@ -311,7 +311,7 @@ class EntryViewSet(mixins.ListModelMixin, Endpoint):
 
     @action(["post"], detail=True, url_path="run-once")
     def run_once(self, request: Request, **kwargs: Any) -> Response:
-        """Run now, as the caller, and answer with the log row. With `wait=false`, while it is still open."""
+        """Run now, as the caller, and answer with the log entry. With `wait=false`, do not await its end."""
         entry = self.get_object()
         wait = formats.parameter(request, "wait", serializers.BooleanField(), True)
         log = entry.run_once(request.user) if wait else foreground.start_run_once(entry, request.user)

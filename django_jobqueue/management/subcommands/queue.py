@@ -155,14 +155,14 @@ def _prune(command: TerminalCommand, options: Options) -> None:
         command.print_json({**gone, "dry_run": options["dry_run"]})
     elif options["verbosity"]:
         counts = _(
-            "entries: %(entries)d, log rows: %(log_entries)d, notifications: %(notifications)d, "
+            "entries: %(entries)d, log entries: %(log_entries)d, notifications: %(notifications)d, "
             "reports: %(reports)d, events: %(events)d, batches: %(batches)d"
         )
         command.say((_("Would delete %s.") if options["dry_run"] else _("Deleted %s.")) % (counts % gone))
 
 
 PRUNE = Subcommand(
-    "Delete old finished one-offs, log rows, wakes, skips, notifications and reports, as dispatchers do.",
+    "Delete old finished one-offs, log entries, wakes, skips, notifications and reports, as dispatchers do.",
     _prune,
     _prune_arguments,
 )

@@ -73,7 +73,7 @@ def start(entry: JobQueueEntry, actor: Actor) -> tuple[Run, float]:
         raise InvalidTransition(forks.UNSUPPORTED)
     if transactions.is_open(with_test_case=True):
         raise InvalidTransition(
-            _("Run Once cannot be used inside a transaction: its log row must commit first.")
+            _("Run Once cannot be used inside a transaction: its log entry must commit first.")
         )
     leased_after = time.monotonic()
     return claim.start_foreground(entry.pk, actor, lanes.Claimant()), leased_after
