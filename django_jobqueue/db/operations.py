@@ -105,7 +105,11 @@ def with_short_lock_waits(connection: BaseDatabaseWrapper, step: Callable[[], No
         with _short_lock_waits(connection):
             step()
 
-    _retry_while_locked(attempt, what)
+    if connection.in_atomic_block:
+        # The caller's transaction would keep its locks between the tries, and our timeout after them.
+        step()
+    else:
+        _retry_while_locked(attempt, what)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 from django.core.management import call_command
-from django.db import DatabaseError, OperationalError, connection, connections
+from django.db import DatabaseError, OperationalError, connection, connections, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from tests.support.waiting import wait_for
@@ -191,6 +191,16 @@ def test_an_index_that_was_left_half_built_is_built_again():
     assert fetch(invalid) == [("jobqueue_entry_turns",)]
     change_schema(NEW)
     assert fetch(invalid) == []
+    assert "jobqueue_entry_turns" in schema()[ENTRIES][1]
+
+
+@pytest.mark.only_on("postgresql")
+def test_inside_a_transaction_it_leaves_the_lock_timeout_alone():
+    """As when django-tenants creates a tenant's schema during a request."""
+    usual = fetch("SHOW lock_timeout")
+    with transaction.atomic():
+        change_schema(NEW)
+        assert fetch("SHOW lock_timeout") == usual
     assert "jobqueue_entry_turns" in schema()[ENTRIES][1]
 
 

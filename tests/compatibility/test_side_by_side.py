@@ -189,6 +189,10 @@ def test_a_rolling_deploy_runs_each_job_once(transactional_db, release_1, empty_
     # One alert for each final failure, and both name the URL by the same digest.
     assert list(Counter(JobQueueNotification.objects.values_list("destination")).values()) == [5]
 
+    new.manage("jobqueue", "export", "-o", "new.json")
+    preview = old.manage("jobqueue", "import", "new.json", "--dry-run")
+    assert "Not imported: unique_until." in preview and ", 0 invalid" in preview
+
     old.shell(CLEAR)
     assert not JobQueueEntry.objects.exists()
 
