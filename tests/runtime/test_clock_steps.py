@@ -1,12 +1,17 @@
 """A clock is set: the database's, or a runner's."""
 
+import time
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.db import connection
 
 from django_jobqueue import clock, db
+from django_jobqueue.lifecycle.lanes import Claimant
 from django_jobqueue.models import JobQueueLogEntry, JobQueueRunner
+from django_jobqueue.runtime.dispatcher.heartbeat import Heartbeat
+from django_jobqueue.runtime.dispatcher.troubles import Troubles
 from tests.support import evidence
 from tests.support.faults import LEASE, findings, order, outlast, started, state, wait_for_runners
 from tests.support.shortages import Clock
@@ -56,6 +61,16 @@ def test_a_step_back_does_not_put_off_recovery(database_clock, runner):
     assert state(wait_for_status(entry, "finished"))[2] == ["lost", ""]
     assert not JobQueueLogEntry.objects.filter(lease_until__gt=db.DatabaseClock() + LEASE).exists()
     wait_for(lambda: len(JobQueueRunner.live()) == 1)
+
+
+@pytest.mark.only_on("postgresql", "mysql")
+def test_a_dispatcher_notices_a_step_as_soon_as_it_is_live(database_clock):
+    heartbeat = Heartbeat(Claimant(runner_id=uuid4()), 1, Troubles(), brief=False)
+    heartbeat.beat()
+    database_clock.step(-3600)
+    asked_at = time.monotonic()
+    heartbeat.note_database_time(db.backend().time(), asked_at)
+    assert heartbeat.clocks.databases_was_set_back
 
 
 @pytest.mark.only_on("postgresql", "mysql")

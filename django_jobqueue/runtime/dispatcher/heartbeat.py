@@ -85,6 +85,9 @@ class Heartbeat:
         if JobQueueRunner._meta.db_table not in connection.introspection.table_names():
             raise NotMigrated("The job queue's tables are missing. Run: manage.py migrate")
         _check_server()
+        # A step of the clock is noticed only after a first reading.
+        asked_at = time.monotonic()
+        self.note_database_time(db.backend().time(), asked_at)
         dispatchers.filter(heartbeat__lt=db.DatabaseClock() - _REMEMBERED.total_seconds()).delete()
         JobQueueRunner(
             id=claimant.runner_id,
