@@ -60,7 +60,9 @@ def load_related(entries: Sequence[Any], only_runs_of: Actor = None) -> None:
     needed: dict[Any, list[Any]] = {}
     for key, other in sorted(links.values_list("from_jobqueueentry", "to_jobqueueentry")):
         needed.setdefault(key, []).append(other)
-    prefetch_related_objects(entries, "user", Prefetch("batch", batches.summaries()))
+    prefetch_related_objects(entries, "user")
+    in_batches = [entry for entry in entries if entry.batch_id]
+    prefetch_related_objects(in_batches, Prefetch("batch", batches.summaries()))
     for entry in entries:
         run = last.get(entry.pk)
         entry.has_open_run = run is not None and run.status == LogStatus.IN_PROCESS
