@@ -15,7 +15,7 @@ from django.db.models.lookups import Exact
 
 from .. import clock, db
 from ..conf import MOST_KEEP_DAYS, setting
-from ..db import sqlite, transactions
+from ..db import portions, sqlite, transactions
 from ..lifecycle import deleting
 from ..models import (
     JobQueueBatch,
@@ -223,8 +223,7 @@ def _portions_by_key(rows: QuerySet[Any]) -> Iterator[list[Any]]:
     keys = rows.order_by(F("pk") + 0).values_list("pk", flat=True)
     ahead = keys
     while found := list(ahead[:_EVENTS_PER_SEARCH]):
-        for start in range(0, len(found), PORTION):
-            yield found[start : start + PORTION]
+        yield from portions.of_count(found, PORTION)
         if len(found) < _EVENTS_PER_SEARCH:
             return
         ahead = keys.filter(pk__gt=found[-1])

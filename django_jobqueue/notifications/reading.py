@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from .. import clock, db
 from ..conf import Actor
+from ..db import portions
 from ..lifecycle import permissions
 from ..models import JobQueueNotification
 
@@ -63,8 +64,8 @@ def mark_read(user: Any, rows: Rows) -> int:
         return count
     chosen = list(unread.filter(user=None).values_list("pk", "kind", "created_at"))
     ownerless = db.rows(JobQueueNotification).filter(user=None, read_at=None)
-    for start in range(0, len(chosen), _CHUNK):
-        keys, kinds, times = zip(*chosen[start : start + _CHUNK], strict=True)
+    for portion in portions.of_count(chosen, _CHUNK):
+        keys, kinds, times = zip(*portion, strict=True)
         copies = ownerless.filter(
             Exists(_of_same_event().filter(pk__in=keys)), kind__in=set(kinds), created_at__in=set(times)
         )

@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
 from ..conf import Actor
+from ..db import portions
 from ..exceptions import InvalidTransition
 from ..lifecycle import edit, permissions, validation
 from ..lifecycle.status import lock
@@ -234,7 +235,7 @@ def _prerequisites_of(entry: JobQueueEntry) -> set[UUID]:
 def _existing_ids(ids: list[UUID]) -> set[UUID]:
     """Asking for each new row by itself would double the time of an import."""
     entries = db.rows(JobQueueEntry).values_list("pk", flat=True)
-    return {pk for start in range(0, len(ids), 500) for pk in entries.filter(pk__in=ids[start : start + 500])}
+    return {pk for portion in portions.of_count(ids, 500) for pk in entries.filter(pk__in=portion)}
 
 
 def _counts_from_first_run(entry: JobQueueEntry) -> bool:
