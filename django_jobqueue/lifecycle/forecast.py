@@ -9,11 +9,7 @@ from django.utils.translation import gettext as _
 from .. import clock, formatting
 from ..models import JobQueueEntry
 from ..models.choices import WAITING, MissedRuns, Origin, Status
-from . import (
-    edit,
-    planning,
-    validation,
-)
+from . import edit, planning, validation
 
 
 def upcoming_runs(instance: JobQueueEntry, count: int, after: datetime) -> list[datetime]:

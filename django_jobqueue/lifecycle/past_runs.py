@@ -3,9 +3,7 @@
 from ..models import Cause, JobQueueEntry, LogStatus, Trigger
 from ..models.choices import Status
 from ..models.log_entry import JobQueueLogEntry
-from . import (
-    finish,
-)
+from . import finish
 
 #: A failure is nearly always among an entry's last few runs, so a few are read first.
 _RUNS_SEARCHED = (30, 10_000)

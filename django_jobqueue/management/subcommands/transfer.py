@@ -113,40 +113,40 @@ def _import_arguments(parser: ArgumentParser) -> None:
 
 def _import(command: TerminalCommand, options: Options) -> None:
     try:
-        batch = _read(options)
+        import_file = _read(options)
     except transfer.TransferError as error:
         if options["json"]:
             command.print_json({"stored": False, "error": str(error)})
         raise CommandError(str(error), returncode=exit_codes.REFUSED) from error
     transfer.store(
-        batch,
+        import_file,
         ready=options["ready"],
         dry_run=options["dry_run"],
         skip_invalid=options["skip_invalid"],
         expect=options["expect"],
     )
     if options["json"]:
-        rows = list(map(_as_json, batch.rows))
+        rows = list(map(_as_json, import_file.rows))
         command.print_json(
             {
-                "stored": batch.stored,
-                "source": batch.source,
-                "encoding": batch.encoding,
-                "fingerprint": batch.fingerprint,
-                **batch.counts,
-                "notes": batch.notes,
+                "stored": import_file.stored,
+                "source": import_file.source,
+                "encoding": import_file.encoding,
+                "fingerprint": import_file.fingerprint,
+                **import_file.counts,
+                "notes": import_file.notes,
                 "rows": rows,
             }
         )
     else:
-        _tell(command, batch, options["dry_run"])
-    if batch.is_outdated:
+        _tell(command, import_file, options["dry_run"])
+    if import_file.is_outdated:
         message = _(
             "Nothing was stored: the file, the options or the entries have changed since that dry run."
         )
         raise CommandError(message, returncode=exit_codes.REFUSED)
-    if batch.invalid and not options["skip_invalid"]:
-        first = batch.invalid[0]
+    if import_file.invalid and not options["skip_invalid"]:
+        first = import_file.invalid[0]
         message = _("Nothing was stored. Mend the invalid rows or use --skip-invalid. %(place)s: %(problem)s")
         raise CommandError(
             message % {"place": first.place, "problem": first.problems[0]}, returncode=exit_codes.REFUSED
@@ -192,15 +192,15 @@ def _as_json(row: Row) -> dict[str, Any]:
     }
 
 
-def _tell(command: TerminalCommand, batch: transfer.ImportFile, dry_run: bool) -> None:
-    if batch.source:
-        command.say(_("Format: %s") % batch.source)
-    if batch.encoding:
-        command.say(_("Encoding: %s") % batch.encoding)
-    for note in batch.notes:
+def _tell(command: TerminalCommand, import_file: transfer.ImportFile, dry_run: bool) -> None:
+    if import_file.source:
+        command.say(_("Format: %s") % import_file.source)
+    if import_file.encoding:
+        command.say(_("Encoding: %s") % import_file.encoding)
+    for note in import_file.notes:
         command.say(note, "yellow")
     # The invalid ones last, where a long list leaves them in sight.
-    for row in sorted(batch.changes_first, key=lambda row: bool(row.problems)):
+    for row in sorted(import_file.changes_first, key=lambda row: bool(row.problems)):
         facts = [row.place, str(row.outcome.label), row.title, row.schedule]
         command.say(" | ".join(filter(None, facts)), "red" if row.problems else "")
         for change in row.changes:
@@ -217,11 +217,12 @@ def _tell(command: TerminalCommand, batch: transfer.ImportFile, dry_run: bool) -
             command.say(f"    {note}", "yellow")
         for problem in row.problems:
             command.say(f"    {problem}", "red")
-    if dry_run or batch.is_outdated:
-        command.say(_("To store exactly this, import with --expect %s") % batch.fingerprint)
-    if batch.stored:
-        command.say(_("Stored: %s.") % batch.summary, "bold")
+    if dry_run or import_file.is_outdated:
+        command.say(_("To store exactly this, import with --expect %s") % import_file.fingerprint)
+    if import_file.stored:
+        command.say(_("Stored: %s.") % import_file.summary, "bold")
     else:
         command.say(
-            (_("Dry run, nothing stored: %s.") if dry_run else _("Not stored: %s.")) % batch.summary, "bold"
+            (_("Dry run, nothing stored: %s.") if dry_run else _("Not stored: %s.")) % import_file.summary,
+            "bold",
         )
