@@ -1,5 +1,6 @@
 """How many messages a flood of failures brings, and what they say."""
 
+from collections import Counter
 from datetime import timedelta
 from itertools import product
 from string import ascii_lowercase
@@ -7,7 +8,7 @@ from string import ascii_lowercase
 import pytest
 
 from django_jobqueue import clock, enqueue, notifications
-from django_jobqueue.models import JobQueueNotification
+from django_jobqueue.models import JobQueueEntry, JobQueueNotification
 from django_jobqueue.notifications import deliveries, digests
 from django_jobqueue.testing import run_due
 from tests.notifications.failing import enqueue_failing, fail, rows
@@ -41,8 +42,13 @@ def test_500_failures_bring_ten_mails_and_a_digest(runner, alerts, mail_server, 
         wait_for(lambda number=number: rows.exclude(delivered_at=None).count() == number, 60)
     digest_at = rows.last().delivered_at + timedelta(minutes=5)
     enqueue_failing(*["The bank is closed."] * 400, "The disk is full.", *["The bank is closed."] * 89)
-    wait_for(lambda: rows.filter(deliver_at=digest_at).count() == 490 or len(mail_server.received) > 10, 300)
+    wait_for(lambda: JobQueueEntry.objects.filter(status="error").count() == 500, 200, "500 failures")
+    wait_for(lambda: not rows.filter(deliver_at__lte=clock.now()).exists(), 60, "the alerts to be put off")
     assert [command.stop() for command in commands] == [0, 0]
+    assert Counter(rows.values_list("kind", "deliver_at")) == {
+        ("final_failure", None): 10,
+        ("final_failure", digest_at): 490,
+    }
     assert len(mail_server.received) == 10
 
     monkeypatch.setattr(clock, "offset", timedelta(minutes=5))
