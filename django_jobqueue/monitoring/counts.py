@@ -18,6 +18,7 @@ from ..models import (
     Status,
     Trigger,
 )
+from ..models.entry import EntryQuerySet
 
 #: Counting stops here.
 MOST = 10_000
@@ -85,13 +86,19 @@ def oldest_overdue(state: JobQueueState) -> Overdue | None:
         code = head.category_id or ""
         if openings.get(code, now) > now:
             continue
-        candidates = [head]
-        if head.earliest_start and head.last_ready_state and head.last_ready_state > head.earliest_start:
-            # An entry behind it may have been Ready for longer.
-            lane = prerequisites.only_met(due.in_lane(head.priority, head.category_id))
-            between = lane.filter(earliest_start__range=(head.earliest_start, head.last_ready_state))
-            candidates += between[:_MOST_SEARCHED]
-        for entry in candidates:
+        for entry in (head, *_ready_for_longer(head, due)):
             since = forecast.waiting_since(entry, released.get(code), openings.get(code), state.resumed_at)
             found.append(Overdue(entry.pk, entry.description, since, round((now - since).total_seconds(), 3)))
     return min(found, key=lambda each: (each.due_at, each.id), default=None)
+
+
+def _ready_for_longer(head: JobQueueEntry, due: EntryQuerySet) -> list[JobQueueEntry]:
+    """If a lane's first entry became Ready after its Earliest Start: the longest-waiting one behind it."""
+    start, ready_since = head.earliest_start, head.last_ready_state
+    if not (start and ready_since and ready_since > start):
+        return []
+    between = due.in_lane(head.priority, head.category_id).filter(earliest_start__range=(start, ready_since))
+    times = between.values_list("pk", "last_ready_state")[:_MOST_SEARCHED]
+    earlier = [key for key, since in times if since is None or since < ready_since]
+    found = prerequisites.only_met(due.filter(pk__in=earlier))
+    return sorted(found, key=forecast.waiting_since)[:1]
