@@ -13,6 +13,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection, connections
 from django.db.models.signals import post_save
 
+from django_jobqueue import db as queue_db
 from django_jobqueue.db import sqlite
 from django_jobqueue.lifecycle import receivers
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
@@ -89,6 +90,15 @@ def django_db_setup(django_db_setup, django_db_blocker):
 @pytest.fixture(autouse=True)
 def _evidence_directory(tmp_path_factory, monkeypatch):
     monkeypatch.setenv(evidence.VARIABLE, str(tmp_path_factory.mktemp("evidence")))
+
+
+@pytest.fixture(autouse=True)
+def _no_run_notes_left():
+    """A test that leaves a run open would leave its files too, and a rollback frees its ID."""
+    yield
+    if prefix := queue_db.backend().file_beside("-run-"):
+        for note in prefix.parent.glob(f"{prefix.name}*"):
+            note.unlink(missing_ok=True)
 
 
 @pytest.fixture

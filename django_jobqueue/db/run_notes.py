@@ -1,6 +1,9 @@
 """Progress, output, Stop and Cancel for a run on SQLite, as files beside the database.
 
 A job inside a transaction holds SQLite's only write lock, so none could be written to its log row.
+
+They are discarded when a run ends, and also before a new log row commits: after a flush or a restore, its ID
+may be that of an earlier run whose files are still there.
 """
 
 import json

@@ -17,7 +17,7 @@ from django.utils.translation import gettext as _
 
 from .. import clock, db, limits, registry
 from ..conf import Actor, setting
-from ..db import pipelines, transactions
+from ..db import pipelines, run_notes, transactions
 from ..db.base import SecondsFromNow, Values
 from ..exceptions import InvalidTransition
 from ..models import tracking
@@ -164,6 +164,9 @@ class Claiming:
             among, keys = self._pipeline.backend.among_sql([entry.pk for entry, _log in self._started])
             sql = f"SELECT open_for, id FROM {lanes.LOG} WHERE open_for {among}"
             self._log_ids = self._pipeline.select(sql, keys)
+            if self._pipeline.backend.has_one_writer:
+                for _key, log_id in self._log_ids.rows:
+                    run_notes.discard(log_id)
         return True
 
     def runs(self) -> list[Run]:
@@ -298,6 +301,7 @@ def fail_unstarted(entry: JobQueueEntry, claimant: lanes.Claimant, outcome: fini
     now = clock.now()
     log = _as_instance(_new_log(entry, claimant, now))
     log.save(using=db.alias())
+    run_notes.discard(log.pk)
     if entry.status != Status.IN_PROCESS:
         _begin(entry, now)
     finish.record(entry.pk, log.pk, outcome)
@@ -341,6 +345,7 @@ def start_foreground(entry_id: UUID, actor: Actor, claimant: lanes.Claimant) -> 
         ):
             raise PermissionDenied(reason)
         _take_within_limits(log, entry)
+        run_notes.discard(log.pk)
         if entry.unique_until == UniqueUntil.START and finish.may_finish_entry(entry, log.user_id):
             # A caller with an older snapshot would not see this run, whose success finishes the entry.
             entry.held_key = None
