@@ -98,7 +98,8 @@ def _ready_for_longer(head: JobQueueEntry, due: EntryQuerySet) -> list[JobQueueE
     if not (start and ready_since and ready_since > start):
         return []
     between = due.in_lane(head.priority, head.category_id).filter(earliest_start__range=(start, ready_since))
-    times = between.values_list("pk", "last_ready_state")[:_MOST_SEARCHED]
-    earlier = [key for key, since in times if since is None or since < ready_since]
-    found = prerequisites.only_met(due.filter(pk__in=earlier))
-    return sorted(found, key=forecast.waiting_since)[:1]
+    times = prerequisites.only_met(between).values_list("earliest_start", "last_ready_state", "pk")
+    # Through `fetch`, or PostgreSQL's JIT would take twenty times as long as the query.
+    rows = db.backend().fetch(*times[:_MOST_SEARCHED].query.get_compiler(db.alias()).as_sql())
+    waits = [(max(map(db.time_from_sql, moments)), db.uuid_from_sql(key)) for *moments, key in rows]
+    return list(due.filter(pk=min(waits)[1])) if waits else []

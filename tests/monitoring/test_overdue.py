@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from django_jobqueue import enqueue, notifications
 from django_jobqueue.models import JobQueueNotification
-from django_jobqueue.monitoring import health
+from django_jobqueue.monitoring import counts, health
 
 pytestmark = pytest.mark.django_db
 
@@ -37,6 +37,19 @@ def test_such_an_entry_does_not_hide_one_behind_it_that_is_overdue():
         enqueue(NOOP, earliest_start=timezone.now() - DAY)
         oldest = health.check().oldest_overdue
         assert (oldest.id, oldest.seconds, is_overdue()) == (late.pk, 1200, (True, True))
+
+
+def test_nor_do_many_entries_between_them_that_wait_for_a_prerequisite(monkeypatch):
+    monkeypatch.setattr(counts, "_MOST_SEARCHED", 3)
+    with time_machine.travel(timezone.now(), tick=False) as traveller:
+        never = enqueue(NOOP, earliest_start=timezone.now() + DAY)
+        for _ in range(4):
+            enqueue(NOOP, run_after=[never])
+        traveller.shift(timedelta(minutes=1))
+        late = enqueue(NOOP)
+        traveller.shift(timedelta(minutes=20))
+        enqueue(NOOP, earliest_start=timezone.now() - DAY)
+        assert health.check().oldest_overdue.id == late.pk
 
 
 def test_the_list_agrees(admin_client):
