@@ -13,9 +13,12 @@ from functools import cache, cached_property
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from .. import clock, db, processes, rates, registry
 from ..db.base import Backend, Rows
 from ..db.postgresql import text_array
+from ..models import JobQueueEntry
 from ..models.queue_state import own_environment
 from ..models.runner import is_served
 from . import concurrency_keys, prerequisites, rate_limits, slots
@@ -187,6 +190,19 @@ def _lane_sql(
     return f"""FROM {f"{_entries_by_lane()} WHERE" if with_blocked else entries}
         e.status = 'ready' AND e.priority = {priority} AND e.category_id {category} AND {condition}
         ORDER BY {", ".join(f"{column} DESC" if descending else column for column in order)}"""
+
+
+def in_lane(entries: QuerySet[JobQueueEntry], priority: int, category: str | None) -> QuerySet[JobQueueEntry]:
+    """`_lane_sql` for a queryset of Ready entries."""
+    backend = db.backend()
+    lane = entries.filter(priority=priority)
+    if category is None:
+        # On MySQL, `filter` would compare this with TRUE, which no index serves.
+        lane = lane.extra(where=[f"{ENTRIES}.category_id {_is_null_sql()}"])
+    else:
+        lane = lane.filter(category=category)
+    names_fixed = backend.orders_by_whole_index() or backend.orders_by_fixed_columns
+    return lane.order_by(*(["status", "priority", "category_id"] if names_fixed else []), "earliest_start")
 
 
 def _highest_priority_sql(condition: str) -> str:
@@ -487,3 +503,18 @@ def due_heads(by: datetime) -> list[Head]:
                 ]
             cursor.execute(next_priority, [priority])
     return heads
+
+
+def waits_between(
+    priority: int, category: str | None, start: datetime, end: datetime, count: int
+) -> list[tuple[datetime, UUID]]:
+    """For monitoring: since when a lane's first entries in this range of Earliest Start have waited."""
+    comparison = _is_null_sql() if category is None else "= %s"
+    condition = f"e.earliest_start BETWEEN %s AND %s AND {prerequisites.met_sql('e')}"
+    lane = _lane_sql("%s", comparison, condition, with_blocked=True)
+    # Through `fetch`, or PostgreSQL's JIT would take twenty times as long as the query.
+    rows = db.backend().fetch(
+        f"SELECT e.id, e.earliest_start, e.last_ready_state {lane} LIMIT {count}",
+        [priority, *filter(None, [category]), db.time_parameter(start), db.time_parameter(end)],
+    )
+    return [(max(map(db.time_from_sql, moments)), db.uuid_from_sql(key)) for key, *moments in rows]

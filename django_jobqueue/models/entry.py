@@ -69,11 +69,6 @@ class EntryQuerySet(db.QuerySet["JobQueueEntry"]):
         # SQLite uses an index for `IN (1)`, and none for the bare column that `recurring=True` becomes.
         return self.primary().filter(status__in=statuses, recurring__in=[True])
 
-    def in_lane(self, priority: int, category: str | None) -> Self:
-        """The Ready entries of one category and priority, in the order in which they start."""
-        lane = self.primary().filter(status=Status.READY, priority=priority, category=category)
-        return lane.order_by("status", "priority", "category_id", "earliest_start")
-
     def not_running(self) -> Self:
         return self.primary().exclude(Exists(JobQueueLogEntry.objects.open_for(OuterRef("pk"))))
 

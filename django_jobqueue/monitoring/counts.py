@@ -8,7 +8,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from .. import clock, db
-from ..lifecycle import forecast, lanes, prerequisites, rate_limits
+from ..lifecycle import forecast, lanes, rate_limits
 from ..models import (
     JobQueueCategory,
     JobQueueEntry,
@@ -97,9 +97,5 @@ def _ready_for_longer(head: JobQueueEntry, due: EntryQuerySet) -> list[JobQueueE
     start, ready_since = head.earliest_start, head.last_ready_state
     if not (start and ready_since and ready_since > start):
         return []
-    between = due.in_lane(head.priority, head.category_id).filter(earliest_start__range=(start, ready_since))
-    times = prerequisites.only_met(between).values_list("earliest_start", "last_ready_state", "pk")
-    # Through `fetch`, or PostgreSQL's JIT would take twenty times as long as the query.
-    rows = db.backend().fetch(*times[:_MOST_SEARCHED].query.get_compiler(db.alias()).as_sql())
-    waits = [(max(map(db.time_from_sql, moments)), db.uuid_from_sql(key)) for *moments, key in rows]
+    waits = lanes.waits_between(head.priority, head.category_id, start, ready_since, _MOST_SEARCHED)
     return list(due.filter(pk=min(waits)[1])) if waits else []

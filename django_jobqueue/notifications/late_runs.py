@@ -170,7 +170,7 @@ def _groups(overdue: EntryQuerySet, cutoff: datetime) -> Iterator[QuerySet[JobQu
     exempt |= {code for code, opening in rate_limits.openings().items() if opening > clock.aware(cutoff)}
     for head in lanes.due_heads(clock.aware(cutoff)):
         if head.category not in exempt:
-            yield ready.in_lane(head.priority, head.category)
+            yield lanes.in_lane(ready, head.priority, head.category)
 
     # Only a dispatcher makes these Ready, so without one they would never count as late.
     resting = overdue.filter(recurring=True).exclude(Exists(alerts.filter(same_time)))

@@ -14,7 +14,7 @@ from rest_framework.test import APIClient
 
 from django_jobqueue.admin import paging
 from django_jobqueue.admin.overview import page as overview
-from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry
+from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState
 from django_jobqueue.monitoring import counts, retention
 from django_jobqueue.notifications import late_runs
 from tests.support.rows import ago, make_entry, make_run
@@ -75,6 +75,7 @@ def rows_read(into, name):
 @pytest.mark.timeout(1800)
 def test_the_work_does_not_grow_with_the_tables(transactional_db, make_user, monkeypatch):
     monkeypatch.setattr(counts, "MOST", 50)
+    monkeypatch.setattr(counts, "_MOST_SEARCHED", 20)
     ann, bob = make_user("ann"), make_user("bob")
     make_user("retired", is_active=False)
     JobQueueCategory.objects.create(code="HELD", on_hold=True)
@@ -83,6 +84,8 @@ def test_the_work_does_not_grow_with_the_tables(transactional_db, make_user, mon
     quiet = make_entry(user=bob, category="BRIEF")
     make_run(quiet, cause="timeout")
     busy = make_entry(user=ann, status="ready", category="HELD", earliest_start=ago(days=2))
+    # Ready since after its Earliest Start, so monitoring looks behind each lane's first entry.
+    JobQueueEntry.objects.filter(pk=busy.pk).update(last_ready_state=ago(days=1))
     earlier = {
         "sqlite": "datetime(started_at, -n || ' seconds')",
         "postgresql": "started_at - n * interval '1 second'",
@@ -136,7 +139,6 @@ def test_the_work_does_not_grow_with_the_tables(transactional_db, make_user, mon
                     client.get(response.json()["next"])
     # The overview reads up to these limits, which are near the size of this test's tables.
     monkeypatch.setattr(overview, "capped_counts", partial(paging.capped_counts, cap=50))
-    monkeypatch.setattr(counts, "_MOST_SEARCHED", 50)
     console = Client()
     console.force_login(make_user("boss", is_staff=True, is_superuser=True))
     log = "jobqueuelogentry/?from=2020-01-01"
@@ -154,6 +156,9 @@ def test_the_work_does_not_grow_with_the_tables(transactional_db, make_user, mon
         assert JobQueueEntry.objects.for_record(type(ann)(pk=1000005)).order_by("-created_at", "-id")[:11]
     with rows_read(work, "stranded"):
         assert late_runs._stranded() == []
+    for code in (None, "OPEN"):
+        with rows_read(work, f"late in {code}"):
+            assert late_runs._late_starts(JobQueueState.current(), code)[0]
     with rows_read(work, "scan"):
         assert not JobQueueLogEntry.objects.filter(host="nowhere").exists()
     print(work)
