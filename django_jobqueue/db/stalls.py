@@ -29,6 +29,9 @@ _OWN_SESSION = """FROM pg_stat_activity
     AND backend_start < now() - %s * interval '1 s'"""
 _WAITS_FOR_US = f"""SELECT COALESCE(wait_event_type = 'Client', FALSE)
     AND state_change NOT BETWEEN now() - interval '0.5 s' AND now() + interval '0.5 s' {_OWN_SESSION}"""
+#: Only the primary itself can say so: a pooler's process IDs are made up.
+_IS_GONE = """SELECT pg_backend_pid() = %s AND NOT pg_is_in_recovery()
+    AND NOT EXISTS (SELECT 1 FROM pg_stat_activity WHERE pid = %s AND pid <> pg_backend_pid())"""
 _END = f"SELECT pg_terminate_backend(pid) {_OWN_SESSION}"
 _MYSQL_WAITS_FOR_US = """SELECT ID FROM information_schema.PROCESSLIST
     WHERE ID = IS_USED_LOCK(%s) AND COMMAND = 'Sleep'"""
@@ -81,13 +84,15 @@ def _on_silence(raw: Any, every: float, then: Callable[[float], None]) -> None:
 
 
 def _check_for_stall(raw: Any, connect: Callable[[], Any], limit: float, every: float, silent: float) -> None:
-    # Unknown behind a pooler, whose process IDs are made up, and if the server takes no new connection.
+    # Unknown behind a pooler, and if the server takes no new connection.
     is_stalled = None
     with suppress(raw.Error), closing(connect()) as second:
         _on_silence(second, connect_seconds() / 2, partial(_give_up, second))
         session = [raw.info.backend_pid, time.monotonic() - raw._jobqueue_open_at - 1]
         if found := second.execute(_WAITS_FOR_US, session).fetchone():
             is_stalled = found[0] and not _has_answer(raw)
+        elif second.execute(_IS_GONE, [second.info.backend_pid, raw.info.backend_pid]).fetchone()[0]:
+            is_stalled = not _has_answer(raw)
         if is_stalled:
             # The server would keep its locks, and count it among its connections.
             second.execute(_END, session)

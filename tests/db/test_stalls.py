@@ -23,8 +23,10 @@ from tests.support.faults import (
     wait_for_runners,
 )
 from tests.support.proxy import Proxy
-from tests.support.servers import program
+from tests.support.servers import PgBouncer, program
 from tests.support.staging import claim, lapse
+from tests.support.testapp.models import Note
+from tests.support.testapp.objects.faults import write_once
 from tests.support.waiting import wait_for, wait_for_status
 
 on_servers = pytest.mark.only_on("postgresql", "mysql")
@@ -104,6 +106,20 @@ def test_a_session_that_stalled_in_a_transaction_does_not_keep_its_locks(proxy, 
     assert state(wait_for_status(entry, "finished")) == ("finished", 0, [""])
 
 
+@pytest.mark.only_on("postgresql")
+def test_a_job_notices_a_stalled_connection_whose_session_is_gone(proxy, runner):
+    """As after a restart or a failover that the proxy does not pass on."""
+    entry = order("wait", obj=write_once, max_attempts=2)
+    runner(**behind(proxy, lease=8))
+    started(entry)
+    proxy.stall()
+    execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE state = 'idle in transaction'")
+    evidence.open_gate()
+    wait_for_status(entry, "finished")
+    assert "has stalled" in JobQueueLogEntry.objects.earliest("pk").error_message
+    assert [note.text for note in Note.objects.all()] == ["attempt 2"]
+
+
 @on_servers
 def test_a_stall_in_the_look_up_of_the_owner_costs_no_attempt(proxy, runner, make_user):
     # Its connection does not stall, so it takes the run for lost as soon as the lease ends.
@@ -123,6 +139,14 @@ def test_a_slow_statement_of_a_job_is_no_stall(runner):
     entry = order("query_slowly", {"seconds": LEASE * 1.5})
     runner(jobqueue=SHORT_LEASE)
     assert state(wait_for_status(entry, "finished")) == ("finished", 0, [""])
+
+
+@pytest.mark.only_on("postgresql")
+def test_a_slow_statement_is_no_stall_behind_a_pooler_either(server, runner):
+    entry = order("query_slowly", {"seconds": LEASE * 1.5})
+    with PgBouncer(server.database()) as bouncer:
+        runner(**behind(bouncer))
+        assert state(wait_for_status(entry, "finished")) == ("finished", 0, [""])
 
 
 @on_servers
