@@ -94,7 +94,7 @@ def oldest_overdue(state: JobQueueState) -> Overdue | None:
 
 def _ready_for_longer(head: JobQueueEntry, due: EntryQuerySet) -> list[JobQueueEntry]:
     """If a lane's first entry became Ready after its Earliest Start: the longest-waiting one behind it."""
-    start, ready_since = head.earliest_start, head.last_ready_state
+    start, ready_since = clock.aware(head.earliest_start), clock.aware(head.last_ready_state)
     if not (start and ready_since and ready_since > start):
         return []
     waits = lanes.waits_between(head.priority, head.category_id, start, ready_since, _MOST_SEARCHED)

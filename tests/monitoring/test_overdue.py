@@ -1,12 +1,14 @@
 """A wait counts from when the entry could first have started, wherever it is shown."""
 
+import os
+import time
 from datetime import timedelta
 
 import pytest
 import time_machine
 from django.utils import timezone
 
-from django_jobqueue import enqueue, notifications
+from django_jobqueue import clock, enqueue, notifications
 from django_jobqueue.models import JobQueueNotification
 from django_jobqueue.monitoring import counts, health
 
@@ -37,6 +39,18 @@ def test_such_an_entry_does_not_hide_one_behind_it_that_is_overdue():
         enqueue(NOOP, earliest_start=timezone.now() - DAY)
         oldest = health.check().oldest_overdue
         assert (oldest.id, oldest.seconds, is_overdue()) == (late.pk, 1200, (True, True))
+
+
+def test_nor_with_naive_times_in_another_zone_than_that_of_the_process(settings):
+    settings.USE_TZ, settings.TIME_ZONE = False, "Asia/Tokyo"
+    # Django puts it back together with the setting.
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    with time_machine.travel(time.time(), tick=False) as traveller:
+        late = enqueue(NOOP)
+        traveller.shift(timedelta(minutes=20))
+        enqueue(NOOP, earliest_start=clock.stored_now() - timedelta(hours=1))
+        assert health.check().oldest_overdue.id == late.pk
 
 
 def test_nor_do_many_entries_between_them_that_wait_for_a_prerequisite(monkeypatch):
