@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.core.management import call_command
-from django.db import connection, connections, transaction
+from django.db import OperationalError, connection, connections, transaction
 from django.test.utils import CaptureQueriesContext
 
 from django_jobqueue import enqueue
@@ -22,10 +22,11 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.only_on("postgresql", "mysql")
 
+REPEATABLE_READ, SERIALIZABLE = 3, 4
 OPTIONS = {
     "postgresql": {
-        "repeatable read": {"isolation_level": 3},
-        "serializable": {"isolation_level": 4},
+        "repeatable read": {"isolation_level": REPEATABLE_READ},
+        "serializable": {"isolation_level": SERIALIZABLE},
         "server's default": {"options": "-c default_transaction_isolation=serializable"},
     },
     "mysql": {
@@ -92,10 +93,42 @@ def test_a_key_that_was_taken_after_the_callers_snapshot_gives_its_holder(strict
     assert JobQueueEntry.objects.count() == 2
 
 
+def is_refused(result):
+    return isinstance(result, OperationalError) and transactions.is_changed_since_snapshot(result)
+
+
 @pytest.mark.parametrize("around", [transaction.atomic, lambda function: function], ids=["atomic", "bare"])
 def test_a_race_for_a_key_makes_one_entry(strict, race, around):
-    results = race(*[around(lambda: enqueue(noop, unique_key="once"))] * 4)
-    assert results == [JobQueueEntry.objects.get()] * 4
+    call = around(lambda: enqueue(noop, unique_key="once"))
+    results = race(*[call] * 4)
+    entry = JobQueueEntry.objects.get()
+    if around is transaction.atomic and strict.get("isolation_level") != REPEATABLE_READ:
+        # PostgreSQL may refuse any SERIALIZABLE transaction, which its owner then repeats.
+        results = [call() if is_refused(each) else each for each in results]
+    assert results == [entry] * 4
+
+
+@pytest.mark.only_on("postgresql")
+@pytest.mark.parametrize("strict", ["serializable"], indirect=True)
+def test_a_serializable_caller_that_the_server_refuses_gets_the_holder_on_repeating(strict):
+    """Two callers that both miss the holder in their snapshots have no serial order."""
+    other_thread = ThreadPoolExecutor(1)
+
+    def begin():
+        transaction.set_autocommit(False)
+        Note.objects.count()
+
+    try:
+        other_thread.submit(begin).result()
+        with pytest.raises(OperationalError, match="could not serialize"), transaction.atomic():
+            Note.objects.count()
+            holder = elsewhere(transaction.atomic(lambda: enqueue(noop, unique_key="once")))
+            assert other_thread.submit(enqueue, noop, unique_key="once").result() == holder
+            enqueue(noop, unique_key="once")
+    finally:
+        other_thread.submit(connections.close_all).result()
+    with transaction.atomic():
+        assert enqueue(noop, unique_key="once") == JobQueueEntry.objects.get() == holder
 
 
 def test_a_worker_that_loses_the_last_slot_gives_up(strict, queue, monkeypatch):
