@@ -10,7 +10,6 @@ from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 from uuid import UUID
-from weakref import WeakKeyDictionary
 
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -31,6 +30,7 @@ from .base import (
     varying_columns,
 )
 from .json_columns import JsonbEncoder
+from .poolers import is_pooled
 
 _WAKE_CHANNEL = "django_jobqueue"
 _IDLE = 0
@@ -58,8 +58,6 @@ _UNPIN = "".join(f"SET LOCAL {name} TO DEFAULT;" for name in _PINNED)
 #: Otherwise the server would carry on with a killed job's statement, and then commit it.
 _FOR_JOBS = "SELECT set_config('client_connection_check_interval', '500', FALSE)"
 
-_pooled: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
-
 
 def error_code(error: BaseException) -> str:
     return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
@@ -67,15 +65,6 @@ def error_code(error: BaseException) -> str:
 
 def text_array(items: Iterable[str]) -> str:
     return "{" + ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", item) + '"' for item in items) + "}"
-
-
-def _is_pooled(raw: Any) -> bool:
-    """A pooler such as PgBouncer makes up the process ID that it greets a client with."""
-    if raw not in _pooled:
-        with raw.cursor() as cursor:
-            cursor.execute("SELECT pg_backend_pid()")
-            _pooled[raw] = cursor.fetchone()[0] != raw.info.backend_pid
-    return _pooled[raw]
 
 
 class PostgreSQL(Backend):
@@ -100,7 +89,7 @@ class PostgreSQL(Backend):
         if vars(self.connection).pop("_jobqueue_resumed", None) is raw:
             return
         with suppress(self.connection.Database.Error):  # type: ignore[attr-defined]
-            if raw.autocommit and not _is_pooled(raw):
+            if raw.autocommit and not is_pooled(raw):
                 with raw.cursor() as cursor:
                     cursor.execute(_FOR_JOBS)
 
@@ -163,7 +152,7 @@ class PostgreSQL(Backend):
         if is_busy or self.connection._named_cursor_idx:  # type: ignore[attr-defined]
             return False
         # A driver that prepares statements would go on calling the discarded ones.
-        if not raw.autocommit or getattr(raw, "prepare_threshold", None) is not None or _is_pooled(raw):
+        if not raw.autocommit or getattr(raw, "prepare_threshold", None) is not None or is_pooled(raw):
             return False
         with raw.cursor() as cursor:
             cursor.execute("DISCARD ALL")
@@ -247,7 +236,7 @@ class _Session:
         self.raw = connection.connection
         with connection.wrap_database_errors:
             #: Behind a pool, the next transaction may get another session of the server.
-            self.is_own = not _is_pooled(self.raw) and not connection.settings_dict["OPTIONS"].get("pool")
+            self.is_own = not is_pooled(self.raw) and not connection.settings_dict["OPTIONS"].get("pool")
         self._calls: dict[str, str] = {}
 
     def fetch(self, sql: str, parameters: Sequence[object], prefix: str = "") -> Rows:
@@ -381,7 +370,7 @@ class Subscription:
     def listen(self) -> bool:
         """False behind a pooler, where no notification would arrive."""
         with self._errors:
-            if _is_pooled(self._raw):
+            if is_pooled(self._raw):
                 return False
             self._raw.cursor().execute(f"LISTEN {_WAKE_CHANNEL}")
         return True

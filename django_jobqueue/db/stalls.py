@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 from .. import trouble
 from ..conf import setting
+from . import poolers
 
 Steps = Generator[Any, Any, Any]
 
@@ -27,11 +28,13 @@ _SERVER_LOST = 2013
 _OWN_SESSION = """FROM pg_stat_activity
     WHERE pid = %s AND usename = session_user AND datname = current_database()
     AND backend_start < now() - %s * interval '1 s'"""
-_WAITS_FOR_US = f"""SELECT COALESCE(wait_event_type = 'Client', FALSE)
-    AND state_change NOT BETWEEN now() - interval '0.5 s' AND now() + interval '0.5 s' {_OWN_SESSION}"""
-#: Only the primary itself can say so: a pooler's process IDs are made up.
-_IS_GONE = """SELECT pg_backend_pid() = %s AND NOT pg_is_in_recovery()
-    AND NOT EXISTS (SELECT 1 FROM pg_stat_activity WHERE pid = %s AND pid <> pg_backend_pid())"""
+_IS_IDLE = """COALESCE(wait_event_type = 'Client', FALSE)
+    AND state_change NOT BETWEEN now() - interval '0.5 s' AND now() + interval '0.5 s'"""
+_WAITS_FOR_US = f"SELECT {_IS_IDLE} {_OWN_SESSION}"
+#: A busy session with that ID may yet be ours, since the server's clock can be set back.
+_IS_GONE = f"""SELECT NOT pg_is_in_recovery() AND NOT EXISTS (
+    SELECT 1 FROM pg_stat_activity WHERE pid = %s AND pid <> pg_backend_pid() AND ({_IS_IDLE}) IS NOT TRUE
+)"""
 _END = f"SELECT pg_terminate_backend(pid) {_OWN_SESSION}"
 _MYSQL_WAITS_FOR_US = """SELECT ID FROM information_schema.PROCESSLIST
     WHERE ID = IS_USED_LOCK(%s) AND COMMAND = 'Sleep'"""
@@ -90,16 +93,22 @@ def _check_for_stall(raw: Any, connect: Callable[[], Any], limit: float, every: 
         _on_silence(second, connect_seconds() / 2, partial(_give_up, second))
         session = [raw.info.backend_pid, time.monotonic() - raw._jobqueue_open_at - 1]
         if found := second.execute(_WAITS_FOR_US, session).fetchone():
-            is_stalled = found[0] and not _has_answer(raw)
-        elif second.execute(_IS_GONE, [second.info.backend_pid, raw.info.backend_pid]).fetchone()[0]:
+            if is_stalled := found[0] and not _has_answer(raw):
+                # The server would keep its locks, and count it among its connections.
+                second.execute(_END, session)
+        elif _is_gone(raw, second):
             is_stalled = not _has_answer(raw)
-        if is_stalled:
-            # The server would keep its locks, and count it among its connections.
-            second.execute(_END, session)
     if is_stalled or (is_stalled is None and silent >= limit and not _has_answer(raw)):
         _give_up(raw, silent)
     if not math.isinf(limit):
         _report(silent, every)
+
+
+def _is_gone(raw: Any, second: Any) -> bool:
+    """Only the primary itself can say so, and only of a direct connection: a pooler's IDs are made up."""
+    if not poolers.is_known_direct(raw) or poolers.is_pooled(second):
+        return False
+    return bool(second.execute(_IS_GONE, [raw.info.backend_pid]).fetchone()[0])
 
 
 def _give_up(raw: Any, silent: float) -> NoReturn:

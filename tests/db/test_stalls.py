@@ -1,14 +1,16 @@
 """A database that is there, and yet does not serve: stalled connections, a slow look, a full disk."""
 
+import math
 import os
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from django_jobqueue.db import backend, transactions
+from django_jobqueue.db import backend, poolers, stalls, transactions
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueRunner
 from tests.support import evidence
 from tests.support.commands import database_settings
@@ -31,6 +33,8 @@ from tests.support.waiting import wait_for, wait_for_status
 
 on_servers = pytest.mark.only_on("postgresql", "mysql")
 
+OTHER_SESSIONS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+
 
 @pytest.fixture
 def proxy(server):
@@ -47,6 +51,12 @@ def execute(*statements):
     with connection.cursor() as cursor:
         for statement in statements:
             cursor.execute(statement)
+
+
+def count_sessions(condition):
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT COUNT(*) {OTHER_SESSIONS} AND {condition}")
+        return cursor.fetchone()[0]
 
 
 @on_servers
@@ -120,6 +130,37 @@ def test_a_job_notices_a_stalled_connection_whose_session_is_gone(proxy, runner)
     assert [note.text for note in Note.objects.all()] == ["attempt 2"]
 
 
+@pytest.mark.only_on("postgresql")
+def test_a_job_whose_commit_got_no_answer_before_its_session_went_runs_once(proxy, runner):
+    proxy.stall_after(b"COMMIT", once_sent=b"attempt 1")
+    entry = order("nothing", obj=write_once, max_attempts=2)
+    runner("--workers", 1, **behind(proxy, lease=8))
+    assert proxy.has_stalled.wait(60)
+    wait_for(Note.objects.exists)
+    execute(f"SELECT pg_terminate_backend(pid) {OTHER_SESSIONS}")
+    # The only worker takes this one once it is done with the first.
+    wait_for_status(order("nothing"), "finished")
+    assert state(entry) == ("finished", 0, [""])
+    assert [note.text for note in Note.objects.all()] == ["attempt 1"]
+
+
+@pytest.mark.only_on("postgresql")
+def test_a_younger_session_with_the_same_process_id_hides_no_stall_and_is_left_alone(proxy, settings):
+    settings.JOBQUEUE = SHORT_LEASE
+    parameters = connection.get_connection_params() | {"port": proxy.database()["PORT"]}
+    connect = partial(connection.Database.connect, **parameters, autocommit=True)
+    with closing(connect()) as raw:
+        assert not poolers.is_pooled(raw)
+        process_id = raw.info.backend_pid
+        stalls.watch(raw, math.inf, connect)
+        # No test can make the server reuse an ID, so the connection is made older than its session.
+        raw._jobqueue_open_at -= 3600
+        proxy.stall()
+        with pytest.raises(raw.OperationalError, match="has stalled"):
+            raw.execute("SELECT 1")
+    assert count_sessions(f"pid = {process_id}") == 1
+
+
 @on_servers
 def test_a_stall_in_the_look_up_of_the_owner_costs_no_attempt(proxy, runner, make_user):
     # Its connection does not stall, so it takes the run for lost as soon as the lease ends.
@@ -147,6 +188,17 @@ def test_a_slow_statement_is_no_stall_behind_a_pooler_either(server, runner):
     with PgBouncer(server.database()) as bouncer:
         runner(**behind(bouncer))
         assert state(wait_for_status(entry, "finished")) == ("finished", 0, [""])
+
+
+@pytest.mark.only_on("postgresql")
+def test_nor_when_new_connections_pass_the_pooler_by(server, runner):
+    entry = order("query_slowly", {"seconds": LEASE * 1.5 + 2})
+    with PgBouncer(server.database()) as bouncer, Proxy(bouncer.database()) as proxy:
+        runner(**behind(proxy))
+        wait_for(lambda: count_sessions("wait_event = 'PgSleep'"), 60)
+        proxy.route_to(server.database())
+        wait_for(lambda: state(entry)[0] in ("finished", "error"))
+        assert state(entry) == ("finished", 0, [""])
 
 
 @on_servers

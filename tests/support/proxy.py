@@ -36,9 +36,16 @@ class Proxy:
         """The open connections still take data, and pass on nothing, not even their end. New ones work."""
         self._generation += 1
 
-    def stall_after(self, text):
-        """`stall`, just after a client's next message with these bytes has reached the server."""
-        self._trigger = text
+    def stall_after(self, text, once_sent=b""):
+        """`stall`, just after a client's next message with these bytes has reached the server.
+
+        It counts only on a connection that has carried `once_sent` since this call.
+        """
+        self._trigger = text, once_sent
+
+    def route_to(self, database):
+        """New connections go there."""
+        self._database = database
 
     def stall_in_connect(self):
         """`stall`, just after the next connection has been accepted. It is one of those that stall."""
@@ -65,14 +72,19 @@ class Proxy:
                     threading.Thread(target=self._forward, args=arguments, daemon=True).start()
 
     def _forward(self, source, target, generation, from_client):
+        armed = None
         with suppress(OSError):
             while data := source.recv(1 << 16):
                 if generation != self._generation:
                     continue
-                if from_client and (trigger := self._trigger) and trigger in data:
-                    self._trigger = None
-                    self.stall()
-                    self.has_stalled.set()
+                if from_client and (trigger := self._trigger):
+                    text, once_sent = trigger
+                    if once_sent in data:
+                        armed = trigger
+                    if armed is trigger and text in data:
+                        self._trigger = None
+                        self.stall()
+                        self.has_stalled.set()
                 target.sendall(data)
         if generation == self._generation:
             # This ends the other direction's thread too, which closes its own source.
