@@ -15,6 +15,6 @@ def is_pooled(raw: Any) -> bool:
     return _pooled[raw]
 
 
-def is_known_direct(raw: Any) -> bool:
+def is_known_pooled(raw: Any) -> bool:
     """For a connection that is busy, and cannot be asked."""
-    return _pooled.get(raw) is False
+    return _pooled.get(raw, False)

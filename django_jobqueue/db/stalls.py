@@ -106,7 +106,7 @@ def _check_for_stall(raw: Any, connect: Callable[[], Any], limit: float, every: 
 
 def _is_gone(raw: Any, second: Any) -> bool:
     """Only the primary itself can say so, and only of a direct connection: a pooler's IDs are made up."""
-    if not poolers.is_known_direct(raw) or poolers.is_pooled(second):
+    if poolers.is_known_pooled(raw) or poolers.is_pooled(second):
         return False
     return bool(second.execute(_IS_GONE, [raw.info.backend_pid]).fetchone()[0])
 

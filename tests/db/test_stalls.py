@@ -145,12 +145,13 @@ def test_a_job_whose_commit_got_no_answer_before_its_session_went_runs_once(prox
 
 
 @pytest.mark.only_on("postgresql")
-def test_a_younger_session_with_the_same_process_id_hides_no_stall_and_is_left_alone(proxy, settings):
+@pytest.mark.parametrize("is_first", [True, False], ids=["first statement", "later"])
+def test_a_younger_session_with_our_process_id_hides_no_stall_and_is_left_alone(proxy, settings, is_first):
     settings.JOBQUEUE = SHORT_LEASE
     parameters = connection.get_connection_params() | {"port": proxy.database()["PORT"]}
     connect = partial(connection.Database.connect, **parameters, autocommit=True)
     with closing(connect()) as raw:
-        assert not poolers.is_pooled(raw)
+        assert is_first or not poolers.is_pooled(raw)
         process_id = raw.info.backend_pid
         stalls.watch(raw, math.inf, connect)
         # No test can make the server reuse an ID, so the connection is made older than its session.
