@@ -10,6 +10,7 @@ from functools import partial
 from importlib.util import find_spec
 from statistics import median, quantiles
 
+import psutil
 import psycopg
 
 from . import report
@@ -219,14 +220,44 @@ def idle() -> Rows:
         yield from _cost_of_waiting(on, "Idle")
 
 
+def _cpu_seconds(on: Rig) -> dict[str, float]:
+    """PostgreSQL must run on this machine."""
+    sessions = postgresql(f"SELECT pid FROM pg_stat_activity WHERE datname = '{on.name}'")
+    seconds = dict.fromkeys(("worker", "job process"), 0.0)
+    seconds["PostgreSQL"] = sum(sum(psutil.Process(pid).cpu_times()[:2]) for (pid,) in sessions)
+    for process in (processes := on.processes()):
+        # Above a job process are its watchdog, its worker, the sentinel and the dispatcher.
+        is_job = len(set(process.parents()) & set(processes)) == 4
+        seconds["job process" if is_job else "worker"] += sum(process.cpu_times()[:2])
+    return seconds
+
+
+def _cpu_per_job(queue: str, fill: str) -> dict[str, float]:
+    with rig(queue) as on:
+        on.client(fill, 6000)
+        with on.workers():
+            (first, before), (last, after) = ((len(on.stamps(n)), _cpu_seconds(on)) for n in (500, 5000))
+    return {part: (after[part] - before[part]) * 1000 / (last - first) for part in after}
+
+
+def cpu() -> Rows:
+    cases = [(OURS, "fill"), (OURS, "ahead"), (OX, "fill")]
+    plain, ahead, ox = zip(*([_cpu_per_job(*case) for case in cases] for _ in range(ROUNDS)), strict=True)
+    for part in plain[0]:
+        yield Row(f"CPU per job, {part}, ms", {OURS: median(each[part] for each in plain)})
+        yield Row("The same with `claim_ahead=16`, ms", {OURS: median(each[part] for each in ahead)})
+    totals = {name: median(sum(each.values()) for each in runs) for name, runs in ((OURS, plain), (OX, ox))}
+    yield Row("CPU per job in all, ms", totals, ratio(totals, OX))
+
+
 def _megabytes(on: Rig) -> float:
     return on.total(lambda process: process.memory_full_info().pss) / 2**20
 
 
 def memory() -> Rows:
-    def after_jobs(on: Rig) -> float:
+    def after_jobs(on: Rig, workers: int = 2) -> float:
         on.client("fill", 300)
-        with on.workers():
+        with on.workers(workers):
             on.stamps(300)
             time.sleep(1)
             return _megabytes(on)
@@ -236,6 +267,8 @@ def memory() -> Rows:
             {queue: partial(after_jobs, on) for queue, on in rigs(stack, (OURS, OX, HUEY)).items()}
         )
     yield Row("Memory (PSS), MB", sizes, ratio(sizes, OX))
+    with rig(OURS) as on:
+        yield Row("Memory of each further worker, MB", {OURS: (after_jobs(on, 8) - sizes[OURS]) / 6})
     with rig(OURS) as on:
         on.client("fill", 100_000)
         with on.workers():
@@ -300,6 +333,7 @@ MEASURES = (
     pickup,
     enqueue,
     idle,
+    cpu,
     memory,
     crowded,
     same_second,
