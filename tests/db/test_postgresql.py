@@ -10,20 +10,12 @@ from tests.support import evidence
 from tests.support.commands import database_settings
 from tests.support.faults import order, outlast, started, state, wait_for_runners, wait_until_drained
 from tests.support.servers import PgBouncer
+from tests.support.sessions import count_sessions
 from tests.support.testapp.models import Note
 from tests.support.testapp.objects.faults import misbehave, write_once
 from tests.support.waiting import wait_for, wait_for_status
 
 pytestmark = pytest.mark.only_on("postgresql")
-
-
-def count_sessions(condition="TRUE"):
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database()"
-            f" AND backend_type = 'client backend' AND pid <> pg_backend_pid() AND {condition}"
-        )
-        return cursor.fetchone()[0]
 
 
 def run_a_mixture():

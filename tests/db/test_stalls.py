@@ -26,14 +26,13 @@ from tests.support.faults import (
 )
 from tests.support.proxy import Proxy
 from tests.support.servers import PgBouncer, program
+from tests.support.sessions import count_sessions
 from tests.support.staging import claim, lapse
 from tests.support.testapp.models import Note
 from tests.support.testapp.objects.faults import write_once
 from tests.support.waiting import wait_for, wait_for_status
 
 on_servers = pytest.mark.only_on("postgresql", "mysql")
-
-OTHER_SESSIONS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 
 
 @pytest.fixture
@@ -51,12 +50,6 @@ def execute(*statements):
     with connection.cursor() as cursor:
         for statement in statements:
             cursor.execute(statement)
-
-
-def count_sessions(condition):
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT COUNT(*) {OTHER_SESSIONS} AND {condition}")
-        return cursor.fetchone()[0]
 
 
 @on_servers
@@ -137,7 +130,8 @@ def test_a_job_whose_commit_got_no_answer_before_its_session_went_runs_once(prox
     runner("--workers", 1, **behind(proxy, lease=8))
     assert proxy.has_stalled.wait(60)
     wait_for(Note.objects.exists)
-    execute(f"SELECT pg_terminate_backend(pid) {OTHER_SESSIONS}")
+    others = "datname = current_database() AND pid <> pg_backend_pid()"
+    execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
     # The only worker takes this one once it is done with the first.
     wait_for_status(order("nothing"), "finished")
     assert state(entry) == ("finished", 0, [""])
