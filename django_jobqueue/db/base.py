@@ -233,6 +233,10 @@ class Backend:
         """`fetch`, outside a transaction. After so long it raises what `transactions.is_timeout` knows."""
         return self.fetch(sql, parameters)
 
+    def fetch_once(self, sql: str, parameters: Sequence[object]) -> Rows:
+        """`fetch` for a query that locks nothing, in any process: the session stays as it was."""
+        return self.fetch(sql, parameters)
+
     def sender(self, idle_limit: int | None) -> "Sender":
         """For a `Pipeline`."""
         if idle_limit:

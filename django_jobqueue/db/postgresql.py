@@ -184,6 +184,16 @@ class PostgreSQL(Backend):
     def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> Rows:
         return self._session().fetch(sql, parameters, f"SET LOCAL statement_timeout = {seconds * 1000:.0f};")
 
+    def fetch_once(self, sql: str, parameters: Sequence[object]) -> Rows:
+        session = self._session()
+        savepoint = self.connection.savepoint()
+        rows = session.fetch_unprepared(sql, parameters)
+        if savepoint:
+            # Gives a caller's transaction its own planner settings back.
+            self.connection.savepoint_rollback(savepoint)
+            self.connection.savepoint_commit(savepoint)
+        return rows
+
     def sender(self, idle_limit: int | None) -> Sender:
         # psycopg2 returns the rows of only the last of several statements.
         if idle_limit and hasattr(self.connection.connection, "pgconn"):
@@ -240,7 +250,10 @@ class _Session:
         self._calls: dict[str, str] = {}
 
     def fetch(self, sql: str, parameters: Sequence[object], prefix: str = "") -> Rows:
-        cursor = self.execute(prefix + _PIN + self.call(sql, prefix), parameters)
+        return self.fetch_unprepared(self.call(sql, prefix), parameters, prefix)
+
+    def fetch_unprepared(self, sql: str, parameters: Sequence[object], prefix: str = "") -> Rows:
+        cursor = self.execute(prefix + _PIN + sql, parameters)
         # psycopg 3 returns each statement's result, psycopg2 only the last one's.
         while hasattr(self.raw, "pgconn") and self._cursor.nextset():
             pass

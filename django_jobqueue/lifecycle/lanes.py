@@ -493,15 +493,12 @@ def due_heads(by: datetime) -> list[Head]:
     without_category = f"SELECT NULL, {head(_is_null_sql())}"
     by_category = f"SELECT c.code, {head('= c.code')} FROM {CATEGORIES} c WHERE NOT c.on_hold ORDER BY c.code"
     heads: list[Head] = []
-    with db.connection().cursor() as cursor:
-        cursor.execute(next_priority, [101])
-        while (priority := cursor.fetchone()[0]) is not None:
-            for sql in (without_category, by_category):
-                cursor.execute(sql, [priority, db.time_parameter(by)])
-                heads += [
-                    Head(priority, code, db.uuid_from_sql(key)) for code, key in cursor.fetchall() if key
-                ]
-            cursor.execute(next_priority, [priority])
+    read = db.backend().fetch_once
+    priority = 101
+    while (priority := read(next_priority, [priority])[0][0]) is not None:
+        for sql in (without_category, by_category):
+            rows = read(sql, [priority, db.time_parameter(by)])
+            heads += [Head(priority, code, db.uuid_from_sql(key)) for code, key in rows if key]
     return heads
 
 
@@ -512,8 +509,7 @@ def waits_between(
     comparison = _is_null_sql() if category is None else "= %s"
     condition = f"e.earliest_start BETWEEN %s AND %s AND {prerequisites.met_sql('e')}"
     lane = _lane_sql("%s", comparison, condition, with_blocked=True)
-    # Through `fetch`, or PostgreSQL's JIT would take twenty times as long as the query.
-    rows = db.backend().fetch(
+    rows = db.backend().fetch_once(
         f"SELECT e.id, e.earliest_start, e.last_ready_state {lane} LIMIT {count}",
         [priority, *filter(None, [category]), db.time_parameter(start), db.time_parameter(end)],
     )

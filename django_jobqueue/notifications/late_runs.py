@@ -149,12 +149,15 @@ def _late_starts(state: JobQueueState, category: str | None = None) -> tuple[lis
         if now - clock.aware(backlog.created_at) < _QUIET_AFTER_BACKLOG:
             return [], None
         overdue = overdue.filter(earliest_start__gt=backlog.late_for)
-    keys = (
-        key
-        for group in _groups(overdue, cutoff)
-        for key in group.values_list("pk", flat=True)[: MOST_NAMED + 1]
-    )
+    keys = (key for group in _groups(overdue, cutoff) for key in _first_ids(group))
     return list(islice(keys, MOST_NAMED + 1)), cutoff
+
+
+def _first_ids(group: QuerySet[JobQueueEntry]) -> list[UUID]:
+    # PostgreSQL expects few entries to pass these filters, and left to itself would sort a whole lane.
+    query = group.values_list("pk")[: MOST_NAMED + 1].query
+    rows = db.backend().fetch_once(*query.get_compiler(group.db).as_sql())
+    return [db.uuid_from_sql(key) for (key,) in rows]
 
 
 def _groups(overdue: EntryQuerySet, cutoff: datetime) -> Iterator[QuerySet[JobQueueEntry]]:

@@ -36,9 +36,11 @@ def multiply(row, **columns):
             ) numbers WHERE id = %s""",
             [meta.pk.get_db_prep_value(row.pk, connection)],
         )
-        if connection.vendor != "sqlite":
-            analyze = "ANALYZE TABLE" if connection.vendor == "mysql" else "ANALYZE"
-            cursor.execute(f"{analyze} {meta.db_table}")
+        if connection.vendor == "mysql":
+            cursor.execute(f"ANALYZE TABLE {meta.db_table}")
+        elif connection.vendor == "postgresql":
+            # Of all tables: plans would otherwise depend on the statistics and dead rows of earlier tests.
+            cursor.execute("VACUUM ANALYZE")
 
 
 @contextmanager

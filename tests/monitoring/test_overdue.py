@@ -6,11 +6,13 @@ from datetime import timedelta
 
 import pytest
 import time_machine
+from django.db import connection
 from django.utils import timezone
 
 from django_jobqueue import clock, enqueue, notifications
 from django_jobqueue.models import JobQueueNotification
 from django_jobqueue.monitoring import counts, health
+from tests.support.rows import ago, make_entry
 
 pytestmark = pytest.mark.django_db
 
@@ -72,3 +74,21 @@ def test_the_list_agrees(admin_client):
         assert "was due" not in admin_client.get("/admin/django_jobqueue/jobqueueentry/").text
         traveller.shift(timedelta(minutes=2))
         assert "was due" in admin_client.get("/admin/django_jobqueue/jobqueueentry/").text
+
+
+@pytest.mark.only_on("postgresql")
+def test_a_check_leaves_the_callers_session_as_it_was():
+    make_entry(status="ready", earliest_start=ago(days=2), last_ready_state=ago(days=1))
+    cursor = connection.cursor()
+
+    def session():
+        cursor.execute(
+            "SELECT current_setting('enable_hashjoin'), current_setting('enable_sort'), COUNT(*) "
+            "FROM pg_prepared_statements"
+        )
+        return cursor.fetchone()
+
+    cursor.execute("SET LOCAL enable_hashjoin = off")
+    before = session()
+    assert health.check().oldest_overdue
+    assert session() == before
