@@ -12,8 +12,8 @@ from django_jobqueue.lifecycle import blocking, lanes
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry
 from django_jobqueue.runtime.worker.claimer import record
-from tests.monitoring.test_large_tables import rows_read
 from tests.support.faults import order
+from tests.support.row_counts import rows_read
 from tests.support.staging import claim, race
 from tests.support.testapp.objects.basic import noop
 from tests.support.waiting import wait_for, wait_for_status

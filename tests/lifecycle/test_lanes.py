@@ -9,7 +9,7 @@ from django.utils import timezone
 from django_jobqueue import enqueue, enqueue_many
 from django_jobqueue.lifecycle import claim, lanes, maintenance
 from django_jobqueue.models import JobQueueCategory, JobQueueLogEntry
-from tests.monitoring.test_large_tables import rows_read
+from tests.support.row_counts import drop_dead_rows, rows_read
 from tests.support.testapp.objects.basic import noop
 
 CROWD = 5000
@@ -47,7 +47,7 @@ def test_a_claim_passes_over_no_waiting_entry(transactional_db):
 
 @pytest.mark.only_on("postgresql")
 def test_an_empty_lane_is_not_searched_page_by_page(db):
-    connection.cursor().execute(f"TRUNCATE {lanes.ENTRIES} CASCADE")
+    drop_dead_rows()
     JobQueueCategory.objects.create(code="HELD", on_hold=True)
     enqueue_many(noop, [{"category": "HELD"}] * CROWD)
     with connection.cursor() as cursor:

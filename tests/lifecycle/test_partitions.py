@@ -8,9 +8,9 @@ from django_jobqueue.lifecycle import blocking, claim, lanes, partitions
 from django_jobqueue.lifecycle.finish import Outcome
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry
 from django_jobqueue.testing import run_due
-from tests.monitoring.test_large_tables import rows_read
 from tests.support import staging
 from tests.support.driver import START, edit, fresh
+from tests.support.row_counts import drop_dead_rows, rows_read
 from tests.support.testapp.objects.basic import noop
 
 CROWD = 3000
@@ -102,6 +102,7 @@ def test_claims_at_once_keep_the_limit(race, limit):
 
 
 def test_a_turn_passes_over_no_waiting_entry(transactional_db):
+    drop_dead_rows()
     JobQueueCategory.objects.create(code="TAX", max_per_partition=1)
     for category in ("TAX", None):
         for name in ("a", "b", ""):

@@ -4,11 +4,10 @@ JOBQUEUE_TEST_ROWS sets the size of the tables.
 """
 
 import os
-from contextlib import contextmanager
 from functools import partial
 
 import pytest
-from django.db import connection, transaction
+from django.db import connection
 from django.test import Client
 from rest_framework.test import APIClient
 
@@ -17,6 +16,7 @@ from django_jobqueue.admin.overview import page as overview
 from django_jobqueue.models import JobQueueCategory, JobQueueEntry, JobQueueLogEntry, JobQueueState
 from django_jobqueue.monitoring import counts, retention
 from django_jobqueue.notifications import late_runs
+from tests.support.row_counts import rows_read
 from tests.support.rows import ago, make_entry, make_run
 
 ROWS = int(os.environ.get("JOBQUEUE_TEST_ROWS", 8000))
@@ -41,37 +41,6 @@ def multiply(row, **columns):
         elif connection.vendor == "postgresql":
             # Of all tables: plans would otherwise depend on the statistics and dead rows of earlier tests.
             cursor.execute("VACUUM ANALYZE")
-
-
-@contextmanager
-def rows_read(into, name):
-    if connection.vendor == "sqlite":
-        steps = []
-        # Passing over a row takes at least three steps of its virtual machine.
-        connection.connection.set_progress_handler(lambda: steps.append(1), 300)
-        yield
-        connection.connection.set_progress_handler(None, 0)
-        into[name] = len(steps) * 100
-        return
-
-    def total():
-        with connection.cursor() as cursor:
-            if connection.vendor == "mysql":
-                cursor.execute("SHOW SESSION STATUS LIKE 'Handler_read%'")
-                return sum(int(value) for _, value in cursor.fetchall())
-            cursor.execute(
-                "SELECT SUM(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
-                "WHERE relname LIKE '%jobqueue%'"
-            )
-            return int(cursor.fetchone()[0])
-
-    with transaction.atomic(), connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            # What parallel workers read is not counted for this transaction.
-            cursor.execute("SET LOCAL max_parallel_workers_per_gather = 0")
-        before = total()
-        yield
-        into[name] = total() - before
 
 
 @pytest.mark.timeout(1800)

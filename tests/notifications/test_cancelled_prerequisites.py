@@ -9,7 +9,7 @@ from django_jobqueue.models import JobQueueEntry, JobQueueNotification
 from django_jobqueue.monitoring import retention
 from django_jobqueue.notifications import alert_late_runs, late_runs
 from django_jobqueue.testing import run_due
-from tests.monitoring.test_large_tables import rows_read
+from tests.support.row_counts import drop_dead_rows, rows_read
 from tests.support.rows import ago, make_entry, make_run
 
 pytestmark = pytest.mark.django_db
@@ -70,6 +70,7 @@ def test_pruning_does_not_repeat_the_alert_of_a_late_start_or_a_long_run():
 
 
 def test_the_links_of_entries_that_are_not_ready_are_not_read():
+    drop_dead_rows()
     old = JobQueueEntry.objects.bulk_create(JobQueueEntry(object_id="noop") for _ in range(120))
     link = JobQueueEntry.run_after.through
     link.objects.bulk_create(
