@@ -63,6 +63,10 @@ def error_code(error: BaseException) -> str:
     return getattr(error.__cause__, "sqlstate", None) or getattr(error.__cause__, "pgcode", None) or ""
 
 
+def _driver_prepares(raw: Any) -> bool:
+    return getattr(raw, "prepare_threshold", None) is not None
+
+
 def text_array(items: Iterable[str]) -> str:
     return "{" + ",".join('"' + re.sub(r'["\\]', r"\\\g<0>", item) + '"' for item in items) + "}"
 
@@ -152,7 +156,7 @@ class PostgreSQL(Backend):
         if is_busy or self.connection._named_cursor_idx:  # type: ignore[attr-defined]
             return False
         # A driver that prepares statements would go on calling the discarded ones.
-        if not raw.autocommit or getattr(raw, "prepare_threshold", None) is not None or is_pooled(raw):
+        if not raw.autocommit or _driver_prepares(raw) or is_pooled(raw):
             return False
         with raw.cursor() as cursor:
             cursor.execute("DISCARD ALL")
@@ -179,7 +183,7 @@ class PostgreSQL(Backend):
                 self.connection.in_atomic_block
                 and self.connection.connection.info.transaction_status == _OPEN
             ):
-                self._execute(_UNPIN)
+                self._session().execute(_UNPIN, None)
 
     def fetch_within(self, seconds: float, sql: str, parameters: Sequence[object]) -> Rows:
         return self._session().fetch(sql, parameters, f"SET LOCAL statement_timeout = {seconds * 1000:.0f};")
@@ -245,8 +249,10 @@ class _Session:
         self._cursor = connection._cursor().cursor  # type: ignore[attr-defined]
         self.raw = connection.connection
         with connection.wrap_database_errors:
-            #: Behind a pool, the next transaction may get another session of the server.
-            self.is_own = not is_pooled(self.raw) and not connection.settings_dict["OPTIONS"].get("pool")
+            is_shared = is_pooled(self.raw) or connection.settings_dict["OPTIONS"].get("pool")
+        #: Behind a pool, the next transaction may get another session of the server. A driver that prepares
+        #: statements drops ours with its own at a rollback.
+        self._may_prepare = not is_shared and not _driver_prepares(self.raw)
         self._calls: dict[str, str] = {}
 
     def fetch(self, sql: str, parameters: Sequence[object], prefix: str = "") -> Rows:
@@ -261,7 +267,7 @@ class _Session:
 
     def call(self, sql: str, prefix: str = "") -> str:
         """The SQL that calls the statement, with the same parameters. It is prepared at its first use."""
-        if not self.is_own:
+        if not self._may_prepare:
             return sql
         if sql not in self._calls:
             name = f"django_jobqueue_{len(self._calls)}"
@@ -276,10 +282,15 @@ class _Session:
     def execute(self, sql: str, parameters: Sequence[object] | None) -> Any:
         connection = self._connection
         cursor = connection._prepare_cursor(self._cursor)
-        if parameters and connection.features.uses_server_side_binding:
-            cursor.execute(connection.ops.compose_sql(sql, parameters))
-        else:
+        if not connection.features.uses_server_side_binding:
             cursor.execute(sql, parameters)
+            return cursor
+        # The server can neither bind nor prepare several statements in one text.
+        threshold, self.raw.prepare_threshold = self.raw.prepare_threshold, None
+        try:
+            cursor.execute(connection.ops.compose_sql(sql, parameters) if parameters else sql)
+        finally:
+            self.raw.prepare_threshold = threshold
         return cursor
 
 

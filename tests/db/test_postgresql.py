@@ -2,10 +2,12 @@ from datetime import timedelta
 
 import psutil
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
-from django_jobqueue import enqueue_many
+from django_jobqueue import db, enqueue, enqueue_many
 from django_jobqueue.models import JobQueueCategory
+from django_jobqueue.monitoring import health
+from django_jobqueue.testing import run_due
 from tests.support import evidence
 from tests.support.commands import database_settings
 from tests.support.faults import order, outlast, started, state, wait_for_runners, wait_until_drained
@@ -55,6 +57,29 @@ def test_djangos_connection_pool(runner):
     # Two for the dispatcher and two per worker, once its maintenance has ended.
     wait_for(lambda: count_sessions() <= 6)
     assert (command.stop(), "Traceback" in command.output) == (0, False)
+
+
+@pytest.mark.parametrize("threshold", [None, 0, 5])
+class TestServerSideBinding:
+    @pytest.fixture
+    def options(self, threshold):
+        return {"server_side_binding": True, "prepare_threshold": threshold}
+
+    def test_jobs_run(self, runner, options):
+        command = runner(overrides={"DATABASES": {"default": database_settings(OPTIONS=options)}})
+        run_a_mixture()
+        assert (command.stop(), "Traceback" in command.output) == (0, False)
+
+    def test_inside_a_transaction(self, transactional_db, monkeypatch, options):
+        monkeypatch.setitem(connection.settings_dict, "OPTIONS", options)
+        with db.second_connection(), transaction.atomic():
+            assert db.connection().features.uses_server_side_binding
+            # Often enough for the driver to prepare statements. It drops all of them at a rollback.
+            for _ in range(8):
+                entry = enqueue(("codeunit", "noop"))
+                assert health.check().oldest_overdue.id == entry.pk
+                run_due()
+                assert state(entry) == ("finished", 0, [""])
 
 
 def test_a_wake_up_needs_no_polling_even_after_a_restart(server, runner):
