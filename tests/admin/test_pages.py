@@ -117,6 +117,7 @@ MOST_QUERIES = {
 }
 
 
+@pytest.mark.django_db(transaction=True)  # a transaction of the test's would add savepoints to the count
 def test_pages_keep_text_as_text_and_ask_a_fixed_number_of_queries(boss):
     for number in range(3):
         pages = fill(boss.user, number)
@@ -138,7 +139,8 @@ def test_no_page_opens_a_transaction_even_under_atomic_requests(boss, monkeypatc
     inside = []
 
     def watch(execute, sql, *rest):
-        if connection.in_atomic_block or not sql.lstrip().startswith(("SELECT", "WITH")):
+        # On PostgreSQL, planner settings may go with a query.
+        if connection.in_atomic_block or not re.match(r"(SET LOCAL \w+ = \w+;)*\s*(SELECT|WITH)", sql):
             inside.append(sql)
         return execute(sql, *rest)
 

@@ -122,6 +122,7 @@ def test_a_run_that_nobody_recovers_is_reported():
     assert "fallen silent" in JobQueueNotification.objects.get().body
 
 
+@pytest.mark.django_db(transaction=True)  # a transaction of the test's would add savepoints to the count
 def test_a_backlog_is_one_message_however_long_it_lasts(later, mailoutbox):
     enqueue_many(noop, [{}] * 1000)
     later(minutes=16)
